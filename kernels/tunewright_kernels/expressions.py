@@ -1,0 +1,127 @@
+"""Arithmetic and logic over named values, for constraints and launch sizes. It cannot run code."""
+
+import ast
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import simpleeval
+
+MAX_LENGTH = 2_000
+MAX_BITS = 4_096
+
+
+class ExpressionError(ValueError):
+    """An expression cannot be read or evaluated."""
+
+
+class MissingName(ExpressionError):
+    """Evaluation reached a name that has no value."""
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if isinstance(base, int) and isinstance(exponent, int) and base.bit_length() * exponent > 2 * MAX_BITS:
+        raise OverflowError(f"the power has more than {MAX_BITS} bits")
+    return base**exponent
+
+
+def _multiply(left: Any, right: Any) -> Any:
+    product_of = _numbers_only("*", left, right)
+    if isinstance(product := math.prod(product_of), int) and product.bit_length() > MAX_BITS:
+        raise OverflowError(f"the product has more than {MAX_BITS} bits")
+    return product
+
+
+def _remainder(left: Any, right: Any) -> Any:
+    _numbers_only("%", left, right)
+    return left % right
+
+
+def _numbers_only(symbol: str, *operands: Any) -> tuple[Any, ...]:
+    # On text and lists these operators repeat and format, which can fill the memory.
+    if any(isinstance(operand, str | list | tuple) for operand in operands):
+        raise TypeError(f"{symbol} needs numbers")
+    return operands
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": abs,
+    "ceil": math.ceil,
+    "ceil_div": lambda dividend, divisor: -(-dividend // divisor),
+    "floor": math.floor,
+    "int": int,
+    "len": len,
+    "log2": math.log2,
+    "max": max,
+    "min": min,
+    "round_up": lambda value, multiple: -(-value // multiple) * multiple,
+    "sqrt": math.sqrt,
+    "sum": lambda values: sum(values),
+}
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_OPERATORS = {
+    **simpleeval.DEFAULT_OPERATORS,
+    ast.Pow: _power,
+    ast.Mult: _multiply,
+    ast.Mod: _remainder,
+    ast.LShift: lambda value, bits: _multiply(value, _power(2, bits)),
+}
+_SYNTAX = (
+    *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call, ast.Constant, ast.Name),
+    *(ast.List, ast.Tuple, ast.Subscript, ast.Load, ast.boolop, ast.operator, ast.unaryop, ast.cmpop),
+)
+
+
+class Expression:
+    """Python's expression syntax, without attributes, comprehensions or calls beyond FUNCTIONS."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise ExpressionError(f"an expression may have {MAX_LENGTH} characters; split this one")
+        self.text = " ".join(text.strip().splitlines())
+        try:
+            self.tree = ast.parse(self.text, mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise ExpressionError(
+                f"cannot read `{self.text}` ({getattr(error, 'msg', 'too deeply nested')}); "
+                "write it as in Python, with ==, and, or, not"
+            ) from None
+        nodes = list(ast.walk(self.tree))
+        called = [node.func for node in nodes if isinstance(node, ast.Call)]
+        for node in nodes:
+            if not isinstance(node, _SYNTAX) or (node in called and getattr(node, "id", "") not in FUNCTIONS):
+                raise ExpressionError(
+                    f"`{ast.unparse(node)}` is not allowed in `{self.text}`; "
+                    f"use arithmetic, comparisons and the functions {', '.join(FUNCTIONS)}"
+                )
+        used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
+        self.names = frozenset(used - _CONSTANTS.keys())
+        self._evaluator = simpleeval.EvalWithCompoundTypes(_OPERATORS, dict(FUNCTIONS))
+
+    def __call__(self, values: Mapping[str, Any]) -> Any:
+        def look_up(node: ast.Name) -> Any:
+            if node.id in values:
+                return values[node.id]
+            if node.id in _CONSTANTS:
+                return _CONSTANTS[node.id]
+            raise MissingName(f"`{self.text}` uses `{node.id}`, which has no value")
+
+        self._evaluator.names = look_up
+        try:
+            return self._evaluator.eval(self.text, previously_parsed=self.tree)
+        except (ArithmeticError, TypeError, LookupError, RecursionError, simpleeval.InvalidExpression) as error:
+            raise self._failure(values, error) from None
+        except MissingName:
+            raise
+        except ValueError as error:
+            raise self._failure(values, error) from None
+
+    def _failure(self, values: Mapping[str, Any], error: Exception) -> ExpressionError:
+        given = ", ".join(f"{name}={values[name]!r}" for name in sorted(self.names) if name in values)
+        return ExpressionError(f"`{self.text}` fails{' for ' if given else ''}{given}: {error}")
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Expression, (self.text,)
+
+    def __repr__(self) -> str:
+        return f"Expression({self.text!r})"

@@ -1,0 +1,1 @@
+"""Types that every other part shares: spaces, trials, objectives, trainables and errors."""

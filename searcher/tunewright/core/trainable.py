@@ -1,0 +1,93 @@
+"""What a trainable implements.
+
+A `Trainable` is built on the driver from the search file's settings. It checks them, imports
+nothing heavy and is pickled to each worker. There `open` gives the `Evaluator`, which lives in
+a killable child process and serves many trials.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tunewright.core.trial import Job, Metrics, Params, Problem, TrialFailure
+
+DeviceDescription = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SpaceSpec:
+    """A space in the search file's syntax, with configurations worth trying first."""
+
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    constraints: Sequence[str] = ()
+    starts: Sequence[Params] = ()
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What a worker holds. An assigned GPU is the only one that its process can see."""
+
+    cpus: int
+    gpus: float = 0
+    gpu_required: bool = False
+    root: Path = Path("/")
+
+    def path(self, original: Path) -> Path:
+        """Where this worker has the file or folder that the driver knows as `original`."""
+        return self.root / original.relative_to("/")
+
+
+class Evaluator(ABC):
+    @abstractmethod
+    def evaluate(self, job: Job) -> Any:
+        """A number, a dict of metrics, or an iterator over such dicts, one per epoch."""
+
+
+class Trainable(ABC):
+    """Raises InputError, with a key such as `settings.folds`, for whatever the user got wrong."""
+
+    settings: dict[str, Any]
+    objective: Mapping[str, str] = {"minimize": "value"}
+    # The metrics it reports, where they are known before it runs.
+    metrics: Sequence[str] | None = None
+
+    def files(self) -> list[Path]:
+        """The absolute paths of its sources and data, to be hashed and sent to the workers."""
+        return []
+
+    def default_space(self) -> SpaceSpec:
+        return SpaceSpec()
+
+    def check_parameter(self, name: str, values: Sequence[Any]) -> None:  # noqa: B027
+        """Refuses an entry of the user's `space`, given its choices or the ends of its range."""
+
+    @abstractmethod
+    def open(self, placement: Placement) -> Evaluator: ...
+
+
+class KernelEvaluator(Evaluator):
+    # `kind` is equal for devices whose timings may compete; `id` is unique within a machine.
+    device: DeviceDescription
+
+    @abstractmethod
+    def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
+        """Times the jobs again, interleaved, so that drift of the machine hits all alike."""
+
+
+class KernelTrainable(Trainable):
+    """A timed kernel: it has a device to itself, and its space depends on that device."""
+
+    objective: Mapping[str, str] = {"minimize": "time_ms"}
+
+    @abstractmethod
+    def problem(self, shape: Mapping[str, Any] | None = None) -> Problem:
+        """The problem in the settings, with the sizes in `shape` in place of theirs."""
+
+    @abstractmethod
+    def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
+        """The space on `device`; for None, on this machine's, to check a search file with."""
+
+    @abstractmethod
+    def open(self, placement: Placement) -> KernelEvaluator: ...

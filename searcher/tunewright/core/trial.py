@@ -1,0 +1,91 @@
+"""A trial: what is asked of a worker, and what came of it."""
+
+import json
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+Params = dict[str, Any]
+Metrics = dict[str, Any]
+
+
+class Status(StrEnum):
+    OK = "ok"
+    PRUNED = "pruned"
+    INVALID = "invalid"
+    BUILD_FAILED = "build_failed"
+    WRONG_RESULT = "wrong_result"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    CRASHED = "crashed"
+    LOST = "lost"
+
+
+class TrialFailure(Exception):
+    """Raised in a trial to end it with a particular status and no traceback."""
+
+    def __init__(self, status: Status, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The work a kernel is timed on."""
+
+    operation: str
+    dtype: str
+    sizes: dict[str, int]
+
+    def __str__(self) -> str:
+        return f"{self.operation} {self.dtype} {'x'.join(map(str, self.sizes.values()))}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One configuration to evaluate."""
+
+    params: Params
+    seed: int = 0
+    problem: Problem | None = None
+    best_so_far: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    metrics: Metrics = field(default_factory=dict)
+    error: str | None = None
+    log: str = ""
+    epochs: list[Metrics] = field(default_factory=list)
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A finished trial, as the ledger holds it."""
+
+    number: int
+    params: Params
+    status: Status
+    metrics: Metrics
+    error: str | None = None
+    log: str = ""
+    epochs: list[Metrics] = field(default_factory=list)
+    seconds: float = 0.0
+    finished_at: float = 0.0
+    worker: str = ""
+    problem: Problem | None = None
+    device_kind: str | None = None
+    # The round in which it was last timed again as a finalist; 0 if it never was.
+    final_round: int = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.status is Status.OK
+
+
+def canonical(value: Any) -> str:
+    """A text that is equal for equal values, and tells 1 from 1.0 and from true."""
+    return json.dumps(value, sort_keys=True)

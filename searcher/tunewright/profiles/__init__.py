@@ -1,0 +1,1 @@
+"""Tuning over many shapes, and the selector that is trained from it."""

@@ -1,0 +1,1 @@
+"""What gets evaluated: the built-in trainables and users' own functions."""
