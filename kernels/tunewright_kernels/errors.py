@@ -1,0 +1,33 @@
+"""What can go wrong between a kernel's description and its result."""
+
+
+class KernelError(Exception):
+    """The base of every error this package raises about devices, kernels and profiles."""
+
+
+class NoDeviceError(KernelError):
+    """No device fits the request."""
+
+
+class UnsupportedError(KernelError):
+    """No configuration can solve this problem here: the type, memory or index range is lacking."""
+
+
+class InvalidConfiguration(KernelError):
+    """A configuration breaks its template's rules or the device's limits."""
+
+
+class BuildError(KernelError):
+    """The compiler refused a kernel. `log` has its output."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+class WrongResult(KernelError):
+    """A kernel ran, and its output differs from the reference."""
+
+
+class ProfilesError(KernelError):
+    """A profiles file cannot be read or written."""
