@@ -1,0 +1,149 @@
+"""The profiles file: tuned kernel parameters, and the forest that chooses among them for a shape."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from tunewright_kernels.errors import ProfilesError
+from tunewright_kernels.forest import Forest, Record
+
+FORMAT = "tunewright-profiles"
+VERSION = 1
+_REMEDY = "write it with `tunewright export DIR --format profiles --to PATH`"
+
+
+def best_first(scores: Sequence[float]) -> list[int]:
+    """Indices by falling score, ties to the lower index."""
+    return sorted(range(len(scores)), key=lambda index: -scores[index])
+
+
+class Entry(Record):
+    """The profiles of one operation and type on one kind of device."""
+
+    device_kind: str
+    device: dict[str, Any] = Field(default_factory=dict)
+    operation: str
+    dtype: str
+    size_names: tuple[str, ...]
+    profiles: list[dict[str, Any]] = Field(min_length=1)
+    forest: Forest | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.device_kind, self.operation, self.dtype
+
+    def scores(self, sizes: Mapping[str, int]) -> list[float]:
+        """Each profile's expected fraction of the best speed. Without a forest they all tie at 1."""
+        if missing := [name for name in self.size_names if name not in sizes]:
+            raise ProfilesError(
+                f"{self.operation} needs the sizes {', '.join(self.size_names)}; add {', '.join(missing)}"
+            )
+        if self.forest is None:
+            return [1.0] * len(self.profiles)
+        return self.forest.predict([sizes[name] for name in self.size_names])
+
+    def rank(self, sizes: Mapping[str, int]) -> list[int]:
+        """Every profile's index, best first, so that a caller can pass over those it cannot run."""
+        return best_first(self.scores(sizes))
+
+    @model_validator(mode="after")
+    def _forest_fits(self) -> Self:
+        if len(set(self.size_names)) < len(self.size_names):
+            raise ValueError("a size name is repeated")
+        if self.forest and self.forest.profile_count != len(self.profiles):
+            raise ValueError(
+                f"the forest scores {self.forest.profile_count} profiles, but there are {len(self.profiles)}"
+            )
+        if self.forest and self.forest.sizes_needed > len(self.size_names):
+            raise ValueError(
+                f"the forest reads {self.forest.sizes_needed} sizes, but there are {len(self.size_names)}"
+            )
+        return self
+
+
+class _Document(Record):
+    format: str
+    version: int
+    entries: list[Entry]
+
+
+class ProfileSet:
+    """At most one entry for each kind of device, operation and type."""
+
+    def __init__(self, entries: Iterable[Entry] = (), extra_fields: Mapping[str, Any] | None = None) -> None:
+        self.entries = list(entries)
+        self.extra_fields = dict(extra_fields or {})
+        seen = set()
+        for entry in self.entries:
+            if entry.key in seen:
+                raise ProfilesError(
+                    f"two entries are for {entry.operation} {entry.dtype} on {entry.device_kind}; remove one"
+                )
+            seen.add(entry.key)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            document = _parse(Path(path).read_bytes())
+            return cls(document.entries, document.model_extra)
+        except OSError as error:
+            raise ProfilesError(
+                f"{path}: cannot read the profiles file ({error.strerror}); {_REMEDY}"
+            ) from None
+        except ProfilesError as error:
+            raise ProfilesError(f"{path}: {error}") from None
+
+    def find(self, device_kind: str, operation: str, dtype: str) -> Entry | None:
+        return next((entry for entry in self.entries if entry.key == (device_kind, operation, dtype)), None)
+
+    def merged(self, other: "ProfileSet") -> "ProfileSet":
+        """Both sets in one. Where they overlap, `other` wins."""
+        by_key = {entry.key: entry for entry in (*self.entries, *other.entries)}
+        return ProfileSet(by_key.values(), self.extra_fields | other.extra_fields)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """A reader sees the old file or the new one, never a part."""
+        document = _Document(format=FORMAT, version=VERSION, entries=self.entries, **self.extra_fields)
+        target = Path(path).resolve()
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            # A temporary folder, because a temporary file would be readable by its owner alone.
+            with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
+                draft = Path(folder, target.name)
+                with draft.open("w", encoding="utf-8") as file:
+                    print(document.model_dump_json(), file=file, flush=True)
+                    os.fsync(file.fileno())
+                draft.replace(target)
+        except OSError as error:
+            raise ProfilesError(
+                f"{path}: cannot write the profiles file ({error.strerror}); choose another path"
+            ) from None
+
+
+def _parse(content: bytes) -> _Document:
+    try:
+        header = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise ProfilesError(f"the file is truncated or is not JSON ({error}); {_REMEDY}") from None
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise ProfilesError(f"this is not a profiles file; {_REMEDY}")
+    # The version comes first: a newer file may differ in any other way.
+    version = header.get("version")
+    if type(version) is not int or version < 1:
+        raise ProfilesError(f"the version must be a whole number from 1, not {version!r}; {_REMEDY}")
+    if version > VERSION:
+        raise ProfilesError(
+            f"the file has version {version}, newer than this release reads ({VERSION}); upgrade Tunewright"
+        )
+    try:
+        return _Document.model_validate_json(content, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the text"
+        problem = first["msg"].removeprefix("Value error, ")
+        raise ProfilesError(f"the file is damaged at {place}: {problem}; {_REMEDY}") from None
