@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from sklearn.ensemble import ExtraTreesRegressor
 
 TREE_COUNT = 32
-FEATURE_SHARE = 1.0
 THRESHOLD_DIGITS = 4
 # A guess at an unknown cell is scaled by this, so that it never beats a measured winner.
 GUESS_DISCOUNT = 0.9
@@ -125,7 +124,7 @@ def fit_regressor(
     # Sizes matter by ratio, so the trees grow on logarithms; the thresholds are mapped back below.
     logs = np.log(values).astype(np.float32)
     targets = np.rint(FULL_SPEED * _with_guesses(fractions, logs))
-    model = ExtraTreesRegressor(TREE_COUNT, max_features=FEATURE_SHARE, random_state=seed)
+    model = ExtraTreesRegressor(TREE_COUNT, random_state=seed)
     model.fit(logs, targets, sample_weight=weights)
     for estimator in model.estimators_:
         tree = estimator.tree_
