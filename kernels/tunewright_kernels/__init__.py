@@ -1,0 +1,21 @@
+"""Tuned kernels for deployment. Imports no Ray, TensorFlow or scikit-learn."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import KernelError
+
+if TYPE_CHECKING:
+    from .arrays import DeviceArray
+    from .library import Choice, Library
+
+__all__ = ["Choice", "DeviceArray", "KernelError", "Library"]
+
+# Loaded on first use, so that importing a light module such as `expressions` stays quick.
+_HOMES = {"Choice": ".library", "DeviceArray": ".arrays", "Library": ".library"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,0 +1,103 @@
+"""The little that kernels need from a device, whatever its backend."""
+
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+MAX_CACHED_KERNELS = 256
+
+# Handles that only the device that made them can use.
+Buffer: TypeAlias = Any
+Kernel: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device's identity and limits, as plain JSON values."""
+
+    id: str
+    kind: str
+    """Equal for devices whose timings may compete; profiles are filed under it."""
+    backend: str
+    name: str
+    vendor: str
+    driver: str
+    type: str
+    """One of "gpu", "cpu" and "other"."""
+    compute_units: int
+    max_group_size: int
+    local_memory_bytes: int
+    global_memory_bytes: int
+    max_buffer_bytes: int
+    vector_bytes: int
+    """The width of a vector register."""
+    shares_host_memory: bool
+    dtypes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtypes", tuple(self.dtypes))  # JSON hands back a list
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """One launch with every size worked out."""
+
+    kernel: Kernel
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]
+    arguments: tuple[str | np.generic, ...]
+    """A buffer's name, or a scalar."""
+    scratch_bytes: int = 0
+
+
+class Device(ABC):
+    """Commands run in the order given. Not safe to share between threads without a lock."""
+
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info = info
+        self._kernels: OrderedDict[object, Kernel] = OrderedDict()
+
+    def build(self, source: str, defines: Mapping[str, int | str], entry: str) -> Kernel:
+        """Compile a kernel, or reuse a recent one. Raises BuildError."""
+        key = (source, frozenset(defines.items()), entry)
+        if key not in self._kernels:
+            self._kernels[key] = self._compile(source, defines, entry)
+            if len(self._kernels) > MAX_CACHED_KERNELS:
+                self._kernels.popitem(last=False)
+        self._kernels.move_to_end(key)
+        return self._kernels[key]
+
+    @abstractmethod
+    def _compile(self, source: str, defines: Mapping[str, int | str], entry: str) -> Kernel: ...
+
+    @abstractmethod
+    def allocate(self, size_bytes: int) -> Buffer:
+        """Memory that is freed once the handle and the commands that use it are gone."""
+
+    @abstractmethod
+    def write(self, buffer: Buffer, array: np.ndarray) -> None:
+        """Copy a contiguous array in. The array may be changed as soon as this returns."""
+
+    @abstractmethod
+    def read(self, buffer: Buffer, array: np.ndarray) -> None:
+        """Wait for earlier commands, then copy out into a contiguous array."""
+
+    @abstractmethod
+    def fill(self, buffer: Buffer, value: np.generic) -> None:
+        """Set every element."""
+
+    @abstractmethod
+    def launch(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> None:
+        """Start the kernels without waiting for them."""
+
+    @abstractmethod
+    def time_ms(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> float:
+        """Run the kernels; give the device's time from the first one's start to the last one's end."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Wait for every command."""

@@ -1,0 +1,147 @@
+"""Devices behind an OpenCL driver. The only module that imports PyOpenCL."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel
+from .errors import BuildError, InvalidConfiguration, KernelError, NoDeviceError, UnsupportedError
+
+_REFUSED_LAUNCH = (
+    cl.status_code.INVALID_WORK_GROUP_SIZE,
+    cl.status_code.INVALID_WORK_ITEM_SIZE,
+    cl.status_code.INVALID_GLOBAL_WORK_SIZE,
+    cl.status_code.OUT_OF_RESOURCES,
+)
+
+
+def list_devices() -> list[DeviceInfo]:
+    return [_describe(device_id, handle) for device_id, handle in _handles().items()]
+
+
+def _handles() -> dict[str, Any]:
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # the loader reports "no driver" as an error
+        return {}
+    handles = {}
+    for platform_index, platform in enumerate(platforms):
+        try:
+            devices = platform.get_devices()
+        except cl.Error:  # a driver whose hardware is absent or hidden
+            continue
+        for index, device in enumerate(devices):
+            if device.available and device.compiler_available:
+                handles[f"opencl:{platform_index}:{index}"] = device
+    return handles
+
+
+def _describe(device_id: str, handle: Any) -> DeviceInfo:
+    # A simulator claims to be every type at once, which makes it "other".
+    types = {cl.device_type.GPU: "gpu", cl.device_type.CPU: "cpu"}
+    extensions = handle.extensions.split()
+    optional_dtypes = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
+    name = handle.name.strip()
+    return DeviceInfo(
+        id=device_id,
+        kind=f"opencl:{name}",
+        backend="opencl",
+        name=name,
+        vendor=handle.vendor.strip(),
+        driver=f"{handle.platform.name.strip()} {handle.driver_version.strip()}",
+        type=types.get(handle.type & ~cl.device_type.DEFAULT, "other"),
+        compute_units=handle.max_compute_units,
+        max_group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        local_memory_bytes=handle.local_mem_size,
+        global_memory_bytes=handle.global_mem_size,
+        max_buffer_bytes=handle.max_mem_alloc_size,
+        vector_bytes=4 * handle.native_vector_width_float,
+        shares_host_memory=bool(handle.host_unified_memory),
+        dtypes=(
+            *("float32", "int32", "int64"),
+            *(dtype for dtype, extension in optional_dtypes.items() if extension in extensions),
+        ),
+    )
+
+
+class OpenCLDevice(Device):
+    def __init__(self, info: DeviceInfo) -> None:
+        super().__init__(info)
+        try:
+            self._context = cl.Context([_handles()[info.id]])
+            self._queue = cl.CommandQueue(
+                self._context, properties=cl.command_queue_properties.PROFILING_ENABLE
+            )
+        except cl.Error as error:
+            raise NoDeviceError(f"cannot open {info.id} ({info.name}): {error}") from None
+
+    def _compile(self, source: str, defines: Mapping[str, int | str], entry: str) -> Kernel:
+        options = [f"-D{name}={value}" for name, value in sorted(defines.items())]
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                program = cl.Program(self._context, source).build(options)
+            return cl.Kernel(program, entry)
+        except cl.Error as error:
+            log = str(error)  # PyOpenCL puts the compiler's output in the message
+            cause = next((line for line in log.splitlines() if "error" in line), log.partition("\n")[0])
+            raise BuildError(f"{entry} does not build with {' '.join(options)}: {cause}", log) from None
+
+    def allocate(self, size_bytes: int) -> Buffer:
+        try:
+            return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(size_bytes, 1))
+        except cl.Error as error:
+            raise UnsupportedError(
+                f"{self.info.name} cannot allocate {size_bytes:,} bytes: {error}"
+            ) from None
+
+    def write(self, buffer: Buffer, array: np.ndarray) -> None:
+        if array.size:
+            self._call(cl.enqueue_copy, self._queue, buffer, array)
+
+    def read(self, buffer: Buffer, array: np.ndarray) -> None:
+        if array.size:
+            self._call(cl.enqueue_copy, self._queue, array, buffer)
+
+    def fill(self, buffer: Buffer, value: np.generic) -> None:
+        if size_bytes := buffer.size - buffer.size % value.nbytes:
+            self._call(cl.enqueue_fill_buffer, self._queue, buffer, value, 0, size_bytes)
+
+    def launch(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> None:
+        for dispatch in dispatches:
+            self._enqueue(dispatch, buffers)
+        self._queue.flush()
+
+    def time_ms(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> float:
+        events = [self._enqueue(dispatch, buffers) for dispatch in dispatches]
+        self._call(events[-1].wait)
+        return max(events[-1].profile.end - events[0].profile.start, 1) / 1e6
+
+    def finish(self) -> None:
+        self._call(self._queue.finish)
+
+    def _enqueue(self, dispatch: Dispatch, buffers: Mapping[str, Buffer]) -> Any:
+        kernel = dispatch.kernel
+        try:
+            for index, argument in enumerate(dispatch.arguments):
+                kernel.set_arg(index, buffers[argument] if isinstance(argument, str) else argument)
+            if dispatch.scratch_bytes:
+                kernel.set_arg(len(dispatch.arguments), cl.LocalMemory(dispatch.scratch_bytes))
+            return cl.enqueue_nd_range_kernel(self._queue, kernel, dispatch.global_size, dispatch.local_size)
+        except cl.Error as error:
+            failure = InvalidConfiguration if error.code in _REFUSED_LAUNCH else KernelError
+            raise failure(
+                f"{self.info.name} cannot launch {kernel.function_name} "
+                f"in groups of {dispatch.local_size}: {error}"
+            ) from None
+
+    def _call(self, command: Any, *arguments: Any) -> None:
+        try:
+            command(*arguments)
+        except cl.MemoryError as error:  # drivers allocate on first use
+            raise UnsupportedError(f"{self.info.name} is out of memory: {error}") from None
+        except cl.Error as error:
+            raise KernelError(f"{self.info.name} failed: {error}") from None

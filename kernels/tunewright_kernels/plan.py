@@ -1,0 +1,115 @@
+"""A recipe fitted to one device and one shape: checked against the limits, compiled, ready to launch."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from .device import Buffer, Device, DeviceInfo, Dispatch
+from .errors import InvalidConfiguration, UnsupportedError
+from .expressions import Expression
+from .recipe import Launch, Recipe
+from .templates import Template
+
+# Kernels count in int32, and step a little past the end before they stop.
+MAX_ELEMENTS = 2**31 - 2**20
+
+
+@dataclass(frozen=True)
+class Plan:
+    dispatches: tuple[Dispatch, ...]
+    workspace_bytes: Mapping[str, int]
+
+
+class Workspaces:
+    """Buffers that plans on one device take turns to use. They only grow."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._held: dict[str, tuple[int, Buffer]] = {}
+
+    def provide(self, plan: Plan) -> dict[str, Buffer]:
+        for name, size_bytes in plan.workspace_bytes.items():
+            if name not in self._held or self._held[name][0] < size_bytes:
+                self._held.pop(name, None)  # freed first, so that both need not fit at once
+                self._held[name] = size_bytes, self._device.allocate(size_bytes)
+        return {name: self._held[name][1] for name in plan.workspace_bytes}
+
+
+def check_problem(info: DeviceInfo, template: Template, dtype: str, sizes: Mapping[str, int]) -> int:
+    """Refuse a problem that the device cannot hold; else give the bytes left for workspaces."""
+    template.check_dtype(dtype, info)
+    template.check_sizes(sizes)
+    shapes = template.operand_shapes(sizes)
+    needed = sum(check_array(info, name, shape, dtype) for name, shape in shapes.items())
+    if needed > info.global_memory_bytes:
+        raise UnsupportedError(
+            f"{', '.join(shapes)} need {needed:,} bytes in all, "
+            f"and {info.name} has {info.global_memory_bytes:,}"
+        )
+    return info.global_memory_bytes - needed
+
+
+def check_array(info: DeviceInfo, name: str, shape: tuple[int, ...], dtype: str) -> int:
+    """Refuse an array that does not fit one buffer; else give its bytes."""
+    elements = math.prod(shape)
+    size_bytes = elements * np.dtype(dtype).itemsize
+    if size_bytes > info.max_buffer_bytes:
+        raise UnsupportedError(
+            f"{name} of shape {shape} needs {size_bytes:,} bytes of memory, "
+            f"and the largest buffer on {info.name} is {info.max_buffer_bytes:,}"
+        )
+    if elements > MAX_ELEMENTS:
+        raise UnsupportedError(
+            f"{name} of shape {shape} has {elements:,} elements, and kernels index at most {MAX_ELEMENTS:,}"
+        )
+    return size_bytes
+
+
+def make_plan(device: Device, recipe: Recipe, sizes: Mapping[str, int], spare_bytes: int) -> Plan:
+    """Raises InvalidConfiguration before compiling anything, or BuildError."""
+    info = device.info
+    values = {name: int(size) for name, size in sizes.items()}
+    for name, text in recipe.scalars.items():
+        values[name] = _evaluate(text, values)
+    workspace_bytes = {
+        name: _evaluate(workspace.elements, values) * np.dtype(workspace.dtype).itemsize
+        for name, workspace in recipe.workspaces.items()
+    }
+    if (needed := sum(workspace_bytes.values())) > (room := min(spare_bytes, info.max_buffer_bytes)):
+        raise InvalidConfiguration(
+            f"the workspace needs {needed:,} bytes, and {info.name} has room for {room:,}"
+        )
+    for launch in recipe.launches:
+        _check_limits(info, launch)
+    return Plan(tuple(_dispatch(device, launch, values) for launch in recipe.launches), workspace_bytes)
+
+
+def _evaluate(text: str, values: Mapping[str, int]) -> int:
+    return int(Expression(text)(values))
+
+
+def _check_limits(info: DeviceInfo, launch: Launch) -> None:
+    if (items := math.prod(launch.local_size)) > info.max_group_size:
+        raise InvalidConfiguration(
+            f"{launch.entry} needs {items} work-items in a group, and {info.name} allows {info.max_group_size}"
+        )
+    if (needed := launch.local_array_bytes + launch.scratch_bytes) > info.local_memory_bytes:
+        raise InvalidConfiguration(
+            f"{launch.entry} needs {needed:,} bytes of local memory, "
+            f"and {info.name} has {info.local_memory_bytes:,}"
+        )
+
+
+def _dispatch(device: Device, launch: Launch, values: Mapping[str, int]) -> Dispatch:
+    return Dispatch(
+        kernel=device.build(launch.source, launch.defines, launch.entry),
+        global_size=tuple(
+            -(-_evaluate(text, values) // group) * group
+            for text, group in zip(launch.global_size, launch.local_size, strict=True)
+        ),
+        local_size=launch.local_size,
+        arguments=tuple(np.int32(values[name]) if name in values else name for name in launch.arguments),
+        scratch_bytes=launch.scratch_bytes,
+    )

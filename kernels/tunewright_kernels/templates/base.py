@@ -1,0 +1,79 @@
+"""What a tunable kernel has to describe."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from ..device import DeviceInfo
+from ..errors import UnsupportedError
+from ..recipe import Recipe
+
+
+@dataclass(frozen=True)
+class TuningSpace:
+    parameters: dict[str, Any]
+    """In the search file's syntax."""
+    constraints: list[str]
+    """Expressions over the parameters; one that reads an absent parameter is skipped."""
+    starts: list[dict[str, Any]]
+    """Sound configurations, derived by rule. The first is the default."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Test data, by operand name."""
+
+    inputs: Mapping[str, np.ndarray]
+    expected: Mapping[str, np.ndarray]
+    tolerance: float
+    """The largest absolute error that rounding explains."""
+    flops: int
+
+
+class Template(ABC):
+    name: str
+    size_names: tuple[str, ...]
+    dtypes: tuple[str, ...]
+
+    @abstractmethod
+    def space(self, info: DeviceInfo, dtype: str, sizes: Mapping[str, int] | None = None) -> TuningSpace:
+        """What is worth trying on this device, for this shape or (with None) for any."""
+
+    @abstractmethod
+    def recipe(self, params: Mapping[str, Any], dtype: str) -> Recipe:
+        """How to run a configuration, in or out of the space. Raises InvalidConfiguration."""
+
+    @abstractmethod
+    def operand_shapes(self, sizes: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
+        """The shape of every input and output."""
+
+    @abstractmethod
+    def problem(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Problem:
+        """Inputs and a reference on which any skipped work shows."""
+
+    def check_dtype(self, dtype: str, info: DeviceInfo | None = None) -> None:
+        if dtype not in self.dtypes:
+            raise UnsupportedError(f"{self.name} has no {dtype} kernel; use {' or '.join(self.dtypes)}")
+        if info is not None and dtype not in info.dtypes:
+            raise UnsupportedError(f"{info.name} lacks {dtype}; it has {', '.join(info.dtypes)}")
+
+    def check_sizes(self, sizes: Mapping[str, int]) -> None:
+        if set(sizes) != set(self.size_names):
+            raise UnsupportedError(
+                f"{self.name} takes the sizes {', '.join(self.size_names)}; got {', '.join(sizes) or 'none'}"
+            )
+        for name, size in sizes.items():
+            if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
+                raise UnsupportedError(f"{name} must be a whole number of at least 1; got {size!r}")
+
+
+@functools.cache
+def read_source(*names: str) -> str:
+    """The prelude and these files as one text, which needs no include path."""
+    folder = resources.files(__package__) / "sources"
+    return "\n".join((folder / f"{name}.cl").read_text(encoding="utf-8") for name in ("prelude", *names))

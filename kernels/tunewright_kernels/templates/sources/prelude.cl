@@ -1,0 +1,52 @@
+// Everything that is particular to OpenCL. The other sources use only these names and plain C.
+// Needs REAL (the element type) and VECTOR_WIDTH.
+
+#pragma OPENCL FP_CONTRACT ON
+
+#define KERNEL(group_size) __kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
+#define FUNCTION static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local
+#define LOCAL_ARRAY __local __attribute__((aligned(32)))
+#define RESTRICT restrict
+#define GROUP_ID ((int)get_group_id(0))
+#define LOCAL_ID ((int)get_local_id(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define UNROLL _Pragma("unroll")
+#define UNROLL_BY_4 _Pragma("unroll 4")
+#define NO_UNROLL _Pragma("unroll 1")
+
+// Local memory sized at launch: SCRATCH_PARAMETER ends the parameter list, SCRATCH points to it.
+#define SCRATCH_PARAMETER , __local vector* scratch_memory
+#define SCRATCH ((__local real*)scratch_memory)
+
+#define PASTE(left, right) left##right
+#define JOIN(left, right) PASTE(left, right)
+
+typedef REAL real;
+typedef JOIN(REAL, 4) quad;  // members x, y, z and w
+#if VECTOR_WIDTH == 1
+typedef REAL vector;
+#else
+typedef JOIN(REAL, VECTOR_WIDTH) vector;  // used only with +, * and the macros below
+#endif
+
+#define SPLAT(value) ((vector)(value))
+
+#if defined(__x86_64__) || defined(__aarch64__)
+#pragma clang diagnostic ignored "-Wpsabi"
+// PoCL's vload and vstore go element by element; this type gives one unaligned instruction.
+typedef vector unaligned_vector __attribute__((aligned(sizeof(REAL))));
+#define LOAD_VECTOR(space, pointer) (*(space const unaligned_vector*)(pointer))
+#define STORE_VECTOR(space, pointer, value) (*(space unaligned_vector*)(pointer) = (value))
+// A hint that never faults, so it may point past a buffer.
+#define PREFETCH(pointer) __builtin_prefetch((const void*)(size_t)(pointer))
+#elif VECTOR_WIDTH == 1
+#define LOAD_VECTOR(space, pointer) (*(pointer))
+#define STORE_VECTOR(space, pointer, value) (*(pointer) = (value))
+#define PREFETCH(pointer)
+#else
+#define LOAD_VECTOR(space, pointer) JOIN(vload, VECTOR_WIDTH)(0, pointer)
+#define STORE_VECTOR(space, pointer, value) JOIN(vstore, VECTOR_WIDTH)(value, 0, pointer)
+#define PREFETCH(pointer)
+#endif
