@@ -16,7 +16,7 @@ from tunewright.core.errors import InputError, suggest
 
 Number = int | float
 Cell = Number | str | None
-Row = tuple[int, list[str]]
+Row = tuple[int, tuple[str, ...]]
 
 # A comma comes last because it loses ties: it may be the decimal mark.
 _SEPARATORS = "\t;|,"
@@ -168,7 +168,7 @@ def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
     line, last_line = 1, text.count("\n") + 2
     try:
         for raw in reader:
-            cells = list(map(str.strip, raw))
+            cells = tuple(map(str.strip, raw))
             if any(cells):
                 if reader.line_num == last_line:
                     raise csv.Error("a cell runs to the end of the file")
@@ -183,7 +183,7 @@ def _sample(text: str, separator: str) -> list[Row]:
     return list(islice(_rows(text, separator, strict=False), _SAMPLE_ROWS))
 
 
-def _width(cells: list[str]) -> int:
+def _width(cells: Sequence[str]) -> int:
     return max(index for index, cell in enumerate(cells) if cell) + 1
 
 
@@ -203,7 +203,7 @@ def _is_number(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in (_DECIMAL, _GROUPED, _NOT_FINITE))
 
 
-def _column_names(header: Row) -> list[str]:
+def _column_names(header: Row) -> Sequence[str]:
     line, cells = header
     names = cells[: _width(cells)]
     numbers = [name for name in names if _is_number(name)]
@@ -231,10 +231,10 @@ def _fit(row: Row, width: int) -> Row:
     return line, cells[:width]
 
 
-def _named_columns(names: list[str], body: list[Row], header_line: int) -> dict[str, Sequence[str]]:
+def _named_columns(names: Sequence[str], body: list[Row], header_line: int) -> dict[str, Sequence[str]]:
     columns: dict[str, Sequence[str]] = {}
-    for index, name in enumerate(names):
-        cells = [row[index] for _, row in body]
+    transposed = zip(*(cells for _, cells in body), strict=True)
+    for index, (name, cells) in enumerate(zip(names, transposed, strict=True)):
         if name in columns:
             raise InputError(f"two columns are called `{name}`; rename one", f"line {header_line}")
         if name:
