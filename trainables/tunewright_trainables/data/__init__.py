@@ -1,0 +1,1 @@
+"""The data that models learn from. Nothing here imports TensorFlow."""

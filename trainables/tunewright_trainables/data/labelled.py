@@ -1,0 +1,113 @@
+"""Examples with a class each: scikit-learn's digits, or the user's table or NPZ file."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tunewright.core.errors import InputError, suggest
+from tunewright.core.tables import Table, read_table
+
+_LARGEST_FEATURE = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class LabelledData:
+    """One row of `features` per example; `classes[labels[row]]` is its class."""
+
+    features: NDArray[np.float32]
+    labels: NDArray[np.int32]
+    classes: list[str]
+
+
+def load_labelled(path: Path | None, label: str | None = None, ignore: Sequence[str] = ()) -> LabelledData:
+    """The examples in the file, or the digits for None. `ignore` names columns that are not features."""
+    if path is None:
+        # Imported here because it takes a second.
+        from sklearn.datasets import load_digits
+
+        return _encode(*load_digits(return_X_y=True))
+    if path.suffix.lower() == ".npz":
+        return _from_npz(path, label or "y", ignore)
+    return _from_table(read_table(path), label, ignore)
+
+
+def _encode(features: ArrayLike, labels: ArrayLike) -> LabelledData:
+    classes, codes = np.unique(np.asarray(labels), return_inverse=True)
+    return LabelledData(
+        np.ascontiguousarray(features, dtype=np.float32), codes.astype(np.int32), list(map(str, classes))
+    )
+
+
+def _from_table(table: Table, label: str | None, ignore: Sequence[str]) -> LabelledData:
+    ignored = {table.find(name) for name in ignore}
+    names = [name for name in table.names if name not in ignored]
+    label = table.find(label) if label else (names or table.names)[-1]
+    feature_names = [name for name in names if name != label]
+    if not feature_names:
+        raise InputError(f"has no column to learn `{label}` from; add some", file=str(table.path))
+    labels = table.column(label)
+    for row, value in enumerate(labels):
+        if value is None or value != value:
+            raise table.error(row, label, "has no label; fill it in or delete the row")
+    return _encode(np.stack([_feature(table, name) for name in feature_names], axis=1), np.array(labels))
+
+
+def _feature(table: Table, name: str) -> NDArray[np.float32]:
+    try:
+        cells = table.numbers(name)
+    except InputError as error:
+        remedy = "list the column under `settings.ignore`, or name it as `settings.label`"
+        raise InputError(f"{error.message}; or {remedy}", error.key, error.file) from None
+    values = np.array(cells, dtype=np.float64)
+    if (row := _first_unusable_row(values)) is not None:
+        problem = "is empty" if cells[row] is None else f"`{cells[row]}` is not a finite float32"
+        remedy = "fill in a number, delete the row, or list the column under `settings.ignore`"
+        raise table.error(row, name, f"{problem}; {remedy}")
+    return values.astype(np.float32)
+
+
+def _first_unusable_row(values: NDArray[np.floating]) -> int | None:
+    usable = (np.abs(values) <= np.float64(_LARGEST_FEATURE)).reshape(len(values), -1).all(axis=1)
+    return None if usable.all() else int(usable.argmin())
+
+
+def _from_npz(path: Path, label: str, ignore: Sequence[str]) -> LabelledData:
+    def refuse(message: str) -> InputError:
+        return InputError(message, file=str(path))
+
+    arrays = _read_arrays(path, ignore)
+    if label not in arrays:
+        raise refuse(f"has no array `{label}`; name the labels in `settings.label`: {suggest(label, arrays)}")
+    labels = arrays.pop(label)
+    if len(arrays) != 1:
+        raise refuse(
+            f"needs one array of features beside `{label}`, and has {list(arrays) or 'none'}; "
+            "list any others under `settings.ignore`"
+        )
+    name, features = arrays.popitem()
+    if labels.ndim == 0 or labels.size != len(labels):
+        raise refuse(f"`{label}` has the shape {labels.shape}; save one class per example, not one-hot rows")
+    if features.dtype.kind not in "biuf" or features.size == 0:
+        raise refuse(f"`{name}` holds {features.size} values of type {features.dtype}; save numbers in it")
+    if features.shape[:1] != labels.shape[:1]:
+        raise refuse(f"`{name}` has the shape {features.shape}; save one row per label, {len(labels)} in all")
+    for array_name, array in ((name, features), (label, labels)):
+        if array.dtype.kind == "f" and (row := _first_unusable_row(array)) is not None:
+            raise refuse(f"`{array_name}[{row}]` is not a finite float32; fill it in or delete the example")
+    return _encode(features.reshape(len(labels), -1), labels.ravel())
+
+
+def _read_arrays(path: Path, ignore: Sequence[str]) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            return {name: np.asarray(archive[name]) for name in archive.files if name not in ignore}
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"cannot be read ({error}); save arrays of numbers or text with numpy.savez(file, x=..., y=...)",
+            file=str(path),
+        ) from None

@@ -1,0 +1,1 @@
+"""Keras models. A trainable here imports TensorFlow only when a worker opens it."""
