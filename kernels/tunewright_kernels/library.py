@@ -130,9 +130,8 @@ class Library:
         spare_bytes = check_problem(self.device, template, dtype, sizes)
         entry = self._profiles.find(self.device.kind, operation, dtype)
         skipped: list[str] = []
-        for index in entry.rank(sizes) if entry is not None else []:
-            assert entry is not None
-            params = dict(entry.profiles[index])
+        ranked = [(index, dict(entry.profiles[index])) for index in entry.rank(sizes)] if entry else []
+        for index, params in ranked:
             if (failure := self._unbuildable.get((operation, dtype, index))) is None:
                 try:
                     plan = make_plan(self._device, template.recipe(params, dtype), sizes, spare_bytes)

@@ -1,5 +1,7 @@
 """Devices behind an OpenCL driver. The only module that imports PyOpenCL."""
 
+import ctypes
+import mmap
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,6 +12,7 @@ import pyopencl as cl
 from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel
 from .errors import BuildError, InvalidConfiguration, KernelError, NoDeviceError, UnsupportedError
 
+MIN_HUGE_BYTES = 4 * 2**20
 _REFUSED_LAUNCH = (
     cl.status_code.INVALID_WORK_GROUP_SIZE,
     cl.status_code.INVALID_WORK_ITEM_SIZE,
@@ -92,7 +95,10 @@ class OpenCLDevice(Device):
 
     def allocate(self, size_bytes: int) -> Buffer:
         try:
-            return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(size_bytes, 1))
+            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(size_bytes, 1))
+            if self.info.type == "cpu" and size_bytes >= MIN_HUGE_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
+                self._ask_for_huge_pages(buffer)
+            return buffer
         except cl.Error as error:
             raise UnsupportedError(
                 f"{self.info.name} cannot allocate {size_bytes:,} bytes: {error}"
@@ -137,6 +143,19 @@ class OpenCLDevice(Device):
                 f"{self.info.name} cannot launch {kernel.function_name} "
                 f"in groups of {dispatch.local_size}: {error}"
             ) from None
+
+    def _ask_for_huge_pages(self, buffer: Buffer) -> None:
+        """As NumPy does for its arrays: a CPU kernel striding over small pages waits on the TLB."""
+        mapped: Any = cl.enqueue_map_buffer(
+            self._queue, buffer, cl.map_flags.READ, 0, (buffer.size,), np.dtype("u1"), is_blocking=False
+        )
+        view = mapped[0]
+        lead = -view.ctypes.data % mmap.PAGESIZE
+        # Only advice, so a refusal is ignored.
+        ctypes.CDLL(None).madvise(
+            ctypes.c_void_p(view.ctypes.data + lead), ctypes.c_size_t(buffer.size - lead), mmap.MADV_HUGEPAGE
+        )
+        view.base.release(self._queue)
 
     def _call(self, command: Any, *arguments: Any) -> None:
         try:

@@ -93,7 +93,8 @@ def _evaluate(text: str, values: Mapping[str, int]) -> int:
 def _check_limits(info: DeviceInfo, launch: Launch) -> None:
     if (items := math.prod(launch.local_size)) > info.max_group_size:
         raise InvalidConfiguration(
-            f"{launch.entry} needs {items} work-items in a group, and {info.name} allows {info.max_group_size}"
+            f"{launch.entry} needs {items} work-items in a group, "
+            f"and {info.name} allows {info.max_group_size}"
         )
     if (needed := launch.local_array_bytes + launch.scratch_bytes) > info.local_memory_bytes:
         raise InvalidConfiguration(

@@ -46,7 +46,11 @@ KERNEL(1) gemm_vector_k(GEMM_PARAMETERS, const int block_rows, const int block_c
                 }
                 NO_UNROLL for (size_t term = 0; term < (size_t)vector_depth; term += VECTOR_WIDTH) {
                     vector from_a[TILE_ROWS];
-                    UNROLL for (int r = 0; r < TILE_ROWS; r++) from_a[r] = LOAD_VECTOR(GLOBAL, a_rows[r] + term);
+                    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+                        // A is read once, so memory sets the pace: start on the next tile's rows.
+                        PREFETCH(a_rows[r] + (size_t)TILE_ROWS * k + term);
+                        from_a[r] = LOAD_VECTOR(GLOBAL, a_rows[r] + term);
+                    }
                     UNROLL for (int v = 0; v < TILE_COLS; v++) {
                         const vector from_b = LOAD_VECTOR(LOCAL, b_cols[v] + term);
                         UNROLL for (int r = 0; r < TILE_ROWS; r++) sums[r][v] = from_a[r] * from_b + sums[r][v];

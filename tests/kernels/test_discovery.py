@@ -1,0 +1,74 @@
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.discovery import choose_device
+from tunewright_kernels.errors import NoDeviceError
+
+
+@pytest.fixture
+def machine(device):
+    rows = [
+        ("Oclgrind Simulator", "other", False, 1),
+        ("Some CPU", "cpu", True, 64),
+        ("Integrated Graphics", "gpu", True, 96),
+        ("Discrete Graphics", "gpu", False, 20),
+    ]
+    return [
+        dataclasses.replace(
+            device.info,
+            id=f"opencl:{index}:0",
+            name=name,
+            type=kind,
+            shares_host_memory=shared,
+            compute_units=units,
+        )
+        for index, (name, kind, shared, units) in enumerate(rows)
+    ]
+
+
+def test_the_default_is_a_discrete_gpu_in_any_order(machine):
+    assert choose_device(machine).name == choose_device(machine[::-1]).name == "Discrete Graphics"
+    assert choose_device(machine[:2]).name == "Some CPU"
+
+
+def test_a_device_is_chosen_by_id_name_or_type(machine):
+    assert choose_device(machine, "opencl:2:0").name == "Integrated Graphics"
+    assert choose_device(machine, "oclgrind").name == "Oclgrind Simulator"
+    assert choose_device(machine, type="cpu").name == "Some CPU"
+
+
+def test_a_simulator_is_never_the_default(machine):
+    with pytest.raises(NoDeviceError, match="pocl"):
+        choose_device(machine[:1])
+
+
+def test_a_miss_lists_the_devices(machine):
+    with pytest.raises(NoDeviceError, match=r"no OpenCL GPU device was found.*Some CPU"):
+        choose_device(machine[:2], type="gpu")
+
+
+def test_device_info_survives_json(device):
+    assert DeviceInfo(**json.loads(json.dumps(dataclasses.asdict(device.info)))) == device.info
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_no_driver_means_no_devices(tmp_path):
+    code = "from tunewright_kernels.discovery import list_devices; print(list_devices())"
+    assert run_python(code, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="").strip() == "[]"
+
+
+def test_importing_the_library_loads_no_backend_or_searcher():
+    loaded = run_python("import sys; from tunewright_kernels import Library; print(*sys.modules)").split()
+    assert not {"pyopencl", "ray", "tensorflow", "sklearn", "tunewright"} & set(loaded)

@@ -1,0 +1,126 @@
+import dataclasses
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tunewright_kernels import DeviceArray, Library
+from tunewright_kernels.discovery import open_device
+from tunewright_kernels.errors import UnsupportedError
+from tunewright_kernels.profiles import Entry, ProfileSet
+
+
+@pytest.fixture
+def load(device, tmp_path):
+    def load(*profiles, kind=device.info.kind):
+        entry = Entry(
+            device_kind=kind,
+            operation="gemm_nn",
+            dtype="float32",
+            size_names=("m", "n", "k"),
+            profiles=list(profiles),
+        )
+        ProfileSet([entry]).save(tmp_path / "profiles.json")
+        return Library.load(tmp_path / "profiles.json", device)
+
+    return load
+
+
+@pytest.fixture
+def blas(load, small_tile):
+    return load(small_tile | {"split_k": 2})
+
+
+def matrix(rows, cols):
+    """Small whole numbers, whose products are exact."""
+    return np.random.default_rng([rows, cols]).integers(-9, 10, (rows, cols)).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(1, 1, 1), (13, 7, 101), (1100, 1000, 3), (0, 3, 2), (3, 0, 2), (3, 2, 0)]
+)
+def test_numpy_in_numpy_out(blas, m, n, k):
+    a, b = matrix(m, k), matrix(k, n)
+    np.testing.assert_array_equal(blas.gemm(a, b), a @ b, strict=True)
+
+
+def test_strided_arrays(blas):
+    a, b, out = matrix(40, 9).T, matrix(80, 10)[::-2, ::2], matrix(5, 9).T
+    assert blas.gemm(a, b, out=out) is out
+    np.testing.assert_array_equal(out, a @ b)
+
+
+def test_device_arrays_stay_on_the_device(blas):
+    a, b = matrix(9, 40), matrix(40, 40)
+    product = blas.gemm(blas.to_device(a), b)
+    out = blas.to_device(matrix(9, 40))
+    assert isinstance(product, DeviceArray)
+    assert blas.gemm(product, blas.to_device(b), out=out) is out
+    blas.finish()
+    np.testing.assert_array_equal(np.asarray(out), a @ b @ b, strict=True)
+
+
+def test_threads_may_share_a_library(blas):
+    pairs = [(matrix(side, 70), matrix(70, side)) for side in range(1, 60)]
+    with ThreadPoolExecutor(4) as pool:
+        for (a, b), c in zip(pairs, pool.map(lambda pair: blas.gemm(*pair), pairs), strict=True):
+            np.testing.assert_array_equal(c, a @ b)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "out", "error", "message"),
+    [
+        (matrix(2, 3), matrix(2, 3), None, ValueError, r"got \(2, 3\) and \(2, 3\)"),
+        (matrix(2, 3), matrix(1, 3)[0], None, ValueError, r"\(k, n\)"),
+        (np.ones((2, 2)), matrix(2, 2), None, TypeError, "float64 and float32"),
+        (np.ones((2, 2), ">f4"), np.ones((2, 2), ">f4"), None, TypeError, "astype"),
+        (matrix(2, 2), matrix(2, 2), matrix(2, 3), ValueError, "out must have shape"),
+        (matrix(2, 2), matrix(2, 2), np.ones((2, 2)), TypeError, "out must be float32"),
+        (matrix(10**6, 1), matrix(1, 10**6), None, UnsupportedError, "largest buffer"),
+    ],
+)
+def test_bad_arguments_are_explained(blas, a, b, out, error, message):
+    with pytest.raises(error, match=message):
+        blas.gemm(a, b, out=out)
+
+
+def test_out_cannot_be_an_input(blas):
+    a = blas.to_device(matrix(2, 2))
+    with pytest.raises(ValueError, match="one of the inputs"):
+        blas.gemm(a, a, out=a)
+
+
+def test_an_array_from_another_library_is_refused(blas):
+    foreign = Library(ProfileSet(), open_device()).to_device(matrix(2, 2))
+    with pytest.raises(ValueError, match="another Library"):
+        blas.gemm(foreign, matrix(2, 2))
+
+
+def test_profiles_that_cannot_run_are_skipped(load, device, small_tile, monkeypatch):
+    monkeypatch.setattr(device, "info", dataclasses.replace(device.info, max_buffer_bytes=2**20))
+    too_wide = small_tile | {"block_cols": 2**16, "block_depth": 2**16}
+    blas = load({"family": "tensor"}, too_wide, small_tile | {"split_k": 16}, small_tile)
+    assert blas.choice("gemm_nn", m=8, n=8, k=256).index == 2
+    choice = blas.choice("gemm_nn", m=256, n=256, k=256)
+    assert (choice.origin, choice.index, choice.params) == ("profile", 3, small_tile)
+    assert all(cause in choice.reason for cause in ("family must be", "local memory", "workspace"))
+
+
+def test_a_repeated_shape_is_not_planned_again(blas, device, monkeypatch):
+    a = matrix(4, 4)
+    blas.gemm(a, a)
+    monkeypatch.setattr(device, "build", lambda *_: pytest.fail("planned again"))
+    np.testing.assert_array_equal(blas.gemm(a, a), a @ a)
+
+
+def test_another_devices_file_warns_once_and_uses_the_default(load, small_tile):
+    blas = load(small_tile, kind="opencl:another device")
+    a, b = matrix(50, 30), matrix(30, 70)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        np.testing.assert_array_equal(blas.gemm(a, b), a @ b)
+        assert blas.choice("gemm_nn", m=51, n=70, k=30).origin == "default"
+    (warning,) = [warning for warning in caught if warning.category is UserWarning]
+    assert "no float32 gemm_nn profile" in str(warning.message)
+    assert warning.filename == __file__
