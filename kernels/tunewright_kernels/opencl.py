@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,12 @@ def _describe(device_id: str, handle: Any) -> DeviceInfo:
     )
 
 
+@dataclass
+class _Kernel:
+    handle: Any
+    knows_scalar_types: bool = False
+
+
 class OpenCLDevice(Device):
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
@@ -87,7 +94,7 @@ class OpenCLDevice(Device):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
                 program = cl.Program(self._context, source).build(options)
-            return cl.Kernel(program, entry)
+            return _Kernel(cl.Kernel(program, entry))
         except cl.Error as error:
             log = str(error)  # PyOpenCL puts the compiler's output in the message
             cause = next((line for line in log.splitlines() if "error" in line), log.partition("\n")[0])
@@ -130,12 +137,16 @@ class OpenCLDevice(Device):
         self._call(self._queue.finish)
 
     def _enqueue(self, dispatch: Dispatch, buffers: Mapping[str, Buffer]) -> Any:
-        kernel = dispatch.kernel
+        kernel = dispatch.kernel.handle
+        arguments = [buffers[item] if isinstance(item, str) else item for item in dispatch.arguments]
+        if dispatch.scratch_bytes:
+            arguments.append(cl.LocalMemory(dispatch.scratch_bytes))
         try:
-            for index, argument in enumerate(dispatch.arguments):
-                kernel.set_arg(index, buffers[argument] if isinstance(argument, str) else argument)
-            if dispatch.scratch_bytes:
-                kernel.set_arg(len(dispatch.arguments), cl.LocalMemory(dispatch.scratch_bytes))
+            if not dispatch.kernel.knows_scalar_types:
+                # Left to guess, PyOpenCL spends longer on each scalar than on the launch.
+                kernel.set_scalar_arg_dtypes([getattr(argument, "dtype", None) for argument in arguments])
+                dispatch.kernel.knows_scalar_types = True
+            kernel.set_args(*arguments)
             return cl.enqueue_nd_range_kernel(self._queue, kernel, dispatch.global_size, dispatch.local_size)
         except cl.Error as error:
             failure = InvalidConfiguration if error.code in _REFUSED_LAUNCH else KernelError

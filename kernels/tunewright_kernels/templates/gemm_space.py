@@ -61,7 +61,7 @@ def _cpu_space(info: DeviceInfo, itemsize: int, m: int, n: int, k: int, any_shap
         'family != "local" or (tile_rows == 4 and tile_vectors == 1 and vector_width == 4 and split_k == 1)',
         # The sums share the registers with the operands.
         f'family != "vector" or {min_sums} <= tile_rows * tile_vectors '
-        f"<= {registers - 1} - min(tile_rows, tile_vectors)",
+        f'<= {registers - 1} - (tile_vectors if vector_axis == "n" else tile_rows)',
         *_vector_limits(info, itemsize),
     ]
     if not narrow:
@@ -103,7 +103,7 @@ def _cpu_starts(
         starts.append(blocked("n", registers // 4, 3, 384))
     if n <= MAX_DOT_COLS:
         cols = min(n, 4)
-        dots = blocked("k", 3 if cols == 4 and registers == 16 else 4, cols, 4096)
+        dots = blocked("k", 3 if cols >= 3 and registers == 16 else 4, cols, 4096)
         starts.insert(0 if n <= width // 2 else 1, dots)
     return starts
 

@@ -23,7 +23,7 @@
 
 // Four elements from (row, col) of a rows x cols window, with zeros outside it. The window and
 // `col` start at multiples of four, so the stride alone decides whether the load is aligned.
-FUNCTION quad fetch_quad(GLOBAL const real* RESTRICT window, int stride, int row, int col, int rows, int cols) {
+FUNCTION quad fetch_quad(GLOBAL const real* window, int stride, int row, int col, int rows, int cols) {
     GLOBAL const real* from = window + (size_t)row * stride + col;
     const int count = row < rows ? cols - col : 0;
     if (count >= 4 && stride % 4 == 0) return *(GLOBAL const quad*)from;
@@ -35,8 +35,8 @@ FUNCTION quad fetch_quad(GLOBAL const real* RESTRICT window, int stride, int row
     return result;
 }
 
-FUNCTION void fetch_stage(quad next_a[A_FETCHES], quad next_b[B_FETCHES], GLOBAL const real* RESTRICT a,
-                          GLOBAL const real* RESTRICT b, int n, int k, Block block, int done) {
+FUNCTION void fetch_stage(quad next_a[A_FETCHES], quad next_b[B_FETCHES], GLOBAL const real* a,
+                          GLOBAL const real* b, int n, int k, Block block, int done) {
     const int depth = MIN(STAGE_DEPTH, block.depth - done);
     UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++) {
         const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;

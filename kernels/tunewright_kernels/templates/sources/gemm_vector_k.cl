@@ -4,7 +4,7 @@
 #define TILE_COLS TILE_VECTORS
 
 // Copies `cols` columns of B into rows of `depth` terms each.
-FUNCTION void pack_transposed(LOCAL real* RESTRICT panel, int panel_stride, GLOBAL const real* RESTRICT b,
+FUNCTION void pack_transposed(LOCAL real* panel, int panel_stride, GLOBAL const real* b,
                               int n, int cols, int depth) {
     NO_UNROLL for (int col = 0; col < cols; col++)
         UNROLL_BY_4 for (int term = 0; term < depth; term++)

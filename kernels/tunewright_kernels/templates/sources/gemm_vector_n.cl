@@ -8,7 +8,7 @@
 #define PACK_AHEAD_ROWS 4
 
 // Copies columns [first_col, cols) of B into strips of depth x TILE_COLS, padded with zeros.
-FUNCTION void pack_panel(LOCAL real* RESTRICT panel, GLOBAL const real* RESTRICT b, int n,
+FUNCTION void pack_panel(LOCAL real* panel, GLOBAL const real* b, int n,
                          int first_col, int cols, int depth) {
     NO_UNROLL for (int term = 0; term < depth; term++, b += n) {
         LOCAL real* strip = panel + first_col * depth + term * TILE_COLS;

@@ -2,13 +2,25 @@
 // Needs REAL (the element type) and VECTOR_WIDTH.
 
 #pragma OPENCL FP_CONTRACT ON
+#ifdef __clang__
+// Neither matters: every vector function is inlined, and unrolling is only a wish.
+#pragma clang diagnostic ignored "-Wpsabi"
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
 
-#define KERNEL(group_size) __kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
+#ifdef __x86_64__
+// For Intel's AVX-512 processors, Clang would otherwise split each vector in two and run out of registers.
+#define WIDEST_VECTORS __attribute__((min_vector_width(512)))
+#else
+#define WIDEST_VECTORS
+#endif
+
+#define KERNEL(group_size) __kernel WIDEST_VECTORS __attribute__((reqd_work_group_size(group_size, 1, 1))) void
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define LOCAL __local
 #define LOCAL_ARRAY __local __attribute__((aligned(32)))
-#define RESTRICT restrict
+#define RESTRICT restrict  // on kernels only: Oclgrind cannot run a FUNCTION that has it
 #define GROUP_ID ((int)get_group_id(0))
 #define LOCAL_ID ((int)get_local_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
@@ -34,7 +46,6 @@ typedef JOIN(REAL, VECTOR_WIDTH) vector;  // used only with +, * and the macros 
 #define SPLAT(value) ((vector)(value))
 
 #if defined(__x86_64__) || defined(__aarch64__)
-#pragma clang diagnostic ignored "-Wpsabi"
 // PoCL's vload and vstore go element by element; this type gives one unaligned instruction.
 typedef vector unaligned_vector __attribute__((aligned(sizeof(REAL))));
 #define LOAD_VECTOR(space, pointer) (*(space const unaligned_vector*)(pointer))
