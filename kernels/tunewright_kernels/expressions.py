@@ -109,7 +109,13 @@ class Expression:
         self._evaluator.names = look_up
         try:
             return self._evaluator.eval(self.text, previously_parsed=self.tree)
-        except (ArithmeticError, TypeError, LookupError, RecursionError, simpleeval.InvalidExpression) as error:
+        except (
+            ArithmeticError,
+            TypeError,
+            LookupError,
+            RecursionError,
+            simpleeval.InvalidExpression,
+        ) as error:
             raise self._failure(values, error) from None
         except MissingName:
             raise

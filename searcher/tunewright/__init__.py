@@ -1,0 +1,30 @@
+"""Tunewright finds the best settings for a model or a GPU kernel."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.trial import Status, Trial
+
+if TYPE_CHECKING:
+    from tunewright.api import Run, check, cluster, profile, resume, search
+
+__all__ = [
+    "InputError",
+    "Run",
+    "Status",
+    "Trial",
+    "TunewrightError",
+    "check",
+    "cluster",
+    "profile",
+    "resume",
+    "search",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Every trial's process imports this package, and should not pay for the driver's half of it.
+    if name in __all__:
+        return getattr(importlib.import_module("tunewright.api"), name)
+    raise AttributeError(f"module 'tunewright' has no attribute {name!r}")

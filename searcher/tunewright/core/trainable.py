@@ -31,7 +31,8 @@ class Placement:
 
     cpus: int
     gpus: float = 0
-    gpu_required: bool = False
+    # "gpu" or "cpu" where the search file asks for one; None takes the best in sight.
+    device_type: str | None = None
     root: Path = Path("/")
 
     def path(self, original: Path) -> Path:
@@ -52,6 +53,7 @@ class Trainable(ABC):
     objective: Mapping[str, str] = {"minimize": "value"}
     # The metrics it reports, where they are known before it runs.
     metrics: Sequence[str] | None = None
+    timeout: float | None = None
 
     def files(self) -> list[Path]:
         """The absolute paths of its sources and data, to be hashed and sent to the workers."""
@@ -80,6 +82,7 @@ class KernelTrainable(Trainable):
     """A timed kernel: it has a device to itself, and its space depends on that device."""
 
     objective: Mapping[str, str] = {"minimize": "time_ms"}
+    timeout: float | None = 60
 
     @abstractmethod
     def problem(self, shape: Mapping[str, Any] | None = None) -> Problem:

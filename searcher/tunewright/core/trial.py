@@ -1,7 +1,7 @@
 """A trial: what is asked of a worker, and what came of it."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -78,14 +78,42 @@ class Trial:
     worker: str = ""
     problem: Problem | None = None
     device_kind: str | None = None
-    # The round in which it was last timed again as a finalist; 0 if it never was.
-    final_round: int = 0
+    # Whether its metrics come from the closing, interleaved comparison of the fastest kernels.
+    finalist: bool = False
 
     @property
     def ok(self) -> bool:
         return self.status is Status.OK
 
+    def record(self) -> dict[str, Any]:
+        """The JSON form that commands print."""
+        record = {
+            "number": self.number,
+            "params": self.params,
+            "status": self.status.value,
+            "metrics": self.metrics,
+            "error": self.error,
+            "seconds": self.seconds,
+            "worker": self.worker,
+        }
+        extras = {
+            "problem": self.problem and asdict(self.problem),
+            "device": self.device_kind,
+            "finalist": self.finalist,
+            "epochs": self.epochs,
+            "log": self.log,
+        }
+        return record | {name: value for name, value in extras.items() if value}
+
 
 def canonical(value: Any) -> str:
     """A text that is equal for equal values, and tells 1 from 1.0 and from true."""
     return json.dumps(value, sort_keys=True)
+
+
+def describe(values: dict[str, Any]) -> str:
+    """Parameters or metrics on one line."""
+    return " ".join(
+        f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in values.items()
+    )

@@ -1,0 +1,6 @@
+"""The Python interface, which the commands are written on."""
+
+from tunewright.api.launch import check, cluster, profile, resume, search
+from tunewright.api.run import Run
+
+__all__ = ["Run", "check", "cluster", "profile", "resume", "search"]

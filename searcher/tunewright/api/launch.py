@@ -1,0 +1,240 @@
+"""Starts and resumes searches: checks the input, opens the ledger, brings up workers and runs."""
+
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from tunewright.api.provenance import package_versions, refuse_changes
+from tunewright.api.run import PROFILES_NAME, Run
+from tunewright.config.overrides import with_overrides
+from tunewright.config.search import CALLABLE, Plan, Search
+from tunewright.core.errors import InputError, TunewrightError, suggest
+from tunewright.core.plain_yaml import dump_document, parse_document
+from tunewright.core.trainable import DeviceDescription
+from tunewright.core.trial import Params, Problem
+from tunewright.core.workers import Observer
+from tunewright.executors.choice import EXECUTORS, open_pool
+from tunewright.executors.package import Package, hash_files
+from tunewright.executors.ray_cluster import connected
+from tunewright.ledger import Ledger
+from tunewright.profiles.campaign import Campaign
+from tunewright.progress import Progress
+from tunewright.study.finals import hold_finals
+from tunewright.study.search import Study
+from tunewright.study.session import Scope, Session
+
+Source = str | Path | Mapping[str, Any]
+_CHECK_COUNT_SECONDS = 20
+_STARTS_PER_PRIOR = 3
+
+
+def search(
+    source: Source,
+    out: str | Path | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    executor: str = "ray",
+    address: str | None = None,
+    progress: bool = True,
+) -> Run:
+    """Runs the search in a file or a dict. `out` defaults to a new folder under `runs/`."""
+    return _Launch("run", Search.load(source, overrides), executor, address, progress).start(out)
+
+
+def profile(
+    source: Source,
+    out: str | Path | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    executor: str = "ray",
+    address: str | None = None,
+    progress: bool = True,
+) -> Run:
+    """Tunes a kernel over the search's `shapes` and trains the selector."""
+    return _Launch("profile", Search.load(source, overrides), executor, address, progress).start(out)
+
+
+def resume(
+    folder: str | Path,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    executor: str | None = None,
+    address: str | None = None,
+    progress: bool = True,
+    trainable: Callable[..., Any] | None = None,
+) -> Run:
+    """Goes on with a run. If it was started with a callable, pass that again as `trainable`."""
+    with Ledger.open(Path(folder), write=True) as ledger:
+        facts = ledger.facts()
+        stored = parse_document(facts["search"])
+        if (stored["trainable"] == CALLABLE) != (trainable is not None):
+            raise InputError(
+                "needs `tunewright.resume(folder, trainable=...)` "
+                "if, and only if, it was started with a callable",
+                file=str(folder),
+            )
+        definition = Search(
+            with_overrides(stored, overrides or {}), Path(facts["folder"]), str(folder), trainable
+        )
+        definition.name = facts["name"]
+        executor = executor or ("ray" if address else facts["executor"])
+        launch = _Launch(facts["command"], definition, executor, address, progress)
+        with definition.blamed():
+            refuse_changes(facts, definition.document, launch.hashes)
+        ledger.set_facts(search=dump_document(definition.document))
+        launch.run(ledger)
+    return _finished(Path(folder))
+
+
+def check(source: Source, *, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Validates a search without starting anything, and describes it."""
+    definition = Search.load(source, overrides)
+    problem = definition.problems()[0] if definition.has_shapes else definition.problem()
+    plan = definition.plan(None, problem, _CHECK_COUNT_SECONDS)
+    _prior_starts(definition)
+    return {
+        "name": definition.name,
+        "trainable": definition.document["trainable"],
+        "parameters": plan.space.names,
+        "size": plan.size,
+        "combinations": None if plan.space.continuous else plan.space.combinations,
+        "strategy": definition.options.strategy,
+        "budget": definition.options.trial_limit,
+        "objective": definition.objective.spec(),
+    }
+
+
+def cluster(address: str | None = None) -> AbstractContextManager[None]:
+    """Keeps one Ray cluster, and its dashboard, up for all the searches in a `with` block."""
+    return connected(address, Progress())
+
+
+class _Launch:
+    """Whatever is wrong with the input is raised on construction, before a folder or a cluster exists."""
+
+    def __init__(
+        self, command: str, definition: Search, executor: str, address: str | None, progress: bool
+    ) -> None:
+        if executor not in EXECUTORS:
+            raise InputError(f"unknown executor `{executor}`; {suggest(executor, EXECUTORS)}")
+        if executor == "local" and address:
+            raise InputError("the local executor joins no cluster; drop the address or the executor")
+        self._command, self._search, self._executor, self._address = command, definition, executor, address
+        self._observer = Progress() if progress else Observer()
+        self._problems = definition.problems() if command == "profile" else [definition.problem()]
+        self._prior_starts = _prior_starts(definition)
+        self._plans: dict[str, Plan] = {}
+        if definition.timed and address:
+            # What is valid depends on a device that this machine may not have.
+            definition.space(None, self._problems[0])
+        else:
+            self._plan(None, self._problems[0])
+        self.hashes = hash_files(definition.files)
+        self._package = Package.of(definition.trainable, definition.folder, self.hashes, definition.timeout)
+
+    def start(self, out: str | Path | None) -> Run:
+        definition = self._search
+        folder = Path(out) if out else new_run_folder(definition.name)
+        facts = {
+            "command": self._command,
+            "name": definition.name,
+            "search": dump_document(definition.document),
+            "folder": str(definition.folder),
+            "trainable": definition.document["trainable"],
+            "settings": definition.trainable.settings,
+            "objective": definition.objective.spec(),
+            "seed": definition.options.seed,
+            "executor": self._executor,
+            "hashes": self.hashes,
+            "versions": package_versions(),
+            "started_at": time.time(),
+            "devices": [],
+        }
+        with Ledger.create(folder, facts) as ledger:
+            self._observer.notice(f"Recording to {folder}")
+            self.run(ledger)
+        return _finished(folder)
+
+    def run(self, ledger: Ledger) -> None:
+        definition = self._search
+        pool = open_pool(
+            self._executor,
+            self._package,
+            self._observer,
+            definition.resources,
+            timed=definition.timed,
+            name=definition.name,
+            address=self._address,
+        )
+        with pool as workers, definition.blamed():
+            session = Session(ledger, workers, definition.objective, definition.options.seed, self._observer)
+            device = self._choose_device(session) if definition.timed else None
+            if self._command == "profile":
+                assert device
+                problems = definition.problems()
+                Campaign(session, device, problems, lambda *args: self._study(session, device, *args)).run()
+            else:
+                self._study(session, device, self._problems[0], [], definition.name)
+
+    def _study(
+        self,
+        session: Session,
+        device: DeviceDescription | None,
+        problem: Problem | None,
+        starts: list[Params],
+        title: str,
+    ) -> None:
+        plan = self._plan(device, problem)
+        scope = Scope(device["kind"] if device else None, problem)
+        starts = [*plan.starts[:1], *starts, *self._prior_starts, *plan.starts[1:]]
+        Study(session, scope, plan.space, self._search.options, starts).run(title, plan.size)
+        if problem:
+            hold_finals(session, scope)
+
+    def _plan(self, device: DeviceDescription | None, problem: Problem | None) -> Plan:
+        key = f"{device and device['kind']} {problem}"
+        if key not in self._plans:
+            self._plans[key] = self._search.plan(device, problem)
+        return self._plans[key]
+
+    def _choose_device(self, session: Session) -> DeviceDescription:
+        """Timings from different kinds of device never compete, so a run keeps to its first."""
+        at_hand = {device["kind"]: device for device in session.workers.devices()}
+        recorded = [device["kind"] for device in session.ledger.facts()["devices"]]
+        if recorded and recorded[0] not in at_hand:
+            raise TunewrightError(
+                f"this run was timed on {recorded[0]}, and the workers have {', '.join(at_hand)}; "
+                "start a new run, with this one under `search.prior`"
+            )
+        device = at_hand.pop(recorded[0] if recorded else min(at_hand))
+        session.ledger.set_facts(devices=[device])
+        unused = f" Workers with {', '.join(at_hand)} stay idle." if at_hand else ""
+        self._observer.notice(f"Tuning on {device['name']} ({device['type']}, {device['backend']}).{unused}")
+        return device
+
+
+def new_run_folder(name: str) -> Path:
+    stem = f"{Path(name).name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    candidates = (Path("runs", f"{stem}-{count}" if count else stem) for count in itertools.count())
+    return next(folder for folder in candidates if not folder.exists())
+
+
+def _finished(folder: Path) -> Run:
+    run = Run(folder)
+    if run.is_campaign and any(trial.ok for trial in run.trials):
+        run.export("profiles", folder / PROFILES_NAME)
+    return run
+
+
+def _prior_starts(definition: Search) -> list[Params]:
+    starts = []
+    for name in definition.options.prior:
+        try:
+            run = Run(definition.folder / name)
+        except InputError as error:
+            raise InputError(str(error), "search.prior", definition.origin) from None
+        starts += [trial.params for trial in run.objective.rank(run.trials)[:_STARTS_PER_PRIOR]]
+    return starts

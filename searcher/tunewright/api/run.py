@@ -1,0 +1,54 @@
+"""A run's results, read from its folder."""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+from pathlib import Path
+
+from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.objective import Objective
+from tunewright.core.trial import Trial
+from tunewright.export import Results, export
+from tunewright.ledger import Ledger
+
+PROFILES_NAME = "profiles.json"
+
+
+class Run:
+    """What the folder held when this was made. The search may still be running."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        with Ledger.open(self.folder) as ledger:
+            self.facts = ledger.facts()
+            self.trials: list[Trial] = sorted(ledger.trials(), key=lambda trial: trial.number)
+        self.name: str = self.facts["name"]
+        self.objective = Objective.parse(self.facts["objective"])
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r}, {len(self.trials)} trials)"
+
+    @property
+    def is_campaign(self) -> bool:
+        return self.facts["command"] == "profile"
+
+    @cached_property
+    def winners(self) -> list[Trial]:
+        """The best trial of each shape and kind of device. Raises TunewrightError if there is none."""
+        groups = defaultdict(list)
+        for trial in self.trials:
+            groups[trial.device_kind, str(trial.problem)].append(trial)
+        winners = [ranked[0] for group in groups.values() if (ranked := self.objective.rank(group))]
+        if not winners:
+            errors = Counter(trial.error for trial in self.trials).most_common(1)
+            cause = "".join(f"; {count} of {len(self.trials)} ended with: {error}" for error, count in errors)
+            raise TunewrightError(f"no trial succeeded in {self.folder}{cause}")
+        return winners
+
+    @property
+    def best(self) -> Trial:
+        if len(self.winners) > 1:
+            raise InputError("has a best trial for each shape; use `winners`", file=str(self.folder))
+        return self.winners[0]
+
+    def export(self, format: str, to: str | Path) -> None:
+        export(Results(self.folder, self.facts, self.trials, self.winners), format, Path(to))

@@ -1,0 +1,156 @@
+"""Commands that check, start and resume searches."""
+
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import tunewright
+from tunewright.cli.output import json_option, print_json, print_winners
+from tunewright.core.errors import InputError, TunewrightError
+
+if TYPE_CHECKING:
+    from tunewright.api import Run
+
+
+def _parse_overrides(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, Any]:
+    from tunewright.config.overrides import parse_assignment
+
+    return dict(map(parse_assignment, texts))
+
+
+_file = click.argument("file", type=click.Path(path_type=Path))
+_out = click.option(
+    "--out", type=click.Path(path_type=Path), help="The run's folder. [default: a new one in runs/]"
+)
+_set = click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_parse_overrides,
+    help="Override a key of the search file, as in search.seed=2.",
+)
+_address = click.option("--address", help="Join this Ray cluster. [default: RAY_ADDRESS, or a new local one]")
+
+
+def _executor(default: str | None) -> Callable[..., Any]:
+    return click.option(
+        "--executor",
+        type=click.Choice(["ray", "local"], case_sensitive=False),
+        default=default,
+        show_default=bool(default) or "as before",
+        help="`local` runs on this machine without Ray.",
+    )
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path), default="configs")
+def init(folder: Path) -> None:
+    """Copy the example search files to FOLDER (configs). Existing files are kept."""
+    examples = Path(str(resources.files("tunewright") / "examples"))
+    if not examples.is_dir():
+        examples = Path(__file__).parents[3] / "configs"  # a checkout, installed as editable
+    for source in sorted(examples.rglob("*")):
+        if source.is_file() and "__pycache__" not in source.parts:
+            target = folder / source.relative_to(examples)
+            if target.exists():
+                click.echo(f"{target} exists and is kept", err=True)
+                continue
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(source.read_bytes())
+            except OSError as error:
+                raise InputError(
+                    f"cannot be written ({error.strerror}); choose another folder", file=str(folder)
+                ) from None
+            click.echo(target)
+    click.echo(f"Next: tunewright run {shlex.quote(str(folder / 'function.yaml'))}", err=True)
+
+
+@click.command()
+@_file
+@_set
+@json_option
+def check(file: Path, overrides: dict[str, Any], as_json: bool) -> None:
+    """Validate a search file without starting anything."""
+    summary = tunewright.check(file, overrides=overrides)
+    if as_json:
+        print_json(summary)
+        return
+    size, combinations, budget = summary["size"], summary["combinations"], summary["budget"]
+    if combinations is None:
+        extent = "unbounded"
+    else:
+        extent = (
+            f"{'too many to count' if size is None else f'{size:,} valid'} of {combinations:,} combinations"
+        )
+    ((direction, metric),) = summary["objective"].items()
+    click.echo(f"{file} is valid.")
+    click.echo(f"  space   {', '.join(summary['parameters'])}: {extent}")
+    trials = f"up to {budget:,} trials" if budget else "all of it"
+    click.echo(f"  search  {summary['strategy']}, {trials}, to {direction} {metric}")
+
+
+@click.command()
+@_file
+@_out
+@_set
+@_executor("ray")
+@_address
+def run(file: Path, out: Path | None, **options: Any) -> None:
+    """Run the search in FILE."""
+    _start(tunewright.search, file, out, options)
+
+
+@click.command()
+@_file
+@_out
+@_set
+@_executor("ray")
+@_address
+def profile(file: Path, out: Path | None, **options: Any) -> None:
+    """Tune a kernel over FILE's shapes and train the selector."""
+    _start(tunewright.profile, file, out, options)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@_set
+@_executor(None)
+@_address
+def resume(folder: Path, **options: Any) -> None:
+    """Go on with a run; --set search.budget=N extends it."""
+    _see_through(lambda: tunewright.resume(folder, **options), folder)
+
+
+def _start(launch: Callable[..., "Run"], file: Path, out: Path | None, options: dict[str, Any]) -> None:
+    from tunewright.api.launch import new_run_folder
+
+    folder = out or new_run_folder(file.stem)
+    _see_through(lambda: launch(file, folder, **options), folder)
+
+
+def _see_through(launch: Callable[[], "Run"], folder: Path) -> None:
+    try:
+        finished = launch()
+    except KeyboardInterrupt:
+        with suppress(TunewrightError):
+            stopped = tunewright.Run(folder)
+            click.echo(
+                f"\nInterrupted with {len(stopped.trials)} trials recorded. "
+                f"Go on with: tunewright resume {shlex.quote(str(folder))}",
+                err=True,
+            )
+            print_winners(stopped)
+        raise
+    print_winners(finished)
+
+
+COMMANDS = (init, check, run, profile, resume)

@@ -1,0 +1,209 @@
+"""A checked search: everything that can be known of it before a worker starts."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator, model_validator
+
+from tunewright.config.overrides import with_overrides
+from tunewright.core.counting import count, require_a_valid_point
+from tunewright.core.errors import InputError, suggest
+from tunewright.core.objective import Objective
+from tunewright.core.options import Resources, SearchOptions, TrialOptions
+from tunewright.core.plain_yaml import plain, read_document
+from tunewright.core.space import Space
+from tunewright.core.trainable import DeviceDescription, KernelTrainable, Trainable
+from tunewright.core.trial import Params, Problem
+from tunewright.core.validation import Section, validate
+from tunewright_trainables.registry import load_trainable
+
+MAX_GRID_SIZE = 10_000_000
+# What a stored search has in place of a function that was passed as an object.
+CALLABLE = "<callable>"
+
+
+class _SearchFile(Section):
+    name: str | None = None
+    trainable: str
+    settings: dict[str, Any] = Field(default_factory=dict)
+    files: list[str] = Field(default_factory=list)
+    space: dict[str, Any] = Field(default_factory=dict)
+    constraints: list[Any] = Field(default_factory=list)
+    objective: Any = None
+    search: SearchOptions = SearchOptions()
+    resources: Resources = Resources()
+    trial: TrialOptions = TrialOptions()
+    shapes: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _an_empty_section_is_absent(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _a_number_is_a_name(cls, name: Any) -> Any:
+        return str(name) if isinstance(name, int | float) else name
+
+    @field_validator("files", "constraints", mode="before")
+    @classmethod
+    def _one_needs_no_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A search's space on one device and problem."""
+
+    space: Space
+    starts: list[Params]
+    # The number of valid configurations, where it could be counted.
+    size: int | None
+
+
+class Search:
+    def __init__(
+        self, document: Any, folder: Path, origin: str | None, function: Callable[..., Any] | None = None
+    ) -> None:
+        """`origin` names the search in errors, and `folder` is where its relative paths start."""
+        self.document, self.folder, self.origin = document, folder, origin
+        with self.blamed():
+            self._file = file = validate(_SearchFile, document)
+            self.name = file.name or (Path(origin).stem if origin else "search")
+            self.options, self.resources = file.search, file.resources
+            self.trainable: Trainable = load_trainable(function or file.trainable, file.settings, folder)
+            self.timeout = file.trial.timeout or self.trainable.timeout
+            self.objective = Objective.parse(file.objective or self.trainable.objective)
+            known = self.trainable.metrics
+            if known is not None and self.objective.metric not in known:
+                metric = self.objective.metric
+                raise InputError(
+                    f"`{file.trainable}` has no metric `{metric}`; {suggest(metric, known)}", "objective"
+                )
+            if self.timed and 0 < (self.resources.gpus or 1) < 1:
+                raise InputError("a timed kernel cannot share its GPU; use 1", "resources.gpus")
+            self.files = sorted({*self.trainable.files(), *_data_files(file.files, folder)})
+
+    @classmethod
+    def load(
+        cls, source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+    ) -> "Search":
+        if isinstance(source, Mapping):
+            function = source["trainable"] if callable(source.get("trainable")) else None
+            document = plain({**source, "trainable": CALLABLE} if function else source)
+            return cls(with_overrides(document, overrides or {}), Path.cwd(), None, function)
+        with _blame(str(source)):
+            document = read_document(Path(source))
+            if not isinstance(document, dict):
+                raise InputError(
+                    "is not a search file; it needs `trainable:` and `space:` (see `tunewright init`)"
+                )
+            document = with_overrides(document, overrides or {})
+        return cls(document, Path(source).parent.resolve(), str(source))
+
+    @property
+    def timed(self) -> bool:
+        return isinstance(self.trainable, KernelTrainable)
+
+    def blamed(self) -> Any:
+        """Within it, an InputError names this search's file."""
+        return _blame(self.origin)
+
+    def problem(self) -> Problem | None:
+        """What `run` times a kernel on."""
+        with self.blamed():
+            return self.trainable.problem() if isinstance(self.trainable, KernelTrainable) else None
+
+    def problems(self) -> list[Problem]:
+        """What `profile` tunes a kernel for."""
+        shapes = self._file.shapes
+        with self.blamed():
+            if not isinstance(self.trainable, KernelTrainable):
+                raise InputError("only kernels have profiles; use `tunewright run`", "trainable")
+            if not isinstance(shapes, list) or not shapes or not all(isinstance(s, dict) for s in shapes):
+                raise InputError("should be a list such as [{m: 64, n: 64, k: 64}]", "shapes")
+            problems = [self.trainable.problem(shape) for shape in shapes]
+        return list({str(problem): problem for problem in problems}.values())
+
+    @property
+    def has_shapes(self) -> bool:
+        return self._file.shapes is not None
+
+    def space(self, device: DeviceDescription | None, problem: Problem | None) -> tuple[Space, list[Params]]:
+        """The space, and the trainable's own starting points."""
+        file, trainable = self._file, self.trainable
+        with self.blamed():
+            if isinstance(trainable, KernelTrainable) and problem:
+                own, sizes = trainable.device_space(device, problem), problem.sizes
+            else:
+                own, sizes = trainable.default_space(), {}
+            parameters = dict(own.parameters)
+            for name, spec in file.space.items():
+                parameters[name] = _keeping_condition(spec, parameters.get(name))
+            space = Space(parameters, [*own.constraints, *file.constraints], trainable.settings | sizes)
+            for name, domain in zip(space.names, space.domains, strict=True):
+                if name in file.space:
+                    trainable.check_parameter(name, domain.examples())
+        return space, list(own.starts)
+
+    def plan(
+        self, device: DeviceDescription | None, problem: Problem | None, count_seconds: float = 1
+    ) -> Plan:
+        space, starts = self.space(device, problem)
+        is_grid = self.options.strategy == "grid"
+        with self.blamed():
+            require_a_valid_point(space)
+            size = count(space, max(count_seconds, 10) if is_grid else count_seconds)
+            if is_grid:
+                self._check_grid(space, size)
+                starts = []
+            if self.options.start is not None:
+                try:
+                    space.encode(self.options.start)
+                except InputError as error:
+                    raise InputError(error.message, "search.start") from None
+                starts.insert(0, self.options.start)
+        return Plan(space, starts, size)
+
+    def _check_grid(self, space: Space, size: int | None) -> None:
+        for name, domain in zip(space.names, space.domains, strict=True):
+            if domain.continuous:
+                raise InputError(
+                    "a grid cannot cover a continuous range; add `points: 5`, or use another strategy",
+                    f"space.{name}",
+                )
+        if self.options.budget is None and (size or space.combinations) > MAX_GRID_SIZE:
+            raise InputError(
+                f"a grid may have {MAX_GRID_SIZE:,} configurations, and this one has up to "
+                f"{size or space.combinations:,}; set `search.budget`, or use another strategy",
+                "search.strategy",
+            )
+
+
+def _keeping_condition(spec: Any, replaced: Any) -> Any:
+    """New values for a built-in's conditional parameter apply under the same condition."""
+    if not (isinstance(replaced, Mapping) and "when" in replaced and isinstance(spec, list | Mapping)):
+        return spec
+    return {"when": replaced["when"], **({"choices": spec} if isinstance(spec, list) else spec)}
+
+
+def _data_files(names: list[str], folder: Path) -> Iterator[Path]:
+    for name in names:
+        path = (folder / name).resolve()
+        if not path.exists():
+            raise InputError(f"`{name}` does not exist; paths start at {folder}", "files")
+        yield from (file for file in (path, *path.rglob("*")) if file.is_file())
+
+
+@contextmanager
+def _blame(origin: str | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.file = error.file or origin
+        raise

@@ -1,0 +1,195 @@
+"""One dimension of a space: its values by index, and how a search file spells it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from tunewright.core.errors import InputError, suggest
+from tunewright.core.trial import canonical
+
+MAX_POINTS = 100_000
+
+
+class Domain(ABC):
+    count: int
+    continuous = False
+    # Whether neighbouring indices hold similar values.
+    ordered = True
+
+    @abstractmethod
+    def value(self, index: int) -> Any: ...
+
+    @abstractmethod
+    def index(self, value: Any) -> int | None:
+        """None for a value outside the domain."""
+
+    def examples(self) -> Sequence[Any]:
+        """All choices, or the ends of a range."""
+        return [self.value(0), self.value(self.count - 1)]
+
+
+class Choices(Domain):
+    def __init__(self, values: Sequence[Any]) -> None:
+        distinct = {canonical(value): value for value in values}
+        self._values = list(distinct.values())
+        self._indices = {key: index for index, key in enumerate(distinct)}
+        self.count = len(distinct)
+        self.ordered = all(map(is_number, self._values)) and self._values in (
+            sorted(self._values),
+            sorted(self._values, reverse=True),
+        )
+
+    def value(self, index: int) -> Any:
+        return self._values[index]
+
+    def index(self, value: Any) -> int | None:
+        index = self._indices.get(canonical(value))
+        if index is None and is_number(value):
+            return next((i for i, own in enumerate(self._values) if is_number(own) and own == value), None)
+        return index
+
+    def examples(self) -> Sequence[Any]:
+        return self._values
+
+
+class Steps(Domain):
+    """Evenly spaced numbers, in decimal arithmetic so that 0.8 + 0.1 is 0.9."""
+
+    def __init__(self, low: float, high: float, step: float, number_type: type) -> None:
+        self._low, self._step = Decimal(str(low)), Decimal(str(step))
+        self._number_type = number_type
+        steps = (Decimal(str(high)) - self._low) / self._step
+        self.count = int(steps) + 1
+        if steps != int(steps):
+            raise InputError(
+                f"steps of {step} from {low} miss the end, {high}; "
+                f"end the range at {self.value(self.count - 1)} or {self.value(self.count)}"
+            )
+
+    def value(self, index: int) -> Any:
+        return self._number_type(self._low + index * self._step)
+
+    def index(self, value: Any) -> int | None:
+        if not is_number(value):
+            return None
+        index = round((Decimal(str(value)) - self._low) / self._step)
+        return index if 0 <= index < self.count and self.value(index) == value else None
+
+
+class Interval(Domain):
+    """Real numbers, on a lattice too fine to be used up, so that strategies see only indices."""
+
+    count = 2**40
+    continuous = True
+
+    def __init__(self, low: float, high: float, *, log: bool) -> None:
+        self._low, self._high, self._log = float(low), float(high), log
+        self._start = self._scale(low)
+        self._length = self._scale(high) - self._start
+
+    def _scale(self, value: float) -> float:
+        return math.log(value) if self._log else value
+
+    def at(self, fraction: float) -> float:
+        if fraction in (0, 1):
+            return self._high if fraction else self._low
+        scaled = self._start + fraction * self._length
+        return min(max(math.exp(scaled) if self._log else scaled, self._low), self._high)
+
+    def value(self, index: int) -> float:
+        return self.at(index / (self.count - 1))
+
+    def index(self, value: Any) -> int | None:
+        if not is_number(value) or not self._low <= value <= self._high:
+            return None
+        return round((self._scale(value) - self._start) / self._length * (self.count - 1))
+
+
+def is_number(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
+_OPTIONS = {"choices": (), "pow2": (), "int": ("step",), "uniform": ("step", "points"), "log": ("points",)}
+
+
+def parse_domain(spec: Any) -> Domain:
+    """The domain of one entry under `space`."""
+    if isinstance(spec, list):
+        spec = {"choices": spec}
+    if not isinstance(spec, Mapping):
+        raise InputError(
+            f"should be a list of choices or a range; write [{spec}] for choices, or move it to `settings`"
+        )
+    known = [*_OPTIONS, "step", "points", "when"]
+    for key in spec:
+        if key not in known:
+            raise InputError(f"unknown key `{key}`; {suggest(key, known)}")
+    kinds = [kind for kind in _OPTIONS if kind in spec]
+    if len(kinds) != 1:
+        raise InputError(f"give exactly one of: {', '.join(_OPTIONS)}")
+    kind = kinds[0]
+    options = {key: spec[key] for key in ("step", "points") if key in spec}
+    for key in options:
+        if key not in _OPTIONS[kind]:
+            raise InputError(f"`{key}` does not go with `{kind}`; remove it")
+    if len(options) > 1:
+        raise InputError("has both `step` and `points`; keep one")
+    if kind == "choices":
+        if not isinstance(spec[kind], list) or not spec[kind]:
+            raise InputError("has no choices; list at least one, as in [1, 2]")
+        return Choices(spec[kind])
+    low, high = _ends(kind, spec[kind])
+    if kind == "pow2":
+        return _powers_of_two(low, high)
+    if kind == "int":
+        return Steps(_whole(low), _whole(high), _whole(_step(options.get("step", 1))), int)
+    if "step" in options:
+        return Steps(low, high, _step(options["step"]), float)
+    if kind == "log" and low <= 0:
+        raise InputError(
+            f"a log range must start above zero, not at {low}; "
+            "to include zero, list choices such as [0, 1e-4, 1e-2, 1], or use `uniform`"
+        )
+    if low == high:
+        return Choices([float(low)])
+    interval = Interval(low, high, log=kind == "log")
+    return _points(interval, options["points"]) if "points" in options else interval
+
+
+def _ends(kind: str, ends: Any) -> tuple[float, float]:
+    if not (isinstance(ends, list) and len(ends) == 2 and all(map(is_number, ends))):
+        raise InputError(f"`{kind}` takes two numbers, as in {{{kind}: [1, 8]}}, not {ends!r}")
+    low, high = ends
+    if low > high:
+        raise InputError(f"the range runs backwards; write [{high}, {low}]")
+    return low, high
+
+
+def _whole(number: float) -> int:
+    if number != int(number):
+        raise InputError(f"{number} is not a whole number; use `uniform` for fractions")
+    return int(number)
+
+
+def _step(step: Any) -> float:
+    if not is_number(step) or step <= 0:
+        raise InputError(f"`step` should be a number above zero, not {step!r}")
+    return step
+
+
+def _powers_of_two(low: float, high: float) -> Choices:
+    for end in (low, high):
+        if end < 1 or end != int(end) or int(end).bit_count() != 1:
+            raise InputError(f"{end} is not a power of two; give the values themselves, as in [4, 128]")
+    return Choices([1 << bits for bits in range(int(low).bit_length() - 1, int(high).bit_length())])
+
+
+def _points(interval: Interval, points: Any) -> Choices:
+    if not isinstance(points, int) or not 2 <= points <= MAX_POINTS:
+        raise InputError(f"`points` should be a whole number from 2 to {MAX_POINTS:,}, not {points!r}")
+    # Twelve digits drop the rounding error of exp and log: 1e-4 stays 1e-4.
+    return Choices([float(f"{interval.at(i / (points - 1)):.12g}") for i in range(points)])

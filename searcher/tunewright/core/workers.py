@@ -1,0 +1,44 @@
+"""How a search hands out work and tells of its progress, with no word of Ray or terminals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from tunewright.core.objective import Objective
+from tunewright.core.trainable import DeviceDescription
+from tunewright.core.trial import Job, Outcome, Trial
+
+
+@dataclass(frozen=True)
+class Task:
+    """One job, or with `interleaved` several kernels to be timed against each other."""
+
+    label: str
+    jobs: Sequence[Job]
+    # Gets an outcome for each job, and the worker's name.
+    on_done: Callable[[list[Outcome], str], None]
+    interleaved: bool = False
+
+
+class Workers(Protocol):
+    def devices(self) -> list[DeviceDescription]:
+        """One device of each kind at hand, after waiting for the first worker; none for a model."""
+
+    def run(self, next_task: Callable[[], Task | None], device_kind: str | None = None) -> None:
+        """Keeps the workers busy until `next_task` has nothing and no task is running."""
+
+
+class Observer:
+    """Hears of a search's progress. This one stays silent."""
+
+    def notice(self, text: str) -> None:
+        pass
+
+    def begin(self, title: str, total: int | None, objective: Objective, earlier: Sequence[Trial]) -> None:
+        pass
+
+    def trial(self, trial: Trial) -> None:
+        pass
+
+    def end(self) -> None:
+        pass

@@ -1,0 +1,103 @@
+"""The program in which trials run: it answers its host's requests, one at a time."""
+
+import faulthandler
+import inspect
+import math
+import os
+import pickle
+import sys
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from tunewright.core.errors import TunewrightError
+from tunewright.core.trainable import DeviceDescription, Evaluator, KernelEvaluator, Placement
+from tunewright.core.trial import Job, Metrics, Outcome, Status, TrialFailure
+
+_MAX_ERROR_LENGTH = 2_000
+
+
+class Server:
+    evaluator: Evaluator
+
+    def open(
+        self, trainable: bytes, placement: Placement, folder: Path, import_paths: Sequence[str]
+    ) -> DeviceDescription | None:
+        os.chdir(placement.path(folder))
+        sys.path += [path for path in import_paths if path not in sys.path]
+        self.evaluator = pickle.loads(trainable).open(placement)
+        return self.evaluator.device if isinstance(self.evaluator, KernelEvaluator) else None
+
+    def evaluate(self, job: Job) -> list[Outcome]:
+        result = self.evaluator.evaluate(job)
+        if not isinstance(result, Iterator):
+            return [Outcome(Status.OK, _metrics(result))]
+        epochs = [_metrics(epoch) for epoch in result]
+        return [Outcome(Status.OK, epochs[-1] if epochs else {}, epochs=epochs)]
+
+    def compare(self, jobs: Sequence[Job]) -> list[Outcome]:
+        assert isinstance(self.evaluator, KernelEvaluator)
+        return [
+            _failure(result) if isinstance(result, TrialFailure) else Outcome(Status.OK, _metrics(result))
+            for result in self.evaluator.compare(jobs)
+        ]
+
+
+def _metrics(result: Any) -> Metrics:
+    if result is None or inspect.iscoroutine(result):
+        raise TrialFailure(
+            Status.FAILED, "the function returned no result; return a number or a dict of metrics"
+        )
+    return _plain(result if isinstance(result, Mapping) else {"value": result})
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it: arrays and tensors become numbers and lists; NaN and infinity become None."""
+    if hasattr(value, "__array__"):
+        value = (value if hasattr(value, "tolist") else value.__array__()).tolist()
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "__float__"):
+        return float(value) if math.isfinite(value) else None
+    return str(value)
+
+
+def _failure(error: BaseException) -> Outcome:
+    def storable(text: str) -> str:
+        return text.encode(errors="replace").decode()
+
+    if isinstance(error, TrialFailure):
+        return Outcome(error.status, error=storable(str(error)[:_MAX_ERROR_LENGTH]), log=storable(error.log))
+    if isinstance(error, TunewrightError):
+        return Outcome(Status.FAILED, error=storable(str(error)))
+    traceback.print_exception(error)
+    return Outcome(Status.FAILED, error=storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR_LENGTH]))
+
+
+def main() -> None:
+    faulthandler.enable()
+    connection = Connection(int(sys.argv.pop()))
+    os.set_inheritable(connection.fileno(), False)
+    server = Server()
+    while True:
+        try:
+            method, arguments = connection.recv()
+        except EOFError:
+            return
+        try:
+            reply = getattr(server, method)(*arguments)
+        except BaseException as error:
+            reply = _failure(error)
+        connection.send(reply)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""Opens the workers of the chosen executor. Ray is imported only if it is chosen."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tunewright.core.options import Resources
+from tunewright.core.workers import Observer, Workers
+from tunewright.executors.local import LocalPool
+from tunewright.executors.package import Package
+from tunewright.executors.ray_cluster import connected
+
+EXECUTORS = ("ray", "local")
+
+
+@contextmanager
+def open_pool(
+    executor: str,
+    package: Package,
+    observer: Observer,
+    resources: Resources,
+    *,
+    timed: bool,
+    name: str,
+    address: str | None,
+) -> Iterator[Workers]:
+    if executor == "local":
+        with LocalPool(package, observer, resources, timed=timed) as pool:
+            yield pool
+        return
+    with connected(address, observer):
+        from tunewright.executors.ray_pool import RayPool
+
+        with RayPool(package, observer, resources, timed=timed, name=name) as pool:
+            yield pool

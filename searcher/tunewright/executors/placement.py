@@ -1,0 +1,43 @@
+"""Turns the `resources` of a search file into what each worker holds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tunewright.core.errors import TunewrightError
+from tunewright.core.options import Resources
+from tunewright.core.trainable import Placement
+
+
+@dataclass(frozen=True)
+class Share:
+    """The CPUs and GPUs of a machine, or of a worker."""
+
+    cpus: float
+    gpus: float
+
+    def times_it_fits(self, machine: "Share") -> int:
+        by_gpus = machine.gpus / self.gpus if self.gpus else math.inf
+        return int(min(machine.cpus / self.cpus, by_gpus) + 1e-9)
+
+
+def worker_share(resources: Resources, machines: Sequence[Share], *, timed: bool, where: str) -> Share:
+    """By default a GPU if there is one. A timed kernel gets the CPUs of its machine or its GPU."""
+    gpus = resources.gpus if resources.gpus is not None else min(1, max(machine.gpus for machine in machines))
+    cpus = resources.cpus or 1
+    if timed and resources.cpus is None:
+        usable = [machine for machine in machines if machine.cpus and machine.gpus >= gpus]
+        cpus = max(1, min((machine.cpus // (machine.gpus if gpus else 1) for machine in usable), default=1))
+    share = Share(cpus, gpus)
+    if not any(share.times_it_fits(machine) for machine in machines):
+        most = max(machines, key=lambda machine: (machine.gpus if gpus else 0, machine.cpus))
+        raise TunewrightError(
+            f"each trial asks for {gpus:g} GPUs and {cpus:g} CPUs, but {where} has {most.gpus:g} GPUs and "
+            f"{most.cpus:g} CPUs available; lower `resources`, or join a larger cluster with --address"
+        )
+    return share
+
+
+def placement_of(share: Share, resources: Resources) -> Placement:
+    device_type = None if resources.gpus is None else "gpu" if resources.gpus else "cpu"
+    return Placement(math.ceil(share.cpus), share.gpus, device_type)

@@ -1,0 +1,167 @@
+"""The driver's side of the workers: who is idle, who runs what, and what to do when one is lost."""
+
+import queue
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tunewright.core.errors import TunewrightError
+from tunewright.core.trainable import DeviceDescription
+from tunewright.core.trial import Outcome, Status
+from tunewright.core.workers import Observer, Task
+from tunewright.executors.host import Opened
+from tunewright.executors.package import Package
+
+_WAIT_NOTICE_SECONDS = 20
+_WAIT_LIMIT_SECONDS = 600
+
+
+class Worker(ABC):
+    """A handle on a Host, wherever it is."""
+
+    name: str
+    opened: Opened | None = None
+
+    @abstractmethod
+    def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
+        """The future fails only if the worker itself is gone."""
+
+    @property
+    def device_kind(self) -> str | None:
+        return self.opened.device["kind"] if self.opened and self.opened.device else None
+
+
+@dataclass
+class _Attempt:
+    task: Task
+    is_retry: bool = False
+
+
+class Pool(ABC):
+    """Other threads only `post` to it; all its state is changed by the thread that runs the search."""
+
+    def __init__(self, package: Package, observer: Observer) -> None:
+        self._package = package
+        self._observer = observer
+        self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._opening: set[Worker] = set()
+        self._idle: list[Worker] = []
+        self._busy: dict[Worker, _Attempt] = {}
+        self._waiting: deque[_Attempt] = deque()
+        self._any_opened = False
+
+    @abstractmethod
+    def start(self) -> None:
+        """Arranges for `join` to be called for each worker, now or later."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def post(self, event: Callable[[], None]) -> None:
+        self._events.put(event)
+
+    def join(self, worker: Worker) -> None:
+        self.post(lambda: self._open(worker, None))
+
+    def devices(self) -> list[DeviceDescription]:
+        self._wait_until(lambda: bool(self._idle) and not self._opening)
+        devices = [worker.opened.device for worker in self._idle if worker.opened and worker.opened.device]
+        return list({device["kind"]: device for device in devices}.values())
+
+    def run(self, next_task: Callable[[], Task | None], device_kind: str | None = None) -> None:
+        def idle() -> list[Worker]:
+            return [worker for worker in self._idle if worker.device_kind == device_kind]
+
+        def have_task() -> bool:
+            if not self._waiting and (task := next_task()):
+                self._waiting.append(_Attempt(task))
+            return bool(self._waiting)
+
+        while True:
+            for worker in idle():
+                if not have_task():
+                    break
+                self._assign(worker, self._waiting.popleft())
+            if self._busy:
+                self._events.get()()
+            elif idle() or not have_task():
+                return
+            else:
+                self._wait_until(lambda: bool(idle()))
+
+    def _wait_until(self, condition: Callable[[], bool]) -> None:
+        started = time.monotonic()
+        while not condition():
+            try:
+                event = self._events.get(timeout=_WAIT_NOTICE_SECONDS)
+            except queue.Empty:
+                waited = time.monotonic() - started
+                if waited > _WAIT_LIMIT_SECONDS and not self._opening:
+                    raise TunewrightError(
+                        f"no worker became free in {waited:.0f} s; free the cluster's resources or add nodes"
+                    ) from None
+                self._observer.notice(f"Waiting for a worker ({waited:.0f} s so far).")
+            else:
+                event()
+
+    def _when_done(self, future: Future[Any], handle: Callable[[Future[Any]], None]) -> None:
+        future.add_done_callback(lambda _: self.post(lambda: handle(future)))
+
+    def _open(self, worker: Worker, contents: dict[str, bytes] | None) -> None:
+        self._opening.add(worker)
+        self._when_done(
+            worker.call("open", "open", self._package, contents), lambda f: self._on_opened(worker, f)
+        )
+
+    def _on_opened(self, worker: Worker, future: Future[Opened]) -> None:
+        self._opening.remove(worker)
+        opened = Opened(error=str(future.exception())) if future.exception() else future.result()
+        taken = [other.opened.hardware for other in (*self._idle, *self._busy) if other.opened]
+        if opened.needs_files:
+            self._open(worker, self._package.contents())
+        elif opened.error and not (self._any_opened or self._opening):
+            raise TunewrightError(f"the trainable could not start on {worker.name}: {opened.error}")
+        elif opened.error:
+            if self._any_opened:
+                self._observer.notice(f"{worker.name} is left out: {opened.error.splitlines()[0]}")
+        elif opened.device and opened.hardware in taken:
+            self._observer.notice(f"{worker.name} is left idle: another worker times kernels on its device.")
+        else:
+            worker.opened = opened
+            self._any_opened = True
+            self._idle.append(worker)
+
+    def _assign(self, worker: Worker, attempt: _Attempt) -> None:
+        self._idle.remove(worker)
+        self._busy[worker] = attempt
+        task = attempt.task
+        future = worker.call(task.label, "run", task.jobs, task.interleaved)
+        self._when_done(future, lambda f: self._on_finished(worker, f))
+
+    def _on_finished(self, worker: Worker, future: Future[list[Outcome]]) -> None:
+        attempt = self._busy.pop(worker)
+        task = attempt.task
+        if (error := future.exception()) is None:
+            self._idle.append(worker)
+            task.on_done(future.result(), worker.name)
+        elif attempt.is_retry:
+            lost = Outcome(Status.LOST, error=f"its worker was lost twice: {str(error).splitlines()[0]}")
+            task.on_done([lost] * len(task.jobs), worker.name)
+        else:
+            self._observer.notice(f"{worker.name} was lost; {task.label.partition(':')[0]} runs once more.")
+            self._waiting.append(_Attempt(task, is_retry=True))

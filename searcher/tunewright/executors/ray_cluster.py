@@ -1,0 +1,99 @@
+"""Joins a Ray cluster, or starts one that talks to nothing beyond loopback."""
+
+import logging
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tunewright.core.errors import TunewrightError
+from tunewright.core.workers import Observer
+
+# Set in a local cluster's processes, whose own HOME is a temporary folder.
+USERS_HOME_VARIABLE = "TUNEWRIGHT_USERS_HOME"
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def connected(address: str | None, observer: Observer) -> Iterator[None]:
+    """A session that is already open is used, and left open."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    # Under `uv run`, Ray would otherwise rebuild the whole environment for each worker.
+    with environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}):
+        import ray
+    with ExitStack() as stack:
+        stack.callback(ray.shutdown)
+        with ExitStack() as starting:
+            if address == "local":
+                observer.notice("Starting a local Ray cluster.")
+                home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tunewright-")))
+                starting.enter_context(_kept_to_loopback(home))
+            try:
+                with _own_signal_handlers():
+                    context = ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+                raise TunewrightError(
+                    f"cannot reach Ray at `{address}`: {error}\nCheck the address, or use --executor local."
+                ) from None
+        if context.dashboard_url:
+            observer.notice(f"Ray dashboard: http://{context.dashboard_url}")
+        yield
+
+
+@contextmanager
+def _own_signal_handlers() -> Iterator[None]:
+    """Ray replaces the SIGTERM handler with one that exits without a word."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if callable(handler) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
+def _kept_to_loopback(home: Path) -> Iterator[None]:
+    """Turns off Ray's usage reports, its route probe to a public server and its cloud metadata queries."""
+    from ray._private import ray_constants
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+
+    # Only this file in the home folder stops the metadata queries, so Ray's processes get a home
+    # of their own. The link keeps the dashboard's token where the user looks for it.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    ensure_token_if_auth_enabled()
+    (home / ".ray").symlink_to(Path.home() / ".ray")
+    variables = {
+        "HOME": str(home),
+        USERS_HOME_VARIABLE: str(Path.home()),
+        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+    }
+    # This process read that last variable when Ray was imported.
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        with environment(variables):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before

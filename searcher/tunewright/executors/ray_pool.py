@@ -1,0 +1,155 @@
+"""Runs trials in the actors of a Ray Tune experiment.
+
+Tune places one long-lived trial on each device and restarts it elsewhere when it is lost. The
+driver sends configurations straight to those actors.
+"""
+
+import logging
+import tempfile
+import threading
+from concurrent.futures import Future
+from contextlib import ExitStack
+from typing import Any
+
+import ray
+from ray import tune
+
+from tunewright.core.errors import TunewrightError
+from tunewright.core.options import Resources
+from tunewright.core.workers import Observer
+from tunewright.executors.package import Package
+from tunewright.executors.placement import Share, placement_of, worker_share
+from tunewright.executors.pool import Pool, Worker
+from tunewright.executors.ray_actor import TrialActor
+from tunewright.executors.ray_cluster import environment
+
+_MAX_WORKERS = 1024
+_HEARTBEAT_SECONDS = 1.0
+_CLOSE_SECONDS = 15
+_TUNE_VARIABLES = {
+    # The ledger is the record, so Tune keeps none of its own.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    # Pending trials take nodes that join later, and are the demand that an autoscaler sees.
+    "TUNE_MAX_PENDING_TRIALS_PG": "16",
+    # The new reporter prints to standard output however low the verbosity.
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+class _RayWorker(Worker):
+    def __init__(self, name: str, actor: Any) -> None:
+        self.name = name
+        self.actor = actor
+
+    def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
+        return self.actor.serve.options(name=label).remote(method, *arguments).future()
+
+
+class _Heartbeats(tune.Callback):
+    """Runs in Tune's thread."""
+
+    def __init__(self, pool: Pool, closing: threading.Event) -> None:
+        self._pool, self._closing = pool, closing
+        self._workers: dict[str, str] = {}
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Any], trial: Any, result: dict, **info: Any
+    ) -> None:
+        actor = result.pop("handle", None)
+        if self._workers.get(trial.trial_id) != result["worker"]:
+            self._workers[trial.trial_id] = result["worker"]
+            self._pool.join(_RayWorker(result["worker"], actor))
+        else:
+            # Tune asks again at once, which would take a core from the trials.
+            self._closing.wait(_HEARTBEAT_SECONDS / len(self._workers))
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        # Tune saves its callbacks for a restore that is never used.
+        return tune.Callback, ()
+
+
+class _Closing(tune.Stopper):
+    def __init__(self, closing: threading.Event | None = None) -> None:
+        self._closing = closing
+
+    def __call__(self, trial_id: str, result: dict) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return bool(self._closing and self._closing.is_set())
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Closing, ()
+
+
+class RayPool(Pool):
+    """Needs a connected Ray session."""
+
+    def __init__(
+        self,
+        package: Package,
+        observer: Observer,
+        resources: Resources,
+        *,
+        timed: bool,
+        name: str,
+    ) -> None:
+        super().__init__(package, observer)
+        self._resources, self._timed, self._name = resources, timed, name
+        self._closing = threading.Event()
+        self._cleanup = ExitStack()
+
+    def start(self) -> None:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        machines = [Share(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
+        share = worker_share(self._resources, machines, timed=self._timed, where="the cluster's largest node")
+        self._cleanup.enter_context(environment(_TUNE_VARIABLES))
+        storage = self._cleanup.enter_context(
+            tempfile.TemporaryDirectory(prefix="tunewright-", ignore_cleanup_errors=True)
+        )
+        # A lost actor is told of once, by the pool, and not again with Tune's traceback.
+        for logger in map(logging.getLogger, ("ray.tune", "ray.air", "ray.train")):
+            self._cleanup.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        tuner = tune.Tuner(
+            tune.with_resources(TrialActor, {"cpu": share.cpus, "gpu": share.gpus}),
+            param_space={"placement": placement_of(share, self._resources)},
+            tune_config=tune.TuneConfig(
+                num_samples=self._resources.workers or _MAX_WORKERS,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="workers",
+                storage_path=storage,
+                stop=_Closing(self._closing),
+                callbacks=[_Heartbeats(self, self._closing)],
+                failure_config=tune.FailureConfig(max_failures=-1),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                verbose=0,
+            ),
+        )
+        thread = threading.Thread(target=self._fit, args=[tuner], name="tune", daemon=True)
+        thread.start()
+        self._cleanup.callback(thread.join, _CLOSE_SECONDS)
+
+    def _fit(self, tuner: tune.Tuner) -> None:
+        cause = "it ended early"
+        try:
+            tuner.fit()
+        except Exception as error:
+            cause = str(error.__cause__ or error)
+
+        def fail() -> None:
+            raise TunewrightError(f"Ray Tune stopped: {cause}")
+
+        self.post(fail)
+
+    def close(self) -> None:
+        self._closing.set()
+        for worker in (*self._busy, *self._opening):
+            assert isinstance(worker, _RayWorker)
+            ray.kill(worker.actor)
+        self._cleanup.close()

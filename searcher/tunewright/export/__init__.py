@@ -1,0 +1,30 @@
+"""Writes a run's results in the formats that other programs read."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tunewright.core.errors import InputError, suggest
+from tunewright.export import kernels, tables
+from tunewright.export.results import Results
+
+__all__ = ["FORMATS", "Results", "export"]
+
+FORMATS: dict[str, Callable[[Results, Path], None]] = {
+    "yaml": tables.write_yaml,
+    "json": tables.write_json,
+    "csv": tables.write_csv,
+    "profiles": kernels.write_profiles,
+}
+
+
+def export(results: Results, format_name: str, path: Path) -> None:
+    if format_name.lower() not in FORMATS:
+        raise InputError(f"unknown format `{format_name}`; {suggest(format_name, FORMATS)}")
+    if path.resolve().parent == results.folder.resolve() and path.name.startswith("ledger.sqlite"):
+        raise InputError("is the run's own record; choose another path", file=str(path))
+    try:
+        FORMATS[format_name.lower()](results, path)
+    except OSError as error:
+        raise InputError(
+            f"cannot be written ({error.strerror}); choose another path", file=str(path)
+        ) from None

@@ -1,0 +1,30 @@
+"""What an export is made from, and how it reaches the disk."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tunewright.core.trial import Trial
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: Path
+    facts: dict[str, Any]
+    trials: list[Trial]
+    # The best trial of each shape and kind of device.
+    winners: list[Trial]
+
+
+def write_text(path: Path, text: str) -> None:
+    """A file keeps its old content until the new one is whole."""
+    if path.exists() and not path.is_file():
+        path.write_text(text, encoding="utf-8")  # a pipe or a device, which must not be replaced
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        draft = Path(folder, path.name)
+        draft.write_text(text, encoding="utf-8", newline="")
+        draft.replace(path)

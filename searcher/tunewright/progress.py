@@ -1,0 +1,88 @@
+"""Shows a search's progress on standard error: live on a terminal, as plain lines elsewhere."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from tunewright.core.objective import Objective
+from tunewright.core.trial import Status, Trial, describe
+from tunewright.core.workers import Observer
+
+_SECONDS_BETWEEN_LINES = 2.0
+_FAILURES_SHOWN_PER_STATUS = 3
+
+
+class Progress(Observer):
+    def __init__(self, console: Console | None = None) -> None:
+        self._console = console or Console(stderr=True)
+        self._live: Live | None = None
+
+    def notice(self, text: str) -> None:
+        self._console.print(Text(text), soft_wrap=True)
+
+    def begin(self, title: str, total: int | None, objective: Objective, earlier: Sequence[Trial]) -> None:
+        self._title, self._total, self._objective = title, total, objective
+        self._done = self._done_before = len(earlier)
+        self._failures = Counter(trial.status for trial in earlier if trial.error)
+        self._best = next(iter(objective.rank(earlier)), None)
+        self._started = time.monotonic()
+        self._printed_at, self._printed_count = 0.0, -1
+        if self._console.is_terminal:
+            self._live = Live(
+                get_renderable=self._render, console=self._console, transient=True, refresh_per_second=2
+            )
+            self._live.start()
+
+    def trial(self, trial: Trial) -> None:
+        if self._done == self._done_before:
+            # Starting the workers is no part of the rate.
+            self._started = time.monotonic() - trial.seconds
+        self._done += 1
+        if trial.error:
+            self._failures[trial.status] += 1
+            if self._failures[trial.status] <= _FAILURES_SHOWN_PER_STATUS:
+                first_line = trial.error.partition("\n")[0]
+                self.notice(f"trial {trial.number} {trial.status} ({describe(trial.params)}): {first_line}")
+        self._best = next(iter(self._objective.rank([trial, *filter(None, [self._best])])), None)
+        if not self._live and time.monotonic() - self._printed_at >= _SECONDS_BETWEEN_LINES:
+            self._print_line()
+
+    def end(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+        if self._printed_count != self._done:
+            self._print_line(running=False)
+
+    def _print_line(self, running: bool = True) -> None:
+        self._printed_at, self._printed_count = time.monotonic(), self._done
+        self.notice(f"{self._title}: {self._summary(running)}")
+
+    def _summary(self, running: bool) -> str:
+        metric = self._objective.metric
+        parts = [f"{self._done}/{max(self._total, self._done) if self._total else '?'} done"]
+        parts.append(
+            f"best {describe({metric: self._best.metrics[metric]})}" if self._best else "no best yet"
+        )
+        kinds = ", ".join(f"{count} {status}" for status, count in self._failures.items())
+        parts.append(
+            f"{self._failures.total()} failed"
+            + (f" ({kinds})" if set(self._failures) - {Status.FAILED} else "")
+        )
+        if running and self._total and self._total > self._done > self._done_before + 1:
+            pace = (time.monotonic() - self._started) / (self._done - self._done_before)
+            parts.append(f"{timedelta(seconds=round(pace * (self._total - self._done)))} left")
+        return ", ".join(parts)
+
+    def _render(self) -> Group:
+        heading = Table.grid(padding=(0, 1))
+        heading.add_row(Text(self._title, style="bold"), ProgressBar(self._total, self._done, width=30))
+        best = [Text(describe(self._best.params), style="dim")] if self._best else []
+        return Group(heading, Text(self._summary(running=True)), *best)

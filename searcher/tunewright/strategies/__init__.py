@@ -1,0 +1,7 @@
+"""Ways to choose the next configuration."""
+
+from tunewright.strategies.base import Strategy
+from tunewright.strategies.genetic import Genetic
+from tunewright.strategies.simple import Grid, RandomSearch
+
+STRATEGIES: dict[str, type[Strategy]] = {"grid": Grid, "random": RandomSearch, "genetic": Genetic}

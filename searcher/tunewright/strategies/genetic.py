@@ -1,0 +1,78 @@
+"""A steady-state genetic search made of DEAP's operators.
+
+It has no generations to wait for: each request is bred from the results at hand, so a slow
+trial never leaves another device idle.
+"""
+
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+from random import Random
+from types import FunctionType
+from typing import Any
+
+from deap import base, tools
+
+from tunewright.core.options import SearchOptions
+from tunewright.core.space import Point, Space
+from tunewright.strategies.base import Strategy
+from tunewright.strategies.genome import Genome
+
+_BREEDING_ATTEMPTS = 100
+_TOURNAMENT_SIZE = 8
+
+
+class _Fitness(base.Fitness):
+    weights = (-1.0,)
+
+
+@dataclass(frozen=True)
+class _Member:
+    point: Point
+    fitness: _Fitness
+
+
+def _drawing_from(rng: Random, operator: Any) -> Callable[..., Any]:
+    """DEAP's operator with `rng` in place of the global generator, which other threads share."""
+    return FunctionType(operator.__code__, operator.__globals__ | {"random": rng})
+
+
+class Genetic(Strategy):
+    def __init__(self, space: Space, seen: Set[Point], options: SearchOptions) -> None:
+        super().__init__(space, seen, options)
+        self._genome = Genome(space)
+        self._members: list[_Member] = []
+        self._rng = Random()
+        self._crossover = _drawing_from(self._rng, tools.cxTwoPoint)
+        self._mutate = _drawing_from(self._rng, tools.mutFlipBit)
+
+    def tell(self, point: Point, cost: float | None) -> None:
+        if cost is None:
+            return
+        self._members.append(_Member(point, _Fitness((cost,))))
+        if len(self._members) == 2 * self.options.population:
+            self._members = tools.selNSGA2(self._members, self.options.population)
+
+    def ask(self, rng: Random) -> Point | None:
+        if self._members and self._genome.length > 1 and len(self.seen) >= self.options.population:
+            self._rng.seed(rng.getrandbits(64))
+            for attempt in range(_BREEDING_ATTEMPTS):
+                # Once the parents' surroundings are used up, larger mutations reach past them.
+                child = self._breed(boldness=1 + attempt // 20)
+                if child is not None and child not in self.seen:
+                    return child
+        return self.sampler.draw(rng, self.seen)
+
+    def _breed(self, boldness: int) -> Point | None:
+        rng, options = self._rng, self.options
+        parents = [self._pick_parent()]
+        bits = self._genome.encode(parents[0], rng)
+        if rng.random() < options.crossover:
+            parents.append(self._pick_parent())
+            self._crossover(bits, self._genome.encode(parents[1], rng))
+        if rng.random() < options.mutation:
+            self._mutate(bits, boldness * (options.flip_probability or 1 / len(bits)))
+        return self.space.settle(self._genome.decode(bits, parents, rng))
+
+    def _pick_parent(self) -> Point:
+        entrants = self._rng.choices(self._members, k=_TOURNAMENT_SIZE)
+        return max(entrants, key=lambda member: member.fitness.wvalues).point

@@ -1,0 +1,1 @@
+"""One search: its budget, its trials in flight and its record."""

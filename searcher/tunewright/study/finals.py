@@ -1,0 +1,57 @@
+"""Times the fastest kernels again, side by side, before one is called best.
+
+The lowest of many noisy timings is biased low, and the machine may have drifted between them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tunewright.core.trial import Job, Outcome, Status, Trial
+from tunewright.core.workers import Task
+from tunewright.study.session import Scope, Session
+
+_FINALISTS = 5
+_MAX_ROUNDS = 3
+_HOPELESS_SLOWDOWN = 2.0
+_INCONCLUSIVE = (Status.TIMED_OUT, Status.CRASHED, Status.LOST)
+
+
+def hold_finals(session: Session, scope: Scope) -> None:
+    """Another round follows while a kernel outside the last one has a better figure than its winner."""
+    for _ in range(_MAX_ROUNDS):
+        ranked = session.objective.rank(session.trials(scope))
+        if not ranked:
+            return
+        leader = ranked[0]
+        by_figure = sorted(ranked, key=lambda trial: session.objective.cost(trial.metrics))
+        if leader.finalist and by_figure[0].finalist:
+            return
+        limit = _HOPELESS_SLOWDOWN * leader.metrics["time_ms"]
+        rivals = [trial for trial in by_figure if trial is not leader and trial.metrics["time_ms"] <= limit]
+        if not time_side_by_side(session, scope, [leader, *rivals[: _FINALISTS - 1]]):
+            return
+
+
+def time_side_by_side(session: Session, scope: Scope, trials: Sequence[Trial]) -> bool:
+    """Records the new timings. False if the comparison as a whole broke down."""
+    outcomes: list[Outcome] = []
+    jobs = [Job(trial.params, session.seed, scope.problem) for trial in trials]
+    tasks = iter([Task(f"finalists of {scope.problem}", jobs, lambda done, _: outcomes.extend(done), True)])
+    session.workers.run(lambda: next(tasks, None), scope.device_kind)
+    if outcomes[0].status in _INCONCLUSIVE:
+        session.observer.notice(
+            f"The finalists could not be timed again ({outcomes[0].error}); their times stand."
+        )
+        return False
+    session.ledger.add_finalists(
+        [
+            replace(
+                trial,
+                status=outcome.status,
+                error=outcome.error,
+                metrics={"first_time_ms": trial.metrics["time_ms"]} | trial.metrics | outcome.metrics,
+            )
+            for trial, outcome in zip(trials, outcomes, strict=True)
+        ]
+    )
+    return True
