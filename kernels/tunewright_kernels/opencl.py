@@ -1,7 +1,5 @@
 """Devices behind an OpenCL driver. The only module that imports PyOpenCL."""
 
-import ctypes
-import mmap
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from .cpu_driver import ask_for_huge_pages, pinning_new_threads
 from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel
 from .errors import BuildError, InvalidConfiguration, KernelError, NoDeviceError, UnsupportedError
 
@@ -34,7 +33,8 @@ def _handles() -> dict[str, Any]:
     handles = {}
     for platform_index, platform in enumerate(platforms):
         try:
-            devices = platform.get_devices()
+            with pinning_new_threads():
+                devices = platform.get_devices()
         except cl.Error:  # a driver whose hardware is absent or hidden
             continue
         for index, device in enumerate(devices):
@@ -81,7 +81,9 @@ class OpenCLDevice(Device):
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
         try:
-            self._context = cl.Context([_handles()[info.id]])
+            handle = _handles()[info.id]
+            with pinning_new_threads():  # newer drivers start theirs here
+                self._context = cl.Context([handle])
             self._queue = cl.CommandQueue(
                 self._context, properties=cl.command_queue_properties.PROFILING_ENABLE
             )
@@ -103,7 +105,7 @@ class OpenCLDevice(Device):
     def allocate(self, size_bytes: int) -> Buffer:
         try:
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(size_bytes, 1))
-            if self.info.type == "cpu" and size_bytes >= MIN_HUGE_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
+            if self.info.type == "cpu" and size_bytes >= MIN_HUGE_BYTES:
                 self._ask_for_huge_pages(buffer)
             return buffer
         except cl.Error as error:
@@ -156,16 +158,11 @@ class OpenCLDevice(Device):
             ) from None
 
     def _ask_for_huge_pages(self, buffer: Buffer) -> None:
-        """As NumPy does for its arrays: a CPU kernel striding over small pages waits on the TLB."""
         mapped: Any = cl.enqueue_map_buffer(
             self._queue, buffer, cl.map_flags.READ, 0, (buffer.size,), np.dtype("u1"), is_blocking=False
         )
         view = mapped[0]
-        lead = -view.ctypes.data % mmap.PAGESIZE
-        # Only advice, so a refusal is ignored.
-        ctypes.CDLL(None).madvise(
-            ctypes.c_void_p(view.ctypes.data + lead), ctypes.c_size_t(buffer.size - lead), mmap.MADV_HUGEPAGE
-        )
+        ask_for_huge_pages(view.ctypes.data, buffer.size)
         view.base.release(self._queue)
 
     def _call(self, command: Any, *arguments: Any) -> None:

@@ -94,7 +94,7 @@ class Ledger:
 
     def close(self) -> None:
         if self._lock:
-            # Folding the log back leaves one file, which can be copied alone and read from a read-only folder.
+            # Folding the log back leaves one file, which is readable in a read-only folder.
             with suppress(sqlite3.Error):
                 self._db.executescript("PRAGMA busy_timeout = 1000; PRAGMA journal_mode = DELETE;")
             self._lock.close()

@@ -23,12 +23,14 @@ class Progress(Observer):
     def __init__(self, console: Console | None = None) -> None:
         self._console = console or Console(stderr=True)
         self._live: Live | None = None
+        self._searching = False
 
     def notice(self, text: str) -> None:
         self._console.print(Text(text), soft_wrap=True)
 
     def begin(self, title: str, total: int | None, objective: Objective, earlier: Sequence[Trial]) -> None:
         self._title, self._total, self._objective = title, total, objective
+        self._searching = True
         self._done = self._done_before = len(earlier)
         self._failures = Counter(trial.status for trial in earlier if trial.error)
         self._best = next(iter(objective.rank(earlier)), None)
@@ -41,6 +43,8 @@ class Progress(Observer):
             self._live.start()
 
     def trial(self, trial: Trial) -> None:
+        if not self._searching:
+            return
         if self._done == self._done_before:
             # Starting the workers is no part of the rate.
             self._started = time.monotonic() - trial.seconds
@@ -55,6 +59,7 @@ class Progress(Observer):
             self._print_line()
 
     def end(self) -> None:
+        self._searching = False
         if self._live:
             self._live.stop()
             self._live = None

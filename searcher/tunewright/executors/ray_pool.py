@@ -7,6 +7,7 @@ driver sends configurations straight to those actors.
 import logging
 import tempfile
 import threading
+import time
 from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import Any
@@ -25,6 +26,7 @@ from tunewright.executors.ray_cluster import environment
 
 _MAX_WORKERS = 1024
 _HEARTBEAT_SECONDS = 1.0
+_SECONDS_BETWEEN_LABELS = 0.5
 _CLOSE_SECONDS = 15
 _TUNE_VARIABLES = {
     # The ledger is the record, so Tune keeps none of its own.
@@ -43,9 +45,14 @@ class _RayWorker(Worker):
     def __init__(self, name: str, actor: Any) -> None:
         self.name = name
         self.actor = actor
+        self._labelled_at = 0.0
 
     def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
-        return self.actor.serve.options(name=label).remote(method, *arguments).future()
+        serve = self.actor.serve
+        # Ray keeps counters for each task name for ever, so a flood of names slows it down.
+        if (now := time.monotonic()) - self._labelled_at >= _SECONDS_BETWEEN_LABELS:
+            serve, self._labelled_at = serve.options(name=label), now
+        return serve.remote(method, *arguments).future()
 
 
 class _Heartbeats(tune.Callback):

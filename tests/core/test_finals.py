@@ -1,0 +1,53 @@
+from tunewright.core.objective import Objective
+from tunewright.core.options import SearchOptions
+from tunewright.core.space import Space
+from tunewright.core.trial import Outcome, Problem, Status
+from tunewright.ledger import Ledger
+from tunewright.study.finals import hold_finals
+from tunewright.study.search import Study
+from tunewright.study.session import Scope, Session
+
+SCOPE = Scope("a device", Problem("gemm_nn", "float32", {"m": 1}))
+OBJECTIVE = Objective("time_ms")
+
+
+class ScriptedDevice:
+    def __init__(self, first, again):
+        self.first, self.again = first, again
+
+    def run(self, next_task, device_kind=None):
+        while task := next_task():
+            times = [(self.again if task.interleaved else self.first)[job.params["x"]] for job in task.jobs]
+            wrong = Outcome(Status.WRONG_RESULT, error="a race")
+            task.on_done(
+                [Outcome(Status.OK, {"time_ms": time}) if time else wrong for time in times], "worker"
+            )
+
+
+def winner(ledger, first, again, budget=None):
+    session = Session(ledger, ScriptedDevice(first, again), OBJECTIVE, seed=0)
+    Study(
+        session, SCOPE, Space({"x": list(range(len(first)))}), SearchOptions(strategy="grid", budget=budget)
+    ).run("")
+    hold_finals(session, SCOPE)
+    return OBJECTIVE.rank(ledger.trials())[0]
+
+
+def test_a_lucky_timing_or_a_flaky_kernel_does_not_win(tmp_path):
+    with Ledger.create(tmp_path, {}) as ledger:
+        best = winner(ledger, first=[0.8, 0.9, 1.0], again=[1.5, None, 1.1])
+        assert (best.params, best.metrics) == ({"x": 2}, {"time_ms": 1.1, "first_time_ms": 1.0})
+        assert ledger.trials()[1].status is Status.WRONG_RESULT
+
+
+def test_a_sixth_kernel_gets_its_turn_when_the_finalists_fall_behind_it(tmp_path):
+    with Ledger.create(tmp_path, {}) as ledger:
+        assert winner(ledger, first=[1] * 5 + [1.2], again=[1.5] * 5 + [1.2]).params == {"x": 5}
+
+
+def test_an_extended_run_holds_new_finals(tmp_path):
+    times = [2.0, 3.0, 1.5]
+    with Ledger.create(tmp_path, {}) as ledger:
+        assert winner(ledger, times, times, budget=2).params == {"x": 0}
+        best = winner(ledger, times, times)
+        assert (best.params, best.finalist) == ({"x": 2}, True)

@@ -1,0 +1,67 @@
+"""Searches on a real local cluster, which has two logical GPUs."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+import ray
+
+import tunewright
+from tunewright.executors.ray_cluster import environment
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    with environment({"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 2}'}), tunewright.cluster("local"):
+        yield
+
+
+def test_trials_run_on_the_gpus_that_their_actors_hold(project):
+    def where(config):
+        # Each waits for the other, so both must be running at once.
+        Path(f"started-{config['x']}").touch()
+        while len(list(Path().glob("started-*"))) < 2:
+            time.sleep(0.05)
+        return {"value": 1, "gpu": os.environ["CUDA_VISIBLE_DEVICES"], "home": str(Path.home())}
+
+    search = {"trainable": where, "space": {"x": [0, 1]}, "trial": {"timeout": 90}}
+    trials = tunewright.search(search, out="out").trials
+    assert {trial.metrics["gpu"] for trial in trials} == {"0", "1"}
+    assert all(f"/gpu{trial.metrics['gpu']}/" in trial.worker for trial in trials)
+    assert trials[0].metrics["home"] == str(Path.home())
+
+
+def test_one_worker_gives_the_local_executors_results(project):
+    search = {
+        "trainable": lambda config: {
+            "value": (config["x"] - 3) ** 2,
+            "gpu": os.environ["CUDA_VISIBLE_DEVICES"],
+        },
+        "space": {"x": {"uniform": [-9, 9]}, "y": [1, 2, 3]},
+        "search": {"budget": 60, "seed": 2},
+        "resources": {"workers": 1, "gpus": 0},
+    }
+    on_ray, local = (tunewright.search(search, out=name, executor=name).trials for name in ("ray", "local"))
+    assert [(t.params, t.metrics) for t in on_ray] == [(t.params, t.metrics) for t in local]
+    assert on_ray[0].metrics["gpu"] == ""
+
+
+def test_a_lost_actors_trial_runs_once_more(project):
+    def lose_the_actor_once(config):
+        if config["x"] == 1 and not Path("lost").exists():
+            Path("lost").touch()
+            os.kill(os.getppid(), 9)
+            time.sleep(100)
+        return config["x"]
+
+    search = {"trainable": lose_the_actor_once, "space": {"x": [0, 1, 2]}, "resources": {"workers": 1}}
+    trials = tunewright.search(search, out="out").trials
+    assert sorted((trial.params["x"], trial.status) for trial in trials) == [(0, "ok"), (1, "ok"), (2, "ok")]
+    assert Path("lost").exists()
+    project.wait_for(lambda: ray.available_resources().get("GPU") == 2)
+
+
+def test_an_absent_gpu_is_an_error_and_no_wait(project):
+    with pytest.raises(tunewright.TunewrightError, match=r"64 GPUs.* has 2 GPUs"):
+        tunewright.search({"trainable": len, "space": {"x": [1]}, "resources": {"gpus": 64}}, out="out")
