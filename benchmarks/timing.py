@@ -35,5 +35,6 @@ def describe_setup(device):
         )
     return (
         f"{device.name}, {device.driver}, {device.compute_units} units; NumPy {np.__version__} with "
-        f"{blas['internal_api']} {blas['version']} ({blas.get('architecture')} kernel, {blas['num_threads']} threads)"
+        f"{blas['internal_api']} {blas['version']} "
+        f"({blas.get('architecture')} kernel, {blas['num_threads']} threads)"
     )
