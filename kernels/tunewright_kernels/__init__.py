@@ -7,12 +7,13 @@ from .errors import KernelError
 
 if TYPE_CHECKING:
     from .arrays import DeviceArray
-    from .library import Choice, Library
+    from .library import Library
+    from .runtime import Choice
 
 __all__ = ["Choice", "DeviceArray", "KernelError", "Library"]
 
 # Loaded on first use, so that importing a light module such as `expressions` stays quick.
-_HOMES = {"Choice": ".library", "DeviceArray": ".arrays", "Library": ".library"}
+_HOMES = {"Choice": ".runtime", "DeviceArray": ".arrays", "Library": ".library"}
 
 
 def __getattr__(name: str) -> Any:

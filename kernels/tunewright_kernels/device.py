@@ -50,7 +50,7 @@ class Dispatch:
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
     arguments: tuple[str | np.generic, ...]
-    """A buffer's name, or a scalar."""
+    """A scalar, or the name of a buffer or a NumPy scalar that the caller passes."""
     scratch_bytes: int = 0
 
 
@@ -61,29 +61,29 @@ class Device(ABC):
         self.info = info
         self._kernels: OrderedDict[object, Kernel] = OrderedDict()
 
-    def build(self, source: str, defines: Mapping[str, int | str], entry: str) -> Kernel:
+    def build(self, source: str, entry: str) -> Kernel:
         """Compile a kernel, or reuse a recent one. Raises BuildError."""
-        key = (source, frozenset(defines.items()), entry)
+        key = (source, entry)
         if key not in self._kernels:
-            self._kernels[key] = self._compile(source, defines, entry)
+            self._kernels[key] = self._compile(source, entry)
             if len(self._kernels) > MAX_CACHED_KERNELS:
                 self._kernels.popitem(last=False)
         self._kernels.move_to_end(key)
         return self._kernels[key]
 
     @abstractmethod
-    def _compile(self, source: str, defines: Mapping[str, int | str], entry: str) -> Kernel: ...
+    def _compile(self, source: str, entry: str) -> Kernel: ...
 
     @abstractmethod
     def allocate(self, size_bytes: int) -> Buffer:
         """Memory that is freed once the handle and the commands that use it are gone."""
 
     @abstractmethod
-    def write(self, buffer: Buffer, array: np.ndarray) -> None:
+    def write(self, buffer: Buffer, array: np.ndarray, offset_bytes: int = 0) -> None:
         """Copy a contiguous array in. The array may be changed as soon as this returns."""
 
     @abstractmethod
-    def read(self, buffer: Buffer, array: np.ndarray) -> None:
+    def read(self, buffer: Buffer, array: np.ndarray, offset_bytes: int = 0) -> None:
         """Wait for earlier commands, then copy out into a contiguous array."""
 
     @abstractmethod

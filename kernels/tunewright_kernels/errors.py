@@ -29,5 +29,13 @@ class WrongResult(KernelError):
     """A kernel ran, and its output differs from the reference."""
 
 
+class Overrun(WrongResult):
+    """A kernel wrote past the end of a buffer, so the process's memory cannot be trusted."""
+
+
+class DeviceFault(KernelError):
+    """The device failed while running a kernel, and this process can no longer use it."""
+
+
 class ProfilesError(KernelError):
     """A profiles file cannot be read or written."""

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -72,6 +73,14 @@ _SYNTAX = (
 )
 
 
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.evaluator = simpleeval.EvalWithCompoundTypes(_OPERATORS, dict(FUNCTIONS))
+
+
+_per_thread = _PerThread()
+
+
 class Expression:
     """Python's expression syntax, without attributes, comprehensions or calls beyond FUNCTIONS."""
 
@@ -96,7 +105,6 @@ class Expression:
                 )
         used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
         self.names = frozenset(used - _CONSTANTS.keys())
-        self._evaluator = simpleeval.EvalWithCompoundTypes(_OPERATORS, dict(FUNCTIONS))
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
         def look_up(node: ast.Name) -> Any:
@@ -106,9 +114,10 @@ class Expression:
                 return _CONSTANTS[node.id]
             raise MissingName(f"`{self.text}` uses `{node.id}`, which has no value")
 
-        self._evaluator.names = look_up
+        evaluator = _per_thread.evaluator
+        evaluator.names = look_up
         try:
-            return self._evaluator.eval(self.text, previously_parsed=self.tree)
+            return evaluator.eval(self.text, previously_parsed=self.tree)
         except (
             ArithmeticError,
             TypeError,

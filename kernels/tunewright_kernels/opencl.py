@@ -10,7 +10,14 @@ import pyopencl as cl
 
 from .cpu_driver import ask_for_huge_pages, pinning_new_threads
 from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel
-from .errors import BuildError, InvalidConfiguration, KernelError, NoDeviceError, UnsupportedError
+from .errors import (
+    BuildError,
+    DeviceFault,
+    InvalidConfiguration,
+    KernelError,
+    NoDeviceError,
+    UnsupportedError,
+)
 
 MIN_HUGE_BYTES = 4 * 2**20
 _REFUSED_LAUNCH = (
@@ -47,7 +54,6 @@ def _describe(device_id: str, handle: Any) -> DeviceInfo:
     # A simulator claims to be every type at once, which makes it "other".
     types = {cl.device_type.GPU: "gpu", cl.device_type.CPU: "cpu"}
     extensions = handle.extensions.split()
-    optional_dtypes = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
     name = handle.name.strip()
     return DeviceInfo(
         id=device_id,
@@ -65,8 +71,8 @@ def _describe(device_id: str, handle: Any) -> DeviceInfo:
         vector_bytes=4 * handle.native_vector_width_float,
         shares_host_memory=bool(handle.host_unified_memory),
         dtypes=(
-            *("float32", "int32", "int64"),
-            *(dtype for dtype, extension in optional_dtypes.items() if extension in extensions),
+            *("float16", "float32", "int32", "int64"),  # every device can store float16
+            *(["float64"] if "cl_khr_fp64" in extensions else []),
         ),
     )
 
@@ -90,17 +96,16 @@ class OpenCLDevice(Device):
         except cl.Error as error:
             raise NoDeviceError(f"cannot open {info.id} ({info.name}): {error}") from None
 
-    def _compile(self, source: str, defines: Mapping[str, int | str], entry: str) -> Kernel:
-        options = [f"-D{name}={value}" for name, value in sorted(defines.items())]
+    def _compile(self, source: str, entry: str) -> Kernel:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                program = cl.Program(self._context, source).build(options)
+                program = cl.Program(self._context, source).build()
             return _Kernel(cl.Kernel(program, entry))
         except cl.Error as error:
             log = str(error)  # PyOpenCL puts the compiler's output in the message
             cause = next((line for line in log.splitlines() if "error" in line), log.partition("\n")[0])
-            raise BuildError(f"{entry} does not build with {' '.join(options)}: {cause}", log) from None
+            raise BuildError(f"{entry} does not build: {cause}", log) from None
 
     def allocate(self, size_bytes: int) -> Buffer:
         try:
@@ -113,13 +118,13 @@ class OpenCLDevice(Device):
                 f"{self.info.name} cannot allocate {size_bytes:,} bytes: {error}"
             ) from None
 
-    def write(self, buffer: Buffer, array: np.ndarray) -> None:
+    def write(self, buffer: Buffer, array: np.ndarray, offset_bytes: int = 0) -> None:
         if array.size:
-            self._call(cl.enqueue_copy, self._queue, buffer, array)
+            self._call(cl.enqueue_copy, self._queue, buffer, array, dst_offset=offset_bytes)
 
-    def read(self, buffer: Buffer, array: np.ndarray) -> None:
+    def read(self, buffer: Buffer, array: np.ndarray, offset_bytes: int = 0) -> None:
         if array.size:
-            self._call(cl.enqueue_copy, self._queue, array, buffer)
+            self._call(cl.enqueue_copy, self._queue, array, buffer, src_offset=offset_bytes)
 
     def fill(self, buffer: Buffer, value: np.generic) -> None:
         if size_bytes := buffer.size - buffer.size % value.nbytes:
@@ -165,10 +170,10 @@ class OpenCLDevice(Device):
         ask_for_huge_pages(view.ctypes.data, buffer.size)
         view.base.release(self._queue)
 
-    def _call(self, command: Any, *arguments: Any) -> None:
+    def _call(self, command: Any, *arguments: Any, **options: Any) -> None:
         try:
-            command(*arguments)
+            command(*arguments, **options)
         except cl.MemoryError as error:  # drivers allocate on first use
             raise UnsupportedError(f"{self.info.name} is out of memory: {error}") from None
         except cl.Error as error:
-            raise KernelError(f"{self.info.name} failed: {error}") from None
+            raise DeviceFault(f"{self.info.name} failed: {error}") from None

@@ -1,14 +1,16 @@
 """A recipe fitted to one device and one shape: checked against the limits, compiled, ready to launch."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .device import Buffer, Device, DeviceInfo, Dispatch
 from .errors import InvalidConfiguration, UnsupportedError
-from .expressions import Expression
+from .expressions import Expression, ExpressionError
 from .recipe import Launch, Recipe
 from .templates import Template
 
@@ -41,11 +43,11 @@ def check_problem(info: DeviceInfo, template: Template, dtype: str, sizes: Mappi
     """Refuse a problem that the device cannot hold; else give the bytes left for workspaces."""
     template.check_dtype(dtype, info)
     template.check_sizes(sizes)
-    shapes = template.operand_shapes(sizes)
-    needed = sum(check_array(info, name, shape, dtype) for name, shape in shapes.items())
+    operands = template.operands(dtype, sizes)
+    needed = sum(check_array(info, name, spec.shape, spec.dtype) for name, spec in operands.items())
     if needed > info.global_memory_bytes:
         raise UnsupportedError(
-            f"{', '.join(shapes)} need {needed:,} bytes in all, "
+            f"{', '.join(operands)} need {needed:,} bytes in all, "
             f"and {info.name} has {info.global_memory_bytes:,}"
         )
     return info.global_memory_bytes - needed
@@ -70,7 +72,7 @@ def check_array(info: DeviceInfo, name: str, shape: tuple[int, ...], dtype: str)
 def make_plan(device: Device, recipe: Recipe, sizes: Mapping[str, int], spare_bytes: int) -> Plan:
     """Raises InvalidConfiguration before compiling anything, or BuildError."""
     info = device.info
-    values = {name: int(size) for name, size in sizes.items()}
+    values = {**recipe.constants, **{name: int(size) for name, size in sizes.items()}}
     for name, text in recipe.scalars.items():
         values[name] = _evaluate(text, values)
     workspace_bytes = {
@@ -81,19 +83,39 @@ def make_plan(device: Device, recipe: Recipe, sizes: Mapping[str, int], spare_by
         raise InvalidConfiguration(
             f"the workspace needs {needed:,} bytes, and {info.name} has room for {room:,}"
         )
-    for launch in recipe.launches:
-        _check_limits(info, launch)
-    return Plan(tuple(_dispatch(device, launch, values) for launch in recipe.launches), workspace_bytes)
+    grids = [_grid(info, launch, values) for launch in recipe.launches]
+    dispatches = []
+    for launch, (global_size, local_size) in zip(recipe.launches, grids, strict=True):
+        # A user's kernel gives its scalars their types, so only built-ins get them from here.
+        known = values if launch.portable else recipe.scalars
+        arguments = tuple(np.int32(values[name]) if name in known else name for name in launch.arguments)
+        kernel = device.build(launch.text(info.backend), launch.entry)
+        dispatches.append(Dispatch(kernel, global_size, local_size, arguments, launch.scratch_bytes))
+    return Plan(tuple(dispatches), workspace_bytes)
 
 
-def _evaluate(text: str, values: Mapping[str, int]) -> int:
-    return int(Expression(text)(values))
+_parse = functools.lru_cache(maxsize=1024)(Expression)
 
 
-def _check_limits(info: DeviceInfo, launch: Launch) -> None:
-    if (items := math.prod(launch.local_size)) > info.max_group_size:
+def _evaluate(size: int | str, values: Mapping[str, Any]) -> int:
+    """A fraction is rounded up, as in `n / TILE` work-items."""
+    try:
+        return size if isinstance(size, int) else math.ceil(_parse(size)(values))
+    except (ExpressionError, TypeError) as error:
+        raise InvalidConfiguration(f"a launch size cannot be worked out: {error}") from None
+
+
+def _grid(
+    info: DeviceInfo, launch: Launch, values: Mapping[str, Any]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The global and local size, if the device can take the launch."""
+    items = tuple(_evaluate(size, values) for size in launch.global_size)
+    group = tuple(_evaluate(size, values) for size in launch.local_size)
+    if min(*items, *group) < 1:
+        raise InvalidConfiguration(f"{launch.entry} has the global size {items} and the local size {group}")
+    if math.prod(group) > info.max_group_size:
         raise InvalidConfiguration(
-            f"{launch.entry} needs {items} work-items in a group, "
+            f"{launch.entry} needs {math.prod(group)} work-items in a group, "
             f"and {info.name} allows {info.max_group_size}"
         )
     if (needed := launch.local_array_bytes + launch.scratch_bytes) > info.local_memory_bytes:
@@ -101,16 +123,4 @@ def _check_limits(info: DeviceInfo, launch: Launch) -> None:
             f"{launch.entry} needs {needed:,} bytes of local memory, "
             f"and {info.name} has {info.local_memory_bytes:,}"
         )
-
-
-def _dispatch(device: Device, launch: Launch, values: Mapping[str, int]) -> Dispatch:
-    return Dispatch(
-        kernel=device.build(launch.source, launch.defines, launch.entry),
-        global_size=tuple(
-            -(-_evaluate(text, values) // group) * group
-            for text, group in zip(launch.global_size, launch.local_size, strict=True)
-        ),
-        local_size=launch.local_size,
-        arguments=tuple(np.int32(values[name]) if name in values else name for name in launch.arguments),
-        scratch_bytes=launch.scratch_bytes,
-    )
+    return tuple(-(-count // size) * size for count, size in zip(items, group, strict=True)), group

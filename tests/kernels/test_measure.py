@@ -28,8 +28,13 @@ SIZES = {"m": 5, "n": 7, "k": 100}
 class FaultyGemm(Gemm):
     def recipe(self, params, dtype):
         arguments = ("m", "n", "k", "fault", "a", "b", "c")
-        launch = Launch(params.get("source", SOURCE), {}, "faulty", ("m * n",), (1,), arguments)
-        return Recipe((launch,), {"fault": str(FAULTS.index(params.get("fault", "none")))})
+        launch = Launch(
+            params.get("source", SOURCE), {}, "faulty", ("m * n",), (1,), arguments, portable=False
+        )
+        return Recipe(
+            (launch,),
+            {name: name for name in "mnk"} | {"fault": str(FAULTS.index(params.get("fault", "none")))},
+        )
 
 
 @pytest.mark.parametrize("fault", FAULTS[1:])

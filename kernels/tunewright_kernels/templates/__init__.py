@@ -1,15 +1,17 @@
 """The built-in kernels, by name."""
 
 from ..errors import UnsupportedError
-from .base import Problem, Template, TuningSpace
-from .gemm import Gemm
+from . import gemm, streaming
+from .base import Operand, Template, TuningSpace
 
-__all__ = ["Problem", "Template", "TuningSpace", "get_template"]
+__all__ = ["TEMPLATES", "Operand", "Template", "TuningSpace", "get_template"]
 
-_TEMPLATES: dict[str, Template] = {template.name: template for template in [Gemm()]}
+TEMPLATES: dict[str, Template] = {
+    template.name: template for template in [*gemm.TEMPLATES, *streaming.TEMPLATES]
+}
 
 
 def get_template(name: str) -> Template:
-    if name not in _TEMPLATES:
-        raise UnsupportedError(f"there is no kernel called {name!r}; choose from {', '.join(_TEMPLATES)}")
-    return _TEMPLATES[name]
+    if name not in TEMPLATES:
+        raise UnsupportedError(f"there is no kernel called {name!r}; choose from {', '.join(TEMPLATES)}")
+    return TEMPLATES[name]

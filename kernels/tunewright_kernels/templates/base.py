@@ -12,6 +12,7 @@ import numpy as np
 from ..device import DeviceInfo
 from ..errors import UnsupportedError
 from ..recipe import Recipe
+from ..workload import Workload
 
 
 @dataclass(frozen=True)
@@ -25,20 +26,17 @@ class TuningSpace:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Test data, by operand name."""
-
-    inputs: Mapping[str, np.ndarray]
-    expected: Mapping[str, np.ndarray]
-    tolerance: float
-    """The largest absolute error that rounding explains."""
-    flops: int
+class Operand:
+    shape: tuple[int, ...]
+    dtype: str
 
 
 class Template(ABC):
     name: str
     size_names: tuple[str, ...]
     dtypes: tuple[str, ...]
+    rate: str | None = None
+    """The metric that its workload gives beside the time: "gflops" or "gbps"."""
 
     @abstractmethod
     def space(self, info: DeviceInfo, dtype: str, sizes: Mapping[str, int] | None = None) -> TuningSpace:
@@ -49,11 +47,11 @@ class Template(ABC):
         """How to run a configuration, in or out of the space. Raises InvalidConfiguration."""
 
     @abstractmethod
-    def operand_shapes(self, sizes: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
-        """The shape of every input and output."""
+    def operands(self, dtype: str, sizes: Mapping[str, int]) -> dict[str, Operand]:
+        """Every input and output buffer."""
 
     @abstractmethod
-    def problem(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Problem:
+    def workload(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Workload:
         """Inputs and a reference on which any skipped work shows."""
 
     def check_dtype(self, dtype: str, info: DeviceInfo | None = None) -> None:
@@ -72,8 +70,14 @@ class Template(ABC):
                 raise UnsupportedError(f"{name} must be a whole number of at least 1; got {size!r}")
 
 
+def type_defines(dtype: str) -> dict[str, int | str]:
+    """What the preludes need to know of a type. float16 is stored, and computed as float32."""
+    real = {"float16": "float", "float32": "float", "float64": "double", "int32": "int", "int64": "int64"}
+    return {"REAL": real[dtype], "HALF_STORAGE": int(dtype == "float16")}
+
+
 @functools.cache
 def read_source(*names: str) -> str:
-    """The prelude and these files as one text, which needs no include path."""
+    """These files as one text, which needs no include path."""
     folder = resources.files(__package__) / "sources"
-    return "\n".join((folder / f"{name}.cl").read_text(encoding="utf-8") for name in ("prelude", *names))
+    return "\n".join((folder / f"{name}.cl").read_text(encoding="utf-8") for name in names)

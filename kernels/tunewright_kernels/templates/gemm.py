@@ -7,7 +7,8 @@ import numpy as np
 
 from ..device import DeviceInfo
 from ..recipe import Recipe
-from .base import Problem, Template, TuningSpace
+from ..workload import Expected, Workload
+from .base import Operand, Template, TuningSpace
 from .gemm_recipe import gemm_recipe
 from .gemm_space import gemm_space
 
@@ -21,6 +22,7 @@ class Gemm(Template):
     name = "gemm_nn"
     size_names = ("m", "n", "k")
     dtypes = ("float32",)
+    rate = "gflops"
 
     def space(self, info: DeviceInfo, dtype: str, sizes: Mapping[str, int] | None = None) -> TuningSpace:
         self.check_dtype(dtype, info)
@@ -33,18 +35,18 @@ class Gemm(Template):
         self.check_dtype(dtype)
         return gemm_recipe(params, dtype)
 
-    def operand_shapes(self, sizes: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
+    def operands(self, dtype: str, sizes: Mapping[str, int]) -> dict[str, Operand]:
         m, n, k = (int(sizes[name]) for name in self.size_names)
-        return {"a": (m, k), "b": (k, n), "c": (m, n)}
+        return {"a": Operand((m, k), dtype), "b": Operand((k, n), dtype), "c": Operand((m, n), dtype)}
 
-    def problem(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Problem:
+    def workload(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Workload:
         m, n, k = (int(sizes[name]) for name in self.size_names)
         exact = k > MAX_ROUNDED_DEPTH
         a, b = (_away_from_zero(shape, dtype, rng, exact) for shape in [(m, k), (k, n)])
         # Every term is at least 1/4 in size. Rounding error grows as k: k additions, each off by
         # eps * sqrt(k), with random signs.
         tolerance = 0.0 if exact else 8 * float(np.finfo(dtype).eps) * k
-        return Problem({"a": a, "b": b}, {"c": _reference(a, b)}, tolerance, flops=2 * m * n * k)
+        return Workload({"a": a, "b": b}, {"c": Expected(_reference(a, b), tolerance)}, flops=2 * m * n * k)
 
 
 def _away_from_zero(shape: tuple[int, int], dtype: str, rng: np.random.Generator, exact: bool) -> np.ndarray:
@@ -64,3 +66,6 @@ def _reference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         terms = slice(start, start + step)
         product += a[:, terms].astype(np.float64) @ b[terms].astype(np.float64)
     return product
+
+
+TEMPLATES = [Gemm()]

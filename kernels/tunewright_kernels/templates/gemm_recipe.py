@@ -7,9 +7,8 @@ import numpy as np
 
 from ..errors import InvalidConfiguration
 from ..recipe import Launch, Recipe, Workspace
-from .base import read_source
+from .base import read_source, type_defines
 
-C_TYPES = {"float32": "float"}
 SUM_GROUP_SIZE = 64
 # Slices and panels start on a cache line, and so on a whole vector.
 DEPTH_STEP = 16
@@ -44,7 +43,7 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str) -> Recipe:
         "slices": "ceil_div(k, slice_depth)",
     }
     defines = {name.upper(): params[name] for name in ("tile_rows", "tile_vectors", "vector_width")}
-    defines["REAL"] = C_TYPES[dtype]
+    defines |= type_defines(dtype)
     arguments = ("m", "n", "k", "a", "b", output, "slice_depth")
     itemsize = np.dtype(dtype).itemsize
     if params["family"] == "local":
@@ -60,7 +59,7 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str) -> Recipe:
         return Recipe((multiply,), scalars)
     add_slices = Launch(
         source=read_source("sum_slices"),
-        defines={"REAL": C_TYPES[dtype], "VECTOR_WIDTH": 1, "GROUP_SIZE": SUM_GROUP_SIZE},
+        defines={**type_defines(dtype), "VECTOR_WIDTH": 1, "GROUP_SIZE": SUM_GROUP_SIZE},
         entry="sum_slices",
         global_size=("elements",),
         local_size=(SUM_GROUP_SIZE,),

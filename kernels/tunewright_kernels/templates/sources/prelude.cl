@@ -1,5 +1,5 @@
 // Everything that is particular to OpenCL. The other sources use only these names and plain C.
-// Needs REAL (the element type) and VECTOR_WIDTH.
+// Needs REAL (the type computed in), HALF_STORAGE and VECTOR_WIDTH.
 
 #pragma OPENCL FP_CONTRACT ON
 #ifdef __clang__
@@ -35,6 +35,11 @@
 #define PASTE(left, right) left##right
 #define JOIN(left, right) PASTE(left, right)
 
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#define int64 long
+
 typedef REAL real;
 typedef JOIN(REAL, 4) quad;  // members x, y, z and w
 #if VECTOR_WIDTH == 1
@@ -60,4 +65,31 @@ typedef vector unaligned_vector __attribute__((aligned(sizeof(REAL))));
 #define LOAD_VECTOR(space, pointer) JOIN(vload, VECTOR_WIDTH)(0, pointer)
 #define STORE_VECTOR(space, pointer, value) JOIN(vstore, VECTOR_WIDTH)(value, 0, pointer)
 #define PREFETCH(pointer)
+#endif
+
+// Operands in global memory have the type `stored`, and become `real` as they are read.
+// The ALIGNED forms need a pointer that is a multiple of the vector's size; GPUs are faster with them.
+#if HALF_STORAGE
+#define stored half
+#define READ(pointer) vload_half(0, pointer)
+#define WRITE(pointer, value) vstore_half(value, 0, pointer)
+#define READ_ALIGNED_QUAD(pointer) vloada_half4(0, pointer)
+#if VECTOR_WIDTH == 1
+#define READ_VECTOR READ
+#define WRITE_VECTOR WRITE
+#else
+#define READ_VECTOR(pointer) JOIN(vload_half, VECTOR_WIDTH)(0, pointer)
+#define WRITE_VECTOR(pointer, value) JOIN(vstore_half, VECTOR_WIDTH)(value, 0, pointer)
+#endif
+#define READ_ALIGNED READ_VECTOR
+#define WRITE_ALIGNED WRITE_VECTOR
+#else
+#define stored real
+#define READ(pointer) (*(pointer))
+#define WRITE(pointer, value) (*(pointer) = (value))
+#define READ_ALIGNED_QUAD(pointer) (*(GLOBAL const quad*)(pointer))
+#define READ_VECTOR(pointer) LOAD_VECTOR(GLOBAL, pointer)
+#define WRITE_VECTOR(pointer, value) STORE_VECTOR(GLOBAL, pointer, value)
+#define READ_ALIGNED(pointer) (*(GLOBAL const vector*)(pointer))
+#define WRITE_ALIGNED(pointer, value) (*(GLOBAL vector*)(pointer) = (value))
 #endif

@@ -1,0 +1,1 @@
+"""The methods of `Library`, by family."""

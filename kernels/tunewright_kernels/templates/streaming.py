@@ -1,0 +1,5 @@
+"""The memory-bound templates."""
+
+from .base import Template
+
+TEMPLATES: list[Template] = []

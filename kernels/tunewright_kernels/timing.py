@@ -1,0 +1,71 @@
+"""How many timed runs a configuration gets, and what is reported from them."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from random import Random
+
+Timer = Callable[[], float]
+
+_MIN_RUNS, _MAX_RUNS = 5, 200
+_BUDGET_SECONDS = 0.05
+# Runs this long vary little, so three are enough.
+_LONG_RUN_MS, _LONG_RUNS = 200.0, 3
+# After this many runs, give up on a candidate whose fastest is this many times the time to beat.
+_HOPELESS = ((1, 2.5), (3, 1.4), (5, 1.15))
+
+_MIN_ROUNDS, _MAX_ROUNDS = 5, 300
+# A shorter comparison would report the machine's mood, and not the kernel's time.
+_MIN_COMPARISON_SECONDS, _MAX_COMPARISON_SECONDS = 0.5, 3.0
+_NEGLIGIBLE_DIFFERENCE = 0.01
+_STANDARD_ERRORS = 2.5
+
+
+def time_alone(timer: Timer, to_beat_ms: float | None) -> list[float]:
+    started = time.perf_counter()
+    samples = [timer()]
+    while len(samples) < _MAX_RUNS and not _hopeless(samples, to_beat_ms):
+        needed = _LONG_RUNS if min(samples) >= _LONG_RUN_MS else _MIN_RUNS
+        if (
+            len(samples) >= needed
+            and max(sum(samples) / 1e3, time.perf_counter() - started) >= _BUDGET_SECONDS
+        ):
+            break
+        samples.append(timer())
+    return samples
+
+
+def _hopeless(samples: list[float], to_beat_ms: float | None) -> bool:
+    # Noise only ever adds time, so the fastest run is the candidate's best case.
+    return to_beat_ms is not None and any(
+        len(samples) >= runs and min(samples) > factor * to_beat_ms for runs, factor in _HOPELESS
+    )
+
+
+def time_in_turns(timers: Sequence[Timer]) -> list[list[float]]:
+    """Round after round, so that a drift in speed affects all alike, until the winner is clear."""
+    samples: list[list[float]] = [[] for _ in timers]
+    order, rng, started = list(range(len(timers))), Random(0), time.perf_counter()
+    for rounds in range(1, _MAX_ROUNDS + 1 if timers else 0):
+        rng.shuffle(order)  # or each would always inherit the same neighbour's caches
+        for index in order:
+            samples[index].append(timers[index]())
+        seconds = time.perf_counter() - started
+        if rounds < _MIN_ROUNDS or seconds < _MIN_COMPARISON_SECONDS:
+            continue
+        if seconds >= _MAX_COMPARISON_SECONDS or winner_is_clear(samples):
+            break
+    return samples
+
+
+def winner_is_clear(samples: Sequence[Sequence[float]]) -> bool:
+    """Whether, round by round, no rival can be more than negligibly faster than the leader."""
+    leader = min(samples, key=statistics.median)
+    for rival in samples:
+        gaps = [math.log(theirs / ours) for theirs, ours in zip(rival, leader, strict=True)]
+        low, median, high = statistics.quantiles(gaps, method="inclusive")
+        standard_error = 0.93 * (high - low) / math.sqrt(len(gaps))  # of a median, from its quartiles
+        if median - _STANDARD_ERRORS * standard_error < -_NEGLIGIBLE_DIFFERENCE:
+            return False
+    return True
