@@ -37,6 +37,8 @@ class DeviceInfo:
     """The width of a vector register."""
     shares_host_memory: bool
     dtypes: tuple[str, ...]
+    tensor_cores: bool = False
+    """Whether kernels can use NVIDIA's float16 matrix instructions (compute capability 8.0 or later)."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtypes", tuple(self.dtypes))  # JSON hands back a list
@@ -70,6 +72,13 @@ class Device(ABC):
                 self._kernels.popitem(last=False)
         self._kernels.move_to_end(key)
         return self._kernels[key]
+
+    def warm(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> bool:
+        """Makes the driver finish and cache whatever it compiles only at launch.
+
+        False if a kernel is left running, so that the process is of no more use.
+        """
+        return True
 
     @abstractmethod
     def _compile(self, source: str, entry: str) -> Kernel: ...

@@ -1,5 +1,8 @@
 """Finding and choosing a device. A backend is imported only when this is asked for one."""
 
+from importlib import import_module
+from importlib.util import find_spec
+
 from .device import Device, DeviceInfo
 from .errors import NoDeviceError
 
@@ -8,42 +11,70 @@ INSTALL_HINT = (
     "`sudo apt-get install pocl-opencl-icd` on Debian and Ubuntu, `sudo dnf install pocl` on Fedora, "
     "or `conda install -c conda-forge pocl`."
 )
+CUDA_INSTALL_HINT = "CUDA needs an NVIDIA GPU, its driver and `pip install 'tunewright[cuda]'`."
+_BINDINGS = {"opencl": "pyopencl", "cuda": "cupy"}
+_TITLES = {"opencl": "OpenCL", "cuda": "CUDA"}
 
 
 def list_devices() -> list[DeviceInfo]:
     """Every usable device; empty where no driver is installed."""
-    from . import opencl
-
-    return opencl.list_devices()
+    return [info for backend in _BINDINGS for info in _devices_of(backend)]
 
 
-def open_device(choice: str | None = None, *, type: str | None = None) -> Device:
-    """Open the device with this id or part of a name, of this type; by default the likely fastest."""
-    from . import opencl
+def open_device(choice: str | None = None, *, type: str | None = None, backend: str | None = None) -> Device:
+    """Open the device with this id or part of a name, of this type and backend ("cuda" or "opencl").
 
-    return opencl.OpenCLDevice(choose_device(list_devices(), choice, type=type))
+    By default the likely fastest, and a GPU through CUDA rather than OpenCL.
+    """
+    info = choose_device(list_devices(), choice, type=type, backend=backend)
+    if info.backend == "cuda":
+        from .cuda import CudaDevice
+
+        return CudaDevice(info)
+    from .opencl import OpenCLDevice
+
+    return OpenCLDevice(info)
 
 
 def choose_device(
-    devices: list[DeviceInfo], choice: str | None = None, *, type: str | None = None
+    devices: list[DeviceInfo],
+    choice: str | None = None,
+    *,
+    type: str | None = None,
+    backend: str | None = None,
 ) -> DeviceInfo:
     """The one of `devices` that `open_device` would open."""
+    if backend not in (None, *_BINDINGS):
+        raise ValueError(f"backend must be 'cuda' or 'opencl', not {backend!r}")
     if choice is None:
         fitting = [info for info in devices if "oclgrind" not in info.name.lower()]
     else:
         fitting = [info for info in devices if info.id == choice]
         fitting = fitting or [info for info in devices if choice.lower() in info.name.lower()]
-    fitting = [info for info in fitting if type in (None, info.type)]
+    fitting = [info for info in fitting if type in (None, info.type) and backend in (None, info.backend)]
     if fitting:
         return max(fitting, key=_promise)
 
-    wanted = f"no OpenCL {type.upper() + ' ' if type else ''}device"
+    if backend is None and choice and choice.startswith("cuda"):
+        backend = "cuda"
+    wanted = f"no {_TITLES[backend or 'opencl']} {type.upper() + ' ' if type else ''}device"
     wanted += f" matches {choice!r}" if choice else " was found"
     present = ", ".join(f"{info.id} ({info.name}, {info.type})" for info in devices)
-    raise NoDeviceError(f"{wanted}{f'; this machine has {present}' if present else ''}. {INSTALL_HINT}")
+    hint = CUDA_INSTALL_HINT if backend == "cuda" else INSTALL_HINT
+    if backend is None and type == "gpu":
+        hint += f" {CUDA_INSTALL_HINT}"
+    raise NoDeviceError(f"{wanted}{f'; this machine has {present}' if present else ''}. {hint}")
 
 
-def _promise(info: DeviceInfo) -> tuple[bool, bool, bool, int, str]:
+def _devices_of(backend: str) -> list[DeviceInfo]:
+    if find_spec(_BINDINGS[backend]) is None:
+        return []
+    devices: list[DeviceInfo] = import_module(f".{backend}", __package__).list_devices()
+    return devices
+
+
+def _promise(info: DeviceInfo) -> tuple[bool, bool, bool, bool, int, str]:
     # The name breaks ties, so that the order in which drivers load does not matter.
     is_gpu = info.type == "gpu"
-    return is_gpu, is_gpu and not info.shares_host_memory, info.type == "cpu", info.compute_units, info.name
+    is_discrete = is_gpu and not info.shares_host_memory
+    return is_gpu, is_discrete, info.backend == "cuda", info.type == "cpu", info.compute_units, info.name
