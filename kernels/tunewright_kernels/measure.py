@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .compilation import Compilation
 from .device import Device
 from .errors import KernelError
 from .operands import GUARD_BYTES, Operands
-from .plan import Plan, Workspaces, check_problem, make_plan
+from .plan import Plan, Workspaces, check_problem, compile_plan, draft_plan
 from .templates import Template
 from .timing import time_alone, time_in_turns
 
@@ -39,7 +40,7 @@ class Testbed:
 
     def check(self, params: Mapping[str, Any]) -> Plan:
         """Runs a configuration once. Raises InvalidConfiguration, BuildError or WrongResult."""
-        plan = self._plan(params)
+        plan = compile_plan(self.device, self._draft(params))
         self._operands.reset()
         for buffer in self._workspaces.provide(plan).values():
             self.device.fill(buffer, np.uint8(0xFF))  # NaN in every floating-point type
@@ -65,12 +66,20 @@ class Testbed:
         )
         return [self._summarise(next(samples)) if isinstance(plan, Plan) else plan for plan in checked]
 
+    def compilations(self, params: Mapping[str, Any]) -> list[Compilation]:
+        """What `check` would have to compile, in a form that another process can do ahead of it."""
+        draft = self._draft(params)
+        stand_ins = {**self._operands.stand_ins(), **draft.workspace_bytes}
+        return [Compilation(dispatch, stand_ins) for dispatch in draft.dispatches]
+
     def time_ms(self, plan: Plan) -> float:
         self._operands.restore_in_place()
         return self.device.time_ms(plan.dispatches, self._arguments(plan))
 
-    def _plan(self, params: Mapping[str, Any]) -> Plan:
-        return make_plan(self.device, self.template.recipe(params, self.dtype), self.sizes, self._spare_bytes)
+    def _draft(self, params: Mapping[str, Any]) -> Plan:
+        return draft_plan(
+            self.device.info, self.template.recipe(params, self.dtype), self.sizes, self._spare_bytes
+        )
 
     def _arguments(self, plan: Plan) -> dict[str, Any]:
         return self._operands.arguments | self._workspaces.provide(plan)

@@ -1,8 +1,10 @@
 """Devices behind an OpenCL driver. The only module that imports PyOpenCL."""
 
+import math
+import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,9 @@ from .errors import (
 )
 
 MIN_HUGE_BYTES = 4 * 2**20
+# PoCL has one binary for all grids below this size, so one work-group is enough to get it compiled.
+_SMALL_GRID_ITEMS = 65535
+_WARM_RUN_SECONDS = 1.0
 _REFUSED_LAUNCH = (
     cl.status_code.INVALID_WORK_GROUP_SIZE,
     cl.status_code.INVALID_WORK_ITEM_SIZE,
@@ -101,11 +106,18 @@ class OpenCLDevice(Device):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
                 program = cl.Program(self._context, source).build()
-            return _Kernel(cl.Kernel(program, entry))
+            kernel = cl.Kernel(program, entry)
         except cl.Error as error:
             log = str(error)  # PyOpenCL puts the compiler's output in the message
             cause = next((line for line in log.splitlines() if "error" in line), log.partition("\n")[0])
             raise BuildError(f"{entry} does not build: {cause}", log) from None
+        needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._queue.device)
+        if needed > self.info.local_memory_bytes:  # some drivers would abort the process at the launch
+            raise InvalidConfiguration(
+                f"{entry} needs {needed:,} bytes of local memory, "
+                f"and {self.info.name} has {self.info.local_memory_bytes:,}"
+            )
+        return _Kernel(kernel)
 
     def allocate(self, size_bytes: int) -> Buffer:
         try:
@@ -140,6 +152,21 @@ class OpenCLDevice(Device):
         self._call(events[-1].wait)
         return max(events[-1].profile.end - events[0].profile.start, 1) / 1e6
 
+    def warm(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> bool:
+        for dispatch in dispatches:
+            if max(dispatch.global_size) < _SMALL_GRID_ITEMS:
+                dispatch = replace(dispatch, global_size=dispatch.local_size)
+            event = self._enqueue(dispatch, buffers)
+        self._queue.flush()
+        deadline = math.inf
+        while (status := event.command_execution_status) > cl.command_execution_status.COMPLETE:
+            if status == cl.command_execution_status.RUNNING:
+                deadline = min(deadline, time.monotonic() + _WARM_RUN_SECONDS)
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.002)
+        return True
+
     def finish(self) -> None:
         self._call(self._queue.finish)
 
@@ -150,6 +177,10 @@ class OpenCLDevice(Device):
             arguments.append(cl.LocalMemory(dispatch.scratch_bytes))
         try:
             if not dispatch.kernel.knows_scalar_types:
+                if kernel.num_args != len(arguments):
+                    raise KernelError(
+                        f"{kernel.function_name} takes {kernel.num_args} arguments, not {len(arguments)}"
+                    )
                 # Left to guess, PyOpenCL spends longer on each scalar than on the launch.
                 kernel.set_scalar_arg_dtypes([getattr(argument, "dtype", None) for argument in arguments])
                 dispatch.kernel.knows_scalar_types = True

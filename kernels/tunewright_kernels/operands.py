@@ -28,6 +28,10 @@ class Operands:
         self._guards = {name: rng.integers(1, 127, guard_bytes, np.uint8) for name in specs}
         self.arguments: dict[str, Any] = {**self._buffers, **workload.scalars}
 
+    def stand_ins(self) -> dict[str, int | np.generic]:
+        """The scalars, and each buffer's size in bytes."""
+        return {**{name: size + GUARD_BYTES for name, size in self._bytes.items()}, **self._workload.scalars}
+
     def reset(self) -> None:
         """Otherwise a kernel that skips work would pass on what the last one left behind."""
         for name, buffer in self._buffers.items():

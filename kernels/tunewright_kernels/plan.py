@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,8 +71,23 @@ def check_array(info: DeviceInfo, name: str, shape: tuple[int, ...], dtype: str)
 
 def make_plan(device: Device, recipe: Recipe, sizes: Mapping[str, int], spare_bytes: int) -> Plan:
     """Raises InvalidConfiguration before compiling anything, or BuildError."""
-    info = device.info
-    values = {**recipe.constants, **{name: int(size) for name, size in sizes.items()}}
+    return compile_plan(device, draft_plan(device.info, recipe, sizes, spare_bytes))
+
+
+def compile_plan(device: Device, draft: Plan) -> Plan:
+    dispatches = tuple(
+        replace(dispatch, kernel=device.build(*dispatch.kernel)) for dispatch in draft.dispatches
+    )
+    return Plan(dispatches, draft.workspace_bytes)
+
+
+def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare_bytes: int) -> Plan:
+    """A plan with a source text and an entry in place of each kernel. It can be pickled."""
+    values = {
+        "compute_units": info.compute_units,
+        **recipe.constants,
+        **{name: int(size) for name, size in sizes.items()},
+    }
     for name, text in recipe.scalars.items():
         values[name] = _evaluate(text, values)
     workspace_bytes = {
@@ -83,13 +98,13 @@ def make_plan(device: Device, recipe: Recipe, sizes: Mapping[str, int], spare_by
         raise InvalidConfiguration(
             f"the workspace needs {needed:,} bytes, and {info.name} has room for {room:,}"
         )
-    grids = [_grid(info, launch, values) for launch in recipe.launches]
     dispatches = []
-    for launch, (global_size, local_size) in zip(recipe.launches, grids, strict=True):
+    for launch in recipe.launches:
+        global_size, local_size = _grid(info, launch, values)
         # A user's kernel gives its scalars their types, so only built-ins get them from here.
         known = values if launch.portable else recipe.scalars
         arguments = tuple(np.int32(values[name]) if name in known else name for name in launch.arguments)
-        kernel = device.build(launch.text(info.backend), launch.entry)
+        kernel = launch.text(info.backend), launch.entry
         dispatches.append(Dispatch(kernel, global_size, local_size, arguments, launch.scratch_bytes))
     return Plan(tuple(dispatches), workspace_bytes)
 

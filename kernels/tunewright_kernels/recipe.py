@@ -40,7 +40,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Its expressions are over the template's size names and the scalars."""
+    """Its expressions are over the template's size names, the scalars and `compute_units`."""
 
     launches: tuple[Launch, ...]
     scalars: Mapping[str, str] = field(default_factory=dict)

@@ -11,7 +11,7 @@ from tunewright_trainables.function import FunctionTrainable
 from tunewright_trainables.user_code import FunctionReference
 
 BUILT_INS = {
-    "gemm": "tunewright_trainables.kernels.gemm:Gemm",
+    "kernel": "tunewright_trainables.kernels.user_kernel:UserKernel",
     "classifier": "tunewright_trainables.models.classifier:Classifier",
 }
 
@@ -19,13 +19,19 @@ BUILT_INS = {
 def load_trainable(target: str | Callable[..., Any], settings: dict[str, Any], folder: Path) -> Trainable:
     if callable(target):
         return FunctionTrainable(target, settings)
-    if target.lower() in BUILT_INS:
-        module, name = BUILT_INS[target.lower()].split(":")
-        return getattr(importlib.import_module(module), name)(settings, folder)
-    if ":" not in target and not target.endswith(".py"):
+    if ":" in target or target.endswith(".py"):
+        return FunctionTrainable(FunctionReference.parse(target, folder, "trainable"), settings)
+    name = target.lower()
+    if name in BUILT_INS:
+        module, class_name = BUILT_INS[name].split(":")
+        return getattr(importlib.import_module(module), class_name)(settings, folder)
+
+    from tunewright_kernels.templates import TEMPLATES
+    from tunewright_trainables.kernels.built_in import BuiltInKernel
+
+    if name not in ("gemm", *TEMPLATES):
+        remedy = suggest(target, [*BUILT_INS, "gemm", *TEMPLATES])
         raise InputError(
-            f"`{target}` is neither FILE.py:FUNCTION, MODULE:FUNCTION nor a built-in; "
-            f"{suggest(target, BUILT_INS)}",
-            "trainable",
+            f"`{target}` is no built-in, FILE.py:FUNCTION or MODULE:FUNCTION; {remedy}", "trainable"
         )
-    return FunctionTrainable(FunctionReference.parse(target, folder, "trainable"), settings)
+    return BuiltInKernel(settings, folder, name)

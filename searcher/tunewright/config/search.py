@@ -146,6 +146,7 @@ class Search:
             for name, spec in file.space.items():
                 parameters[name] = _keeping_condition(spec, parameters.get(name))
             space = Space(parameters, [*own.constraints, *file.constraints], trainable.settings | sizes)
+            trainable.check_names(space.names)
             for name, domain in zip(space.names, space.domains, strict=True):
                 if name in file.space:
                     trainable.check_parameter(name, domain.examples())

@@ -6,7 +6,7 @@ a killable child process and serves many trials.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,9 @@ class Trainable(ABC):
     def check_parameter(self, name: str, values: Sequence[Any]) -> None:  # noqa: B027
         """Refuses an entry of the user's `space`, given its choices or the ends of its range."""
 
+    def check_names(self, parameters: Iterable[str]) -> None:  # noqa: B027
+        """Refuses settings that refer to a parameter which the space lacks."""
+
     @abstractmethod
     def open(self, placement: Placement) -> Evaluator: ...
 
@@ -72,6 +75,18 @@ class Trainable(ABC):
 class KernelEvaluator(Evaluator):
     # `kind` is equal for devices whose timings may compete; `id` is unique within a machine.
     device: DeviceDescription
+
+    @abstractmethod
+    def set_up(self, job: Job) -> None:
+        """Makes the inputs and the reference of the job's problem. An error here ends the search."""
+
+    @abstractmethod
+    def compilations(self, jobs: Sequence[Job]) -> list[Any]:
+        """The distinct binaries that these jobs need and that no earlier job did."""
+
+    @abstractmethod
+    def compile(self, compilation: Any) -> None:
+        """Puts one of those in the cache on disk. It is called in other processes, side by side."""
 
     @abstractmethod
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:

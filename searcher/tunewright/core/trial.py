@@ -24,8 +24,10 @@ class Status(StrEnum):
 class TrialFailure(Exception):
     """Raised in a trial to end it with a particular status and no traceback."""
 
-    def __init__(self, status: Status, message: str, log: str = "") -> None:
+    def __init__(self, status: Status, message: str, log: str = "", *, restart: bool = False) -> None:
+        """`restart` asks for a new process, as this one's memory or device is damaged."""
         super().__init__(message)
+        self.restart = restart
         self.status = status
         self.log = log
 

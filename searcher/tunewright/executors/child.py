@@ -6,13 +6,14 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
-from tunewright.core.trial import Status, TrialFailure
+from tunewright.core.trial import Outcome, Status, TrialFailure
 
 LOG_TAIL_BYTES = 8_000
 _LIVENESS_CHECK_SECONDS = 0.5
@@ -34,6 +35,7 @@ class Child:
             start_new_session=True,
         )
         childs_end.close()
+        self._killing = threading.Lock()
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, str(self._process.pid)],
             stdin=subprocess.PIPE,
@@ -52,7 +54,7 @@ class Child:
         return self._process.poll() is None
 
     def call(self, method: str, *arguments: Any, timeout: float | None) -> Any:
-        """Raises TrialFailure if the child dies or runs out of time; it is then of no more use."""
+        """Raises TrialFailure if the call fails. If the child died or ran out of time, it is gone."""
         deadline = time.monotonic() + (timeout or math.inf)
         with suppress(EOFError, ConnectionError):
             self._connection.send((method, arguments))
@@ -61,7 +63,7 @@ class Child:
                 if self._output.fileno() in ready:
                     self._read_output()
                 if self._connection.fileno() in ready:
-                    return self._connection.recv()
+                    return self._receive()
                 # A process that the trial forked can hold the connection open after the child's death.
                 if not self.alive:
                     raise EOFError
@@ -71,6 +73,14 @@ class Child:
             self._process.wait(timeout=2)
         self.kill()
         raise TrialFailure(Status.CRASHED, _describe_exit(self._process.returncode))
+
+    def _receive(self) -> Any:
+        reply, restart = self._connection.recv()
+        if restart:
+            self.kill()
+        if isinstance(reply, Outcome):
+            raise TrialFailure(reply.status, reply.error or "", reply.log)
+        return reply
 
     def take_log(self) -> str:
         """The end of what was printed since the last call."""
@@ -87,12 +97,13 @@ class Child:
 
     def kill(self) -> None:
         """May be called from another thread, to end a running call."""
-        if self._watchdog.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._watchdog.kill()
-        self._watchdog.wait()
-        self._process.wait()
+        with self._killing:
+            if self._watchdog.returncode is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+                self._watchdog.kill()
+            self._watchdog.wait()
+            self._process.wait()
 
     def close(self) -> None:
         self.kill()

@@ -37,6 +37,9 @@ class Server:
         epochs = [_metrics(epoch) for epoch in result]
         return [Outcome(Status.OK, epochs[-1] if epochs else {}, epochs=epochs)]
 
+    def delegate(self, method: str, *arguments: Any) -> Any:
+        return getattr(self.evaluator, method)(*arguments)
+
     def compare(self, jobs: Sequence[Job]) -> list[Outcome]:
         assert isinstance(self.evaluator, KernelEvaluator)
         return [
@@ -93,10 +96,10 @@ def main() -> None:
         except EOFError:
             return
         try:
-            reply = getattr(server, method)(*arguments)
+            reply, restart = getattr(server, method)(*arguments), False
         except BaseException as error:
-            reply = _failure(error)
-        connection.send(reply)
+            reply, restart = _failure(error), isinstance(error, TrialFailure) and error.restart
+        connection.send((reply, restart))
 
 
 if __name__ == "__main__":

@@ -1,24 +1,24 @@
-"""A worker's own side: it keeps a child process open on the trainable and replaces it when it dies."""
+"""A worker's own side: it runs the jobs that the driver sends, and compiles kernels ahead of them."""
 
 import socket
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, Placement
-from tunewright.core.trial import Job, Outcome, Status, TrialFailure
-from tunewright.executors.child import LOG_TAIL_BYTES, Child
+from tunewright.core.trial import Job, Outcome, TrialFailure
+from tunewright.executors.child import LOG_TAIL_BYTES
 from tunewright.executors.package import Package
+from tunewright.executors.runner import SET_UP_SECONDS, Runner
 
-# Imports and data loading do not count towards a trial's time-out.
-_OPEN_TIMEOUT_SECONDS = 900
-_THREAD_COUNT_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "POCL_MAX_PTHREAD_COUNT",
-    "POCL_CPU_MAX_CU_COUNT",
-)
+# Each holds a context on the device, and a larger batch would leave the strategy guessing blind.
+_MAX_COMPILERS = 4
+_JOBS_PER_COMPILER = 2
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Opened:
     device: DeviceDescription | None = None
     # Equal for two workers that would time kernels on the same hardware.
     hardware: str = ""
+    # How many jobs it would like to be told of at once.
+    batch_size: int = 1
 
 
 class Host:
@@ -37,40 +39,55 @@ class Host:
         self, placement: Placement, environment: Mapping[str, str], machine: str | None = None
     ) -> None:
         self._placement = placement
-        self._environment = dict.fromkeys(_THREAD_COUNT_VARIABLES, str(placement.cpus)) | dict(environment)
+        self._environment = dict(environment)
         if not placement.gpus:
             # Unset, it would show the trial every GPU, those of other trials too.
             self._environment["CUDA_VISIBLE_DEVICES"] = ""
         self._machine = machine or socket.gethostname()
-        self._child: Child | None = None
-        self._closed = False
+        self._runners: list[Runner] = []
+        self._compilers: list[Runner] = []
 
     def open(self, package: Package, contents: Mapping[str, bytes] | None = None) -> Opened:
         root = package.find_root() if contents is None else package.unpack(contents)
         if root is None:
             return Opened(needs_files=True)
-        self._package = package
-        self._placement = replace(self._placement, root=root)
+        placement = replace(self._placement, root=root)
+        self._timeout = package.timeout
+        self._runner = Runner(package, placement, self._environment)
+        self._runners.append(self._runner)
         try:
-            device = self._start_child()
+            self._runner.start()
         except TrialFailure as failure:
             return Opened(error=f"{failure}\n{failure.log}".strip())
-        if device is None:
+        if (device := self._runner.device) is None:
             return Opened()
+        if placement.cpus > 1:
+            count = min(placement.cpus, _MAX_COMPILERS)
+            self._compilers = [
+                Runner(package, replace(placement, cpus=1), self._environment) for _ in range(count)
+            ]
+            self._runners += self._compilers
         gpu = self._environment.get("CUDA_VISIBLE_DEVICES") if device["type"] == "gpu" else ""
-        return Opened(device=device, hardware=f"{self._machine} {device['id']} {gpu}")
+        batch_size = max(1, _JOBS_PER_COMPILER * len(self._compilers))
+        return Opened(device=device, hardware=f"{self._machine} {device['id']} {gpu}", batch_size=batch_size)
 
-    def run(self, jobs: Sequence[Job], interleaved: bool) -> list[Outcome]:
-        timeout = self._package.timeout
+    def run(
+        self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = ()
+    ) -> list[Outcome] | TunewrightError:
+        """`upcoming` has all the jobs of a batch, when these are its first."""
+        runner, timeout = self._runner, self._timeout
         started = time.perf_counter()
         try:
-            if not (self._child and self._child.alive):
-                self._start_child()
-                started = time.perf_counter()
+            if runner.device:
+                if error := self._set_up(jobs[0]):
+                    return error
+                self._compile_ahead(upcoming)
+            runner.start()
+            started = time.perf_counter()
             if interleaved:
-                outcomes, log = self._call("compare", jobs, timeout=timeout and timeout * 2 * len(jobs))
+                outcomes, log = runner.call("compare", jobs, timeout=timeout and timeout * 2 * len(jobs) + 10)
             else:
-                outcomes, log = self._call("evaluate", jobs[0], timeout=timeout)
+                outcomes, log = runner.call("evaluate", jobs[0], timeout=timeout)
         except TrialFailure as failure:
             outcomes, log = [Outcome(failure.status, error=str(failure))] * len(jobs), failure.log
         seconds = (time.perf_counter() - started) / len(jobs)
@@ -81,32 +98,34 @@ class Host:
 
     def close(self) -> None:
         """May be called from another thread, to end a running trial."""
-        self._closed = True
-        if self._child:
-            self._child.kill()
+        for runner in self._runners:
+            runner.close()
 
-    def _start_child(self) -> DeviceDescription | None:
-        if self._child:
-            self._child.close()
-        self._child = Child(self._environment)
-        package = self._package
-        arguments = (package.trainable, self._placement, package.folder, package.import_paths)
+    def _set_up(self, job: Job) -> TunewrightError | None:
         try:
-            if self._closed:
-                raise TrialFailure(Status.LOST, "the worker was stopped")
-            return self._call("open", *arguments, timeout=_OPEN_TIMEOUT_SECONDS)[0]
-        except TrialFailure:
-            self._child.kill()
-            raise
-
-    def _call(self, method: str, *arguments: Any, timeout: float | None) -> tuple[Any, str]:
-        """The reply, and what the child printed meanwhile."""
-        assert self._child
-        try:
-            reply = self._child.call(method, *arguments, timeout=timeout)
-            if isinstance(reply, Outcome):
-                raise TrialFailure(reply.status, reply.error or "", reply.log)
+            self._runner.start()
+            self._runner.call("delegate", "set_up", job, timeout=SET_UP_SECONDS)
         except TrialFailure as failure:
-            failure.log = self._child.take_log() + failure.log
-            raise
-        return reply, self._child.take_log()
+            return TunewrightError(f"{job.problem} cannot be set up: {failure}\n{failure.log}".strip())
+        return None
+
+    def _compile_ahead(self, jobs: Sequence[Job]) -> None:
+        """Returns only when every compiler is idle again, so that none disturbs a measurement."""
+        if not (jobs and self._compilers):
+            return
+        pending = deque(self._runner.call("delegate", "compilations", jobs, timeout=SET_UP_SECONDS)[0])
+        if len(pending) > 1:
+            with ThreadPoolExecutor(len(self._compilers)) as threads:
+                list(
+                    threads.map(
+                        lambda compiler: self._work_off(compiler, pending), self._compilers[: len(pending)]
+                    )
+                )
+
+    def _work_off(self, compiler: Runner, pending: deque[Any]) -> None:
+        while pending:
+            # The trial itself meets any failure again, and reports it.
+            with suppress(TrialFailure, IndexError):
+                compilation = pending.popleft()
+                compiler.start()
+                compiler.call("delegate", "compile", compilation, timeout=self._timeout)

@@ -4,14 +4,14 @@ import queue
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Self
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Outcome, Status
+from tunewright.core.trial import Job, Outcome, Status
 from tunewright.core.workers import Observer, Task
 from tunewright.executors.host import Opened
 from tunewright.executors.package import Package
@@ -29,6 +29,10 @@ class Worker(ABC):
     @abstractmethod
     def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
         """The future fails only if the worker itself is gone."""
+
+    @property
+    def batch_size(self) -> int:
+        return self.opened.batch_size if self.opened else 1
 
     @property
     def device_kind(self) -> str | None:
@@ -50,7 +54,7 @@ class Pool(ABC):
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._opening: set[Worker] = set()
         self._idle: list[Worker] = []
-        self._busy: dict[Worker, _Attempt] = {}
+        self._busy: dict[Worker, deque[_Attempt]] = {}
         self._waiting: deque[_Attempt] = deque()
         self._any_opened = False
 
@@ -93,10 +97,17 @@ class Pool(ABC):
             return bool(self._waiting)
 
         while True:
-            for worker in idle():
-                if not have_task():
-                    break
-                self._assign(worker, self._waiting.popleft())
+            # Dealt like cards, so that a worker that takes a batch does not starve the others.
+            batches: dict[Worker, deque[_Attempt]] = {worker: deque() for worker in idle()}
+            for turn in range(max((worker.batch_size for worker in batches), default=0)):
+                for worker, batch in batches.items():
+                    if turn < worker.batch_size and have_task():
+                        batch.append(self._waiting.popleft())
+            for worker, batch in batches.items():
+                if batch:
+                    self._idle.remove(worker)
+                    self._busy[worker] = batch
+                    self._send(worker, upcoming=[job for attempt in batch for job in attempt.task.jobs])
             if self._busy:
                 self._events.get()()
             elif idle() or not have_task():
@@ -146,20 +157,29 @@ class Pool(ABC):
             self._any_opened = True
             self._idle.append(worker)
 
-    def _assign(self, worker: Worker, attempt: _Attempt) -> None:
-        self._idle.remove(worker)
-        self._busy[worker] = attempt
-        task = attempt.task
-        future = worker.call(task.label, "run", task.jobs, task.interleaved)
-        self._when_done(future, lambda f: self._on_finished(worker, f))
+    def _send(self, worker: Worker, upcoming: Sequence[Job] = ()) -> None:
+        task = self._busy[worker][0].task
+        future = worker.call(task.label, "run", task.jobs, task.interleaved, upcoming)
+        self._when_done(future, lambda done: self._on_finished(worker, done))
 
-    def _on_finished(self, worker: Worker, future: Future[list[Outcome]]) -> None:
-        attempt = self._busy.pop(worker)
-        task = attempt.task
-        if (error := future.exception()) is None:
+    def _on_finished(self, worker: Worker, future: Future[list[Outcome] | TunewrightError]) -> None:
+        attempt = self._busy[worker].popleft()
+        if error := future.exception():
+            self._waiting += self._busy.pop(worker)
+            self._on_lost(worker, attempt, error)
+            return
+        if isinstance(reply := future.result(), TunewrightError):
+            raise reply
+        attempt.task.on_done(reply, worker.name)
+        if self._busy[worker]:
+            self._send(worker)
+        else:
+            del self._busy[worker]
             self._idle.append(worker)
-            task.on_done(future.result(), worker.name)
-        elif attempt.is_retry:
+
+    def _on_lost(self, worker: Worker, attempt: _Attempt, error: BaseException) -> None:
+        task = attempt.task
+        if attempt.is_retry:
             lost = Outcome(Status.LOST, error=f"its worker was lost twice: {str(error).splitlines()[0]}")
             task.on_done([lost] * len(task.jobs), worker.name)
         else:

@@ -1,12 +1,15 @@
 """Checks and times a template's configurations on the worker's device."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from typing import Any
 
 from tunewright.core.errors import TunewrightError
-from tunewright.core.trainable import KernelEvaluator, Placement
+from tunewright.core.trainable import KernelEvaluator
 from tunewright.core.trial import Job, Metrics, Problem, Status, TrialFailure
 from tunewright_kernels import errors
+from tunewright_kernels.compilation import Compilation
 from tunewright_kernels.discovery import open_device
 from tunewright_kernels.measure import Testbed
 from tunewright_kernels.templates import Template
@@ -15,40 +18,79 @@ _STATUSES = {
     errors.InvalidConfiguration: Status.INVALID,
     errors.BuildError: Status.BUILD_FAILED,
     errors.WrongResult: Status.WRONG_RESULT,
+    errors.Overrun: Status.WRONG_RESULT,
+    errors.DeviceFault: Status.CRASHED,
 }
 
 
 class TemplateEvaluator(KernelEvaluator):
     def __init__(
-        self, template_for: Callable[[str], Template], placement: Placement, choice: str | None
+        self, template_for: Callable[[Problem], Template], choice: str | None, **wanted: Any
     ) -> None:
         try:
-            self._device = open_device(choice, type=placement.device_type)
+            self._device = open_device(choice, **wanted)
         except errors.KernelError as error:
             raise TunewrightError(str(error)) from None
         self.device = asdict(self._device.info)
         self._template_for = template_for
         self._current: tuple[Problem, Testbed] | None = None
+        self._fastest_ms: float | None = None
+        self._compiled: set[int] = set()
 
-    def evaluate(self, job: Job) -> Metrics:
+    def set_up(self, job: Job) -> None:
+        problem = job.problem
+        assert problem
+        if self._current and self._current[0] == problem:
+            return
+        self._current = self._fastest_ms = None  # frees the last problem's buffers first
         try:
-            return self._testbed(job).measure(job.params, to_beat_ms=job.best_so_far)
+            testbed = Testbed(
+                self._device, self._template_for(problem), problem.dtype, problem.sizes, job.seed
+            )
+        except errors.KernelError as error:
+            raise TunewrightError(str(error)) from None
+        self._current = problem, testbed
+
+    def compilations(self, jobs: Sequence[Job]) -> list[Compilation]:
+        needed: dict[int, Compilation] = {}
+        for job in jobs:
+            with suppress(errors.KernelError):
+                if self._current and job.problem == self._current[0]:
+                    needed |= {item.key: item for item in self._current[1].compilations(job.params)}
+        new = [item for key, item in needed.items() if key not in self._compiled]
+        self._compiled.update(needed)
+        return new
+
+    def compile(self, compilation: Compilation) -> None:
+        try:
+            finished = compilation.run(self._device)
         except errors.KernelError as error:
             raise _as_failure(error) from None
+        if not finished:
+            raise TrialFailure(Status.TIMED_OUT, "the kernel is still running", restart=True)
+
+    def evaluate(self, job: Job) -> Metrics:
+        testbed = self._testbed(job)
+        # The driver's figure is as old as the batch.
+        to_beat_ms = min(filter(None, [job.best_so_far, self._fastest_ms]), default=None)
+        try:
+            metrics = testbed.measure(job.params, to_beat_ms=to_beat_ms)
+        except errors.KernelError as error:
+            raise _as_failure(error) from None
+        self._fastest_ms = min(metrics["time_ms"], to_beat_ms or metrics["time_ms"])
+        return metrics
 
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
         results = self._testbed(jobs[0]).compare([job.params for job in jobs])
         return [_as_failure(result) if isinstance(result, Exception) else result for result in results]
 
     def _testbed(self, job: Job) -> Testbed:
-        problem = job.problem
-        assert problem
-        if self._current is None or self._current[0] != problem:
-            self._current = None  # frees the last problem's buffers first
-            template = self._template_for(problem.operation)
-            self._current = problem, Testbed(self._device, template, problem.dtype, problem.sizes, job.seed)
+        self.set_up(job)
+        assert self._current
         return self._current[1]
 
 
 def _as_failure(error: errors.KernelError) -> TrialFailure:
-    return TrialFailure(_STATUSES.get(type(error), Status.FAILED), str(error), getattr(error, "log", ""))
+    status = _STATUSES.get(type(error), Status.FAILED)
+    damaged = isinstance(error, errors.Overrun | errors.DeviceFault)
+    return TrialFailure(status, str(error), getattr(error, "log", ""), restart=damaged)

@@ -1,0 +1,99 @@
+"""The kernel library's templates as trainables."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from tunewright.core.errors import InputError, TunewrightError, suggest
+from tunewright.core.trainable import (
+    DeviceDescription,
+    KernelEvaluator,
+    KernelTrainable,
+    Placement,
+    SpaceSpec,
+)
+from tunewright.core.trial import Problem
+from tunewright.core.validation import Section, validate
+from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.discovery import choose_device, list_devices
+from tunewright_kernels.errors import NoDeviceError, UnsupportedError
+from tunewright_kernels.plan import check_problem
+from tunewright_kernels.templates import Template, get_template
+from tunewright_kernels.templates.gemm import gemm_template
+from tunewright_trainables.kernels.evaluator import TemplateEvaluator
+from tunewright_trainables.kernels.sizes import complete_sizes
+
+
+class _Settings(Section):
+    dtype: str = "float32"
+    vendor: bool = True
+    device: str | None = None
+
+    @field_validator("dtype", "layout", mode="before", check_fields=False)
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+
+class _GemmSettings(_Settings):
+    layout: Literal["nn", "nt", "tn", "tt"] = "nn"
+    alpha: float = 1.0
+    beta: float = 0.0
+    bias: bool = False
+    relu: bool = False
+
+
+class BuiltInKernel(KernelTrainable):
+    timeout = 300
+
+    def __init__(self, settings: dict[str, Any], folder: Path, name: str) -> None:
+        """`name` is a template's, or `gemm`, whose layout is a setting."""
+        is_gemm = name.startswith("gemm")
+        if name.startswith("gemm_"):
+            settings = {**settings, "layout": name.removeprefix("gemm_")}
+        size_names = get_template("gemm_nn" if is_gemm else name).size_names
+        self._sizes = {key: value for key, value in settings.items() if key.lower() in size_names}
+        others = {key: value for key, value in settings.items() if key not in self._sizes}
+        self._settings = validate(_GemmSettings if is_gemm else _Settings, others, "settings")
+        self._operation = (
+            f"gemm_{self._settings.layout}" if isinstance(self._settings, _GemmSettings) else name
+        )
+        template = get_template(self._operation)
+        if self._settings.dtype not in template.dtypes:
+            remedy = f"use one of: {', '.join(template.dtypes)}"
+            raise InputError(f"{name} has no {self._settings.dtype} kernel; {remedy}", "settings.dtype")
+        self.settings = self._sizes | self._settings.model_dump(exclude_none=True)
+        self.metrics = ("time_ms", *filter(None, [template.rate]))
+
+    def problem(self, shape: Mapping[str, Any] | None = None) -> Problem:
+        sizes = complete_sizes(get_template(self._operation).size_names, self._sizes, "settings", shape)
+        return Problem(self._operation, self._settings.dtype, sizes)
+
+    def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
+        template = self._template(problem)
+        try:
+            info = DeviceInfo(**device) if device else choose_device(list_devices(), self._settings.device)
+            check_problem(info, template, problem.dtype, problem.sizes)
+        except NoDeviceError as error:
+            raise TunewrightError(str(error)) from None
+        except UnsupportedError as error:
+            raise InputError(str(error), "settings") from None
+        space = template.space(info, problem.dtype, problem.sizes)
+        self._parameter_names = list(space.parameters)
+        return SpaceSpec(space.parameters, space.constraints, space.starts)
+
+    def check_parameter(self, name: str, values: Sequence[Any]) -> None:
+        if name not in self._parameter_names:
+            remedy = suggest(name, self._parameter_names)
+            raise InputError(f"the kernel has no such parameter; {remedy}", f"space.{name}")
+
+    def open(self, placement: Placement) -> KernelEvaluator:
+        return TemplateEvaluator(self._template, self._settings.device, type=placement.device_type)
+
+    def _template(self, problem: Problem) -> Template:
+        if isinstance(self._settings, _GemmSettings):
+            epilogue = self._settings.model_dump(include={"alpha", "beta", "bias", "relu"})
+            return gemm_template(problem.operation.removeprefix("gemm_"), **epilogue)
+        return get_template(problem.operation)

@@ -1,0 +1,121 @@
+"""The `kernel` trainable: a user's own OpenCL or CUDA source."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tunewright.core.errors import InputError, suggest
+from tunewright.core.space import parse_expression
+from tunewright.core.trainable import (
+    DeviceDescription,
+    KernelEvaluator,
+    KernelTrainable,
+    Placement,
+    SpaceSpec,
+)
+from tunewright.core.trial import Problem
+from tunewright.core.validation import validate
+from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.discovery import choose_device, list_devices
+from tunewright_kernels.errors import NoDeviceError, UnsupportedError
+from tunewright_kernels.plan import check_problem
+from tunewright_trainables.kernels.evaluator import TemplateEvaluator
+from tunewright_trainables.kernels.includes import Source
+from tunewright_trainables.kernels.sizes import complete_sizes
+from tunewright_trainables.kernels.user_settings import KernelSettings
+from tunewright_trainables.kernels.user_template import UserTemplate, evaluate
+from tunewright_trainables.user_code import FunctionReference
+
+_BACKENDS = {".cl": "opencl", ".opencl": "opencl", ".cu": "cuda"}
+_ENTRIES = re.compile(r"(?:kernel|__global__)\b[^;{]*?\bvoid\s+(\w+)\s*\(")
+# What would let a value run on past its own #define.
+_UNSAFE_IN_A_DEFINE = re.compile(r"[\x00-\x1f]|/\*|(\\|\?\?/)\s*$")
+
+
+class UserKernel(KernelTrainable):
+    def __init__(self, settings: dict[str, Any], folder: Path) -> None:
+        self._settings = given = validate(KernelSettings, settings, "settings")
+        self.settings = settings
+        path = (folder / given.source).resolve()
+        if path.suffix.lower() not in _BACKENDS:
+            raise InputError("should end in .cl for OpenCL or .cu for CUDA; rename it", "settings.source")
+        self._backend = _BACKENDS[path.suffix.lower()]
+        self._source = Source(path, [folder / name for name in given.includes])
+        text = self._source.text
+        if not re.search(rf"\b{re.escape(re.split(r'[<:]', given.entry)[0])}\b|##", text):
+            remedy = suggest(given.entry, _ENTRIES.findall(text) or ["a kernel's name"])
+            raise InputError(f"{path.name} has no kernel `{given.entry}`; {remedy}", "settings.entry")
+        self._reference = None
+        if given.is_checked:
+            self._reference = FunctionReference.parse(str(given.reference), folder, "settings.reference")
+        self._data = {
+            name: (folder / arg.file).resolve() for name, arg in given.arguments.items() if arg.file
+        }
+        self._template = UserTemplate(given, text, self._data)
+        rates = {"gflops": given.flops, "gbps": given.bytes}
+        self.metrics = ("time_ms", *(name for name, amount in rates.items() if amount))
+
+    def files(self) -> list[Path]:
+        return [
+            *self._source.files,
+            *self._data.values(),
+            *(self._reference.files() if self._reference else []),
+        ]
+
+    def problem(self, shape: Mapping[str, Any] | None = None) -> Problem:
+        given = self._settings.sizes
+        formulas = {name: text for name, text in given.items() if isinstance(text, str)}
+        numbers = {name: size for name, size in given.items() if name not in formulas}
+        free = [name for name in given if name in numbers or name in (shape or {})]
+        sizes = complete_sizes(free, numbers, "settings.sizes", shape)
+        for name in formulas:
+            if name not in sizes:
+                value = evaluate(formulas[name], sizes, f"settings.sizes.{name}")
+                sizes |= complete_sizes([name], {name: value}, "settings.sizes", None)
+        return Problem(self._template.name, self._template.dtypes[0], {name: sizes[name] for name in given})
+
+    def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
+        self._template.operands(problem.dtype, problem.sizes)
+        self._template.scalars(problem.sizes)
+        try:
+            choice = self._settings.device
+            info = (
+                DeviceInfo(**device)
+                if device
+                else choose_device(list_devices(), choice, backend=self._backend)
+            )
+            check_problem(info, self._template, problem.dtype, problem.sizes)
+        except NoDeviceError:
+            pass  # the workers may have one
+        except UnsupportedError as error:
+            raise InputError(str(error), "settings") from None
+        return SpaceSpec()
+
+    def check_parameter(self, name: str, values: Sequence[Any]) -> None:
+        key = f"space.{name}"
+        if not (name.isidentifier() and name.isascii()):
+            raise InputError("is no name for a C macro; use letters, digits and _", key)
+        if name in self._settings.sizes or name in self._settings.arguments:
+            raise InputError("is also the name of a size or an argument; rename one", key)
+        for value in values:
+            if isinstance(value, list | dict) or _UNSAFE_IN_A_DEFINE.search(str(value)):
+                raise InputError(
+                    f"{value!r} cannot be a macro's value; use a number or one line of text", key
+                )
+
+    def check_names(self, parameters: Iterable[str]) -> None:
+        known = [*parameters, *self._settings.sizes, "compute_units"]
+        for key in ("global_size", "local_size"):
+            for text in getattr(self._settings, key):
+                parse_expression(text, f"settings.{key}", known)
+
+    def open(self, placement: Placement) -> KernelEvaluator:
+        def template(_: Problem) -> UserTemplate:
+            data = {name: placement.path(path) for name, path in self._data.items()}
+            reference = self._reference.load(placement) if self._reference else None
+            return UserTemplate(self._settings, self._source.text, data, reference)
+
+        return TemplateEvaluator(
+            template, self._settings.device, type=placement.device_type, backend=self._backend
+        )

@@ -1,0 +1,192 @@
+"""A user's kernel in the form of the built-in ones, so that it is checked and timed as they are."""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tunewright.core.errors import InputError
+from tunewright.core.parameters import is_number
+from tunewright.core.space import parse_expression
+from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.errors import UnsupportedError
+from tunewright_kernels.expressions import ExpressionError
+from tunewright_kernels.recipe import Launch, Recipe
+from tunewright_kernels.templates import Operand, Template, TuningSpace
+from tunewright_kernels.workload import Expected, Workload
+from tunewright_trainables.kernels.user_settings import DTYPES, Argument, KernelSettings
+
+RELATIVE_TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
+_SAMPLE_ELEMENTS = 100_000
+
+
+def evaluate(text: Any, sizes: Mapping[str, int], key: str) -> Any:
+    try:
+        value = parse_expression(str(text), key, list(sizes))(sizes)
+    except ExpressionError as error:
+        raise InputError(f"{error}; correct it", key) from None
+    if not is_number(value):
+        raise InputError(f"should be a number, not {value!r}", key)
+    return value
+
+
+class UserTemplate(Template):
+    def __init__(
+        self,
+        settings: KernelSettings,
+        source: str,
+        data: Mapping[str, Path],
+        reference: Callable[..., Any] | None = None,
+    ) -> None:
+        self._settings, self._source, self._data, self._reference = settings, source, data, reference
+        self._stored = {
+            name: _describe_file(path, f"settings.arguments.{name}.file") for name, path in data.items()
+        }
+        self._dtypes = {
+            name: arg.dtype or self._stored[name].dtype for name, arg in settings.arguments.items()
+        }
+        outputs = [name for name, argument in settings.arguments.items() if argument.output]
+        self.name = settings.entry
+        self.size_names = tuple(settings.sizes)
+        self.dtypes = (self._dtypes[next(iter(outputs or settings.arguments))],)
+
+    def check_dtype(self, dtype: str, info: DeviceInfo | None = None) -> None:
+        if info and "float64" in self._dtypes.values() and "float64" not in info.dtypes:
+            raise UnsupportedError(f"{info.name} lacks float64; use float32")
+
+    def space(self, info: DeviceInfo, dtype: str, sizes: Mapping[str, int] | None = None) -> TuningSpace:
+        """The search file has all of it."""
+        return TuningSpace({}, [], [])
+
+    def recipe(self, params: Mapping[str, Any], dtype: str) -> Recipe:
+        settings = self._settings
+        defines = {
+            name: int(value) if isinstance(value, bool) else str(value)
+            for name, value in params.items()
+            if value is not None
+        }
+        sizes = tuple(settings.global_size), tuple(settings.local_size)
+        launch = Launch(
+            self._source, defines, settings.entry, *sizes, tuple(settings.arguments), portable=False
+        )
+        return Recipe((launch,), constants=params)
+
+    def operands(self, dtype: str, sizes: Mapping[str, int]) -> dict[str, Operand]:
+        arguments = self._settings.arguments
+        buffers = [name for name, argument in arguments.items() if argument.value is None]
+        return {name: Operand(self._shape(name, sizes), self._dtypes[name]) for name in buffers}
+
+    def _shape(self, name: str, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        key, texts, stored = (
+            f"settings.arguments.{name}.shape",
+            self._settings.arguments[name].shape,
+            self._stored.get(name),
+        )
+        if texts is None and stored:
+            return stored.shape
+        shape = tuple(math.ceil(evaluate(text, sizes, key)) for text in texts or ())
+        if min(shape, default=1) < 1:
+            raise InputError(f"comes to {list(shape)}; every side must be at least 1", key)
+        if stored and math.prod(shape) != math.prod(stored.shape):
+            raise InputError(
+                f"comes to {list(shape)}, but the file holds {list(stored.shape)}; match them", key
+            )
+        return shape
+
+    def scalars(self, sizes: Mapping[str, int]) -> dict[str, np.generic]:
+        scalars = {}
+        for name, argument in self._settings.arguments.items():
+            if argument.value is not None:
+                key, dtype = f"settings.arguments.{name}.value", np.dtype(self._dtypes[name])
+                value = evaluate(argument.value, sizes, key)
+                if dtype.kind != "f" and not (
+                    value == int(value) and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+                ):
+                    raise InputError(f"{value} does not fit {dtype}; use another type", key)
+                scalars[name] = dtype.type(value)
+        return scalars
+
+    def workload(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Workload:
+        arguments, operands, scalars = (
+            self._settings.arguments,
+            self.operands(dtype, sizes),
+            self.scalars(sizes),
+        )
+        inputs = {}
+        for name, spec in operands.items():
+            argument = arguments[name]
+            if name in self._data:
+                inputs[name] = np.ascontiguousarray(np.load(self._data[name]), spec.dtype).reshape(spec.shape)
+            elif argument.fill is not None or argument.range or not argument.output:
+                inputs[name] = _generate(argument, spec, rng)
+        outputs: dict[str, Expected | None] = {name: None for name in operands if arguments[name].output}
+        if self._reference:
+            given = {
+                name: np.array(inputs[name]) if name in inputs else np.zeros(spec.shape, spec.dtype)
+                for name, spec in operands.items()
+            }
+            results = self._reference(**given, **{name: scalar.item() for name, scalar in scalars.items()})
+            if not isinstance(results, Mapping) or set(results) != set(outputs):
+                found = list(results) if isinstance(results, Mapping) else f"a {type(results).__name__}"
+                raise InputError(
+                    f"should return a dict of the outputs {list(outputs)}, and returned {found}",
+                    "settings.reference",
+                )
+            outputs = {
+                name: self._expected(name, np.asarray(results[name]), operands[name]) for name in outputs
+            }
+        flops, bytes_moved = (
+            text and int(evaluate(text, sizes, f"settings.{key}"))
+            for key, text in (("flops", self._settings.flops), ("bytes", self._settings.bytes))
+        )
+        return Workload(inputs, outputs, scalars, flops, bytes_moved)
+
+    def _expected(self, name: str, values: np.ndarray, spec: Operand) -> Expected:
+        key = "settings.reference"
+        if values.size != math.prod(spec.shape) or (
+            min(values.ndim, len(spec.shape)) > 1 and values.shape != spec.shape
+        ):
+            raise InputError(f"gives {name} the shape {values.shape}, not {spec.shape}; correct one", key)
+        if np.isnan(values).any():
+            raise InputError(f"gives NaN in {name}, which nothing matches; set the inputs' `range`", key)
+        tolerances = [self._settings.arguments[name].tolerance, self._settings.tolerance]
+        rtol = next(
+            (t.rtol for t in tolerances if t and t.rtol is not None), RELATIVE_TOLERANCES.get(spec.dtype, 0)
+        )
+        atol = next((t.atol for t in tolerances if t and t.atol is not None), None)
+        return Expected(
+            np.ascontiguousarray(values), rtol * _typical_size(values) if atol is None else atol, rtol
+        )
+
+
+def _typical_size(values: np.ndarray) -> float:
+    """A fixed absolute tolerance would pass anything where all the outputs are tiny."""
+    sample = np.abs(values.reshape(-1)[:: max(1, values.size // _SAMPLE_ELEMENTS)].astype(np.float64))
+    sample = sample[(sample > 0) & np.isfinite(sample)]
+    return float(np.median(sample)) if sample.size else 0.0
+
+
+def _describe_file(path: Path, key: str) -> Operand:
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(
+            f"{path} cannot be read ({error}); save an array of numbers with np.save", key
+        ) from None
+    if array.dtype.name not in DTYPES or not array.size:
+        raise InputError(f"holds {array.size} {array.dtype} values; save some of {', '.join(DTYPES)}", key)
+    return Operand(array.shape, array.dtype.name)
+
+
+def _generate(argument: Argument, spec: Operand, rng: np.random.Generator) -> np.ndarray:
+    if argument.fill == "arange":
+        return np.arange(math.prod(spec.shape)).astype(spec.dtype).reshape(spec.shape)
+    if argument.fill not in (None, "random"):
+        return np.full(spec.shape, {"zeros": 0, "ones": 1}.get(argument.fill, argument.fill), spec.dtype)
+    if np.dtype(spec.dtype).kind == "f":
+        low, high = argument.range or (0, 1)
+        return rng.uniform(low, high, spec.shape).astype(spec.dtype)
+    low, high = argument.range or (0, 100)
+    return rng.integers(int(low), int(high), spec.shape, np.dtype(spec.dtype).type)
