@@ -2,7 +2,7 @@
 BIN := .venv/bin
 LOCK := requirements-dev.txt
 
-.PHONY: setup demo test lint lock
+.PHONY: setup demo test lint lock bench-gpu
 
 setup:
 	@PYTHON="$(PYTHON)" scripts/install-python-packages $(LOCK)
@@ -20,7 +20,11 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Needs no `make setup`. PYTHON names an interpreter that has CuPy already.
+bench-gpu:
+	@PYTHON="$(PYTHON)" scripts/bench-gpu
+
 # Keeps the versions already locked. To move them: make lock UPGRADE=--upgrade
 lock: setup
-	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --extra tensorflow --group dev --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make lock" --quiet --output-file $(LOCK) $(UPGRADE)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 MAX_CACHED_KERNELS = 256
+CUDA_LOCAL_ARRAY_BYTES = 48 * 1024
 
 # Handles that only the device that made them can use.
 Buffer: TypeAlias = Any
@@ -42,6 +43,13 @@ class DeviceInfo:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtypes", tuple(self.dtypes))  # JSON hands back a list
+
+    @property
+    def local_array_bytes(self) -> int:
+        """The local memory that a source may declare. On CUDA, the rest can only be a launch's scratch."""
+        if self.backend == "cuda":
+            return min(self.local_memory_bytes, CUDA_LOCAL_ARRAY_BYTES)
+        return self.local_memory_bytes
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """Finding and choosing a device. A backend is imported only when this is asked for one."""
 
+import ctypes
+import sys
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -67,10 +70,24 @@ def choose_device(
 
 
 def _devices_of(backend: str) -> list[DeviceInfo]:
-    if find_spec(_BINDINGS[backend]) is None:
+    if find_spec(_BINDINGS[backend]) is None or (backend == "cuda" and not _has_cuda_driver()):
         return []
-    devices: list[DeviceInfo] = import_module(f".{backend}", __package__).list_devices()
+    try:
+        module = import_module(f".{backend}", __package__)
+    except ImportError as error:  # a broken installation must not hide the other backend
+        warnings.warn(f"{_TITLES[backend]} is left out, as it cannot be imported: {error}", stacklevel=2)
+        return []
+    devices: list[DeviceInfo] = module.list_devices()
     return devices
+
+
+def _has_cuda_driver() -> bool:
+    """Far quicker than importing CuPy to ask."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def _promise(info: DeviceInfo) -> tuple[bool, bool, bool, bool, int, str]:

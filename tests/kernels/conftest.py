@@ -1,13 +1,82 @@
+import functools
+from random import Random
+
 import pytest
 
-from tunewright_kernels.discovery import open_device
+from tunewright.core.sampling import Sampler
+from tunewright.core.space import Space
+from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.discovery import list_devices, open_device
+from tunewright_kernels.errors import NoDeviceError
 from tunewright_kernels.templates import get_template
+
+BACKENDS = sorted({info.backend for info in list_devices()}) or ["opencl"]
+# Shared, so that each kernel compiles once.
+_open = functools.cache(open_device)
+
+
+@pytest.fixture(scope="session", params=BACKENDS)
+def device(request):
+    """The best device of each backend that this machine has."""
+    return _open(backend=request.param)
 
 
 @pytest.fixture(scope="session")
-def device():
-    """Shared, so that each kernel compiles once."""
-    return open_device()
+def opencl_device():
+    """For tests whose kernels are written in OpenCL's own language."""
+    return _open_or_skip("opencl")
+
+
+@pytest.fixture(scope="session")
+def cuda_device():
+    return _open_or_skip("cuda")
+
+
+def _open_or_skip(backend):
+    try:
+        return _open(backend=backend)
+    except NoDeviceError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def h100():
+    """What the CUDA backend would report, for tests that need no real GPU."""
+    return DeviceInfo(
+        id="cuda:0",
+        kind="cuda:NVIDIA H100",
+        backend="cuda",
+        name="NVIDIA H100",
+        vendor="NVIDIA",
+        driver="CUDA 13.0",
+        type="gpu",
+        compute_units=132,
+        max_group_size=1024,
+        local_memory_bytes=227 * 1024,
+        global_memory_bytes=80 * 2**30,
+        max_buffer_bytes=80 * 2**30,
+        vector_bytes=4,
+        shares_host_memory=False,
+        dtypes=("float16", "float32", "int32", "int64", "float64"),
+        tensor_cores=True,
+    )
+
+
+@pytest.fixture(scope="session")
+def sample_families():
+    """Draws `count` valid configurations of each family in a space; the key is None if it has none."""
+
+    def sample(tuning_space, seed, count=1):
+        drawn, parameters = {}, tuning_space.parameters
+        for family in parameters.get("family", [None]):
+            only = [] if family is None else [f'family == "{family}"']
+            space = Space(parameters, [*only, *tuning_space.constraints])
+            sampler, rng = Sampler(space), Random(f"{seed} {family}")
+            points = [sampler.draw(rng) for _ in range(count)]
+            drawn[family] = [space.decode(point) for point in points if point is not None]
+        return drawn
+
+    return sample
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,7 @@ def machine(device):
         dataclasses.replace(
             device.info,
             id=f"opencl:{index}:0",
+            backend="opencl",
             name=name,
             type=kind,
             shares_host_memory=shared,
@@ -53,6 +54,30 @@ def test_a_miss_lists_the_devices(machine):
         choose_device(machine[:2], type="gpu")
 
 
+def test_cuda_is_preferred_to_its_opencl_twin_unless_opencl_is_needed(machine, h100):
+    twin = dataclasses.replace(h100, id="opencl:4:0", backend="opencl")
+    devices = [twin, *machine, h100]
+    assert choose_device(devices) == choose_device(devices[::-1]) == choose_device(devices, "h100") == h100
+    assert choose_device(devices, backend="opencl") == choose_device(devices, twin.id) == twin
+
+
+@pytest.mark.parametrize("wish", [{"backend": "cuda"}, {"choice": "cuda:0"}])
+def test_a_missing_cuda_names_the_extra(machine, wish):
+    with pytest.raises(NoDeviceError, match=r"no CUDA device.*tunewright\[cuda\]"):
+        choose_device(machine, **wish)
+
+
+def test_the_commands_load_without_ray_tensorflow_or_pyopencl():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["ray", "tensorflow", "keras", "pyopencl"]))
+import tunewright.cli, tunewright.api, tunewright_trainables.kernels.evaluator
+from tunewright_kernels.discovery import list_devices
+print([info for info in list_devices() if info.backend == "opencl"])
+"""
+    assert run_python(code).strip() == "[]"
+
+
 def test_device_info_survives_json(device):
     assert DeviceInfo(**json.loads(json.dumps(dataclasses.asdict(device.info)))) == device.info
 
@@ -66,9 +91,12 @@ def run_python(code, **environment):
 
 def test_no_driver_means_no_devices(tmp_path):
     code = "from tunewright_kernels.discovery import list_devices; print(list_devices())"
-    assert run_python(code, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="").strip() == "[]"
+    assert (
+        run_python(code, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="", CUDA_VISIBLE_DEVICES="").strip()
+        == "[]"
+    )
 
 
 def test_importing_the_library_loads_no_backend_or_searcher():
     loaded = run_python("import sys; from tunewright_kernels import Library; print(*sys.modules)").split()
-    assert not {"pyopencl", "ray", "tensorflow", "sklearn", "tunewright"} & set(loaded)
+    assert not {"pyopencl", "cupy", "ray", "tensorflow", "sklearn", "tunewright"} & set(loaded)

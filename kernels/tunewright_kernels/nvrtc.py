@@ -1,0 +1,127 @@
+"""Compiling CUDA source with NVRTC, which needs no GPU, and keeping the binaries on disk by content."""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .errors import BuildError, NoDeviceError
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+@dataclass(frozen=True)
+class Binary:
+    image: bytes
+    symbol: str
+    """The kernel's name in the image, which C++ may have mangled."""
+
+
+def compile_kernel(source: str, entry: str, capability: int) -> Binary:
+    """Build for a compute capability such as 90. Raises BuildError."""
+    options = (f"--gpu-architecture={_architecture(capability)}", "--std=c++17", *_include_options())
+    key = hashlib.sha256(repr((source, entry, options, version())).encode()).hexdigest()
+    path = _cache_folder() / key
+    if (binary := _read_cached(path)) is None:
+        binary = _compile(source, entry, options)
+        _write_cached(path, binary)
+    return binary
+
+
+@functools.cache
+def version() -> str:
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    _library().nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    return f"{major.value}.{minor.value}"
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    except (ImportError, OSError, RuntimeError) as error:
+        raise NoDeviceError(
+            f"NVRTC, the CUDA compiler, cannot be loaded; run `pip install 'tunewright[cuda]'` ({error})"
+        ) from None
+
+
+@functools.cache
+def _include_options() -> tuple[str, ...]:
+    """The toolkit's headers, if any are installed. Only users' kernels include them."""
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    folders = dict.fromkeys(find_nvidia_header_directory(part) for part in ("cudart", "cccl"))
+    return tuple(f"--include-path={folder}" for folder in folders if folder)
+
+
+def _architecture(capability: int) -> str:
+    count = ctypes.c_int()
+    _library().nvrtcGetNumSupportedArchs(ctypes.byref(count))
+    supported = (ctypes.c_int * count.value)()
+    _library().nvrtcGetSupportedArchs(supported)
+    if capability not in supported and (older := [known for known in supported if known < capability]):
+        return f"compute_{max(older)}"  # the driver finishes the job
+    return "sm_90a" if capability == 90 else f"sm_{capability}"  # "a" admits Hopper's own instructions
+
+
+def _compile(source: str, entry: str, options: tuple[str, ...]) -> Binary:
+    library, program = _library(), ctypes.c_void_p()
+    is_mangled = entry.startswith("_Z")
+    if library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None):
+        raise BuildError(f"{entry} does not build: NVRTC cannot take its source")
+    try:
+        if not is_mangled:
+            library.nvrtcAddNameExpression(program, entry.encode())
+        encoded = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
+        if library.nvrtcCompileProgram(program, len(options), encoded):
+            log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+            cause = re.search(r"^.*\b(error|fatal)\b.*$", log, re.MULTILINE)
+            raise BuildError(f"{entry} does not build: {cause[0] if cause else log.strip()}", log)
+        symbol = ctypes.c_char_p(entry.encode())
+        if not is_mangled:
+            library.nvrtcGetLoweredName(program, entry.encode(), ctypes.byref(symbol))
+        return Binary(_fetch(program, "CUBIN") or _fetch(program, "PTX"), (symbol.value or b"").decode())
+    finally:
+        library.nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def _fetch(program: Any, product: str) -> bytes:
+    size = ctypes.c_size_t()
+    getattr(_library(), f"nvrtcGet{product}Size")(program, ctypes.byref(size))
+    data = ctypes.create_string_buffer(size.value)
+    if size.value:
+        getattr(_library(), f"nvrtcGet{product}")(program, data)
+    return data.raw
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tunewright" / "cuda"
+
+
+def _read_cached(path: Path) -> Binary | None:
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return None
+    digest, content = data[:_DIGEST_BYTES], data[_DIGEST_BYTES:]
+    if hashlib.sha256(content).digest() != digest:  # the driver would trust a damaged image
+        return None
+    symbol, _, image = content.partition(b"\0")
+    return Binary(image, symbol.decode())
+
+
+def _write_cached(path: Path, binary: Binary) -> None:
+    content = binary.symbol.encode() + b"\0" + binary.image
+    with contextlib.suppress(OSError):  # a read-only home costs only time
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(hashlib.sha256(content).digest() + content)
+        Path(file.name).replace(path)
