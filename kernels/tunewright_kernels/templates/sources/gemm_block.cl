@@ -1,19 +1,19 @@
-// How both GEMM families share out C[m, n] = A[m, k] B[k, n], all row-major.
+// What every GEMM family shares: the parameters, and how C[m, n] = A[m, k] B[k, n] is shared out.
+// All are row-major. With A_TRANSPOSED, A is stored k x m; with B_TRANSPOSED, B is stored n x k.
 
 #define PRIVATE
 #define MIN(left, right) ((left) < (right) ? (left) : (right))
 #define CEIL_DIV(dividend, divisor) (((dividend) - 1) / (divisor) + 1)
 
-// With split-K, `c` holds one m x n partial product for each slice of k.
 #define GEMM_PARAMETERS                                                                        \
-    const int m, const int n, const int k, GLOBAL const real* RESTRICT a,                      \
-        GLOBAL const real* RESTRICT b, GLOBAL real* RESTRICT c, const int slice_depth
+    const int m, const int n, const int k, GLOBAL const stored* RESTRICT a,                    \
+        GLOBAL const stored* RESTRICT b, const int slice_depth, EPILOGUE_PARAMETERS
 
 // One work-group's part: `rows` x `cols` of C from (row, col), over `depth` terms from `term`.
 typedef struct {
     int row, col, term;
     int rows, cols, depth;
-    size_t output_offset;
+    size_t slice_offset;  // of its slice's m x n partial product
 } Block;
 
 // The grid has one dimension because GPUs limit the others to 65,535 groups.
@@ -27,6 +27,6 @@ FUNCTION Block find_block(int m, int n, int k, int block_rows, int block_cols, i
     block.rows = MIN(block_rows, m - block.row);
     block.cols = MIN(block_cols, n - block.col);
     block.depth = MIN(slice_depth, k - block.term);
-    block.output_offset = ((size_t)slice * m + block.row) * n + block.col;
+    block.slice_offset = (size_t)slice * m * n;
     return block;
 }

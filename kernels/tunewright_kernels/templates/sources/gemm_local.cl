@@ -8,12 +8,14 @@
 #define BLOCK_ROWS (GROUP_ROWS * TILE_ROWS)
 #define BLOCK_COLS (GROUP_COLS * TILE_VECTORS * VECTOR_WIDTH)
 
-// A is staged transposed. The padding spreads those writes over the banks.
-#define A_STRIDE (BLOCK_ROWS + 4)
-#define A_QUADS (BLOCK_ROWS * STAGE_DEPTH / 4)
-#define B_QUADS (STAGE_DEPTH * BLOCK_COLS / 4)
-#define A_FETCHES CEIL_DIV(A_QUADS, GROUP_SIZE)
-#define B_FETCHES CEIL_DIV(B_QUADS, GROUP_SIZE)
+// A stage has a row for each term, so an operand that is contiguous along k is transposed on its
+// way in. The padding spreads those writes over the banks.
+#define A_ALONG_K (!A_TRANSPOSED)
+#define B_ALONG_K B_TRANSPOSED
+#define A_STRIDE (BLOCK_ROWS + 4 * A_ALONG_K)
+#define B_STRIDE (BLOCK_COLS + 4 * B_ALONG_K)
+#define A_FETCHES CEIL_DIV(BLOCK_ROWS * STAGE_DEPTH / 4, GROUP_SIZE)
+#define B_FETCHES CEIL_DIV(BLOCK_COLS * STAGE_DEPTH / 4, GROUP_SIZE)
 
 // Neighbouring items own neighbouring runs of rows and columns: local reads are then wide and
 // free of bank conflicts, and the writes to C coalesce.
@@ -23,84 +25,100 @@
 
 // Four elements from (row, col) of a rows x cols window, with zeros outside it. The window and
 // `col` start at multiples of four, so the stride alone decides whether the load is aligned.
-FUNCTION quad fetch_quad(GLOBAL const real* window, int stride, int row, int col, int rows, int cols) {
-    GLOBAL const real* from = window + (size_t)row * stride + col;
+FUNCTION quad fetch_quad(GLOBAL const stored* window, int stride, int row, int col, int rows, int cols) {
+    GLOBAL const stored* from = window + (size_t)row * stride + col;
     const int count = row < rows ? cols - col : 0;
-    if (count >= 4 && stride % 4 == 0) return *(GLOBAL const quad*)from;
+    if (count >= 4 && stride % 4 == 0) return READ_ALIGNED_QUAD(from);
     quad result;
-    result.x = count > 0 ? from[0] : 0;
-    result.y = count > 1 ? from[1] : 0;
-    result.z = count > 2 ? from[2] : 0;
-    result.w = count > 3 ? from[3] : 0;
+    result.x = count > 0 ? READ(from) : 0;
+    result.y = count > 1 ? READ(from + 1) : 0;
+    result.z = count > 2 ? READ(from + 2) : 0;
+    result.w = count > 3 ? READ(from + 3) : 0;
     return result;
 }
 
-FUNCTION void fetch_stage(quad next_a[A_FETCHES], quad next_b[B_FETCHES], GLOBAL const real* a,
-                          GLOBAL const real* b, int n, int k, Block block, int done) {
+// This item's quad number `fetch` of a stage that is `width` wide, of which `sides` x `depth` exist.
+FUNCTION quad fetch_part(GLOBAL const stored* window, int stride, bool along_k, unsigned width, int sides,
+                         int depth, int fetch) {
+    const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;
+    if (along_k) return fetch_quad(window, stride, at / STAGE_DEPTH, at % STAGE_DEPTH, sides, depth);
+    return fetch_quad(window, stride, at / width, at % width, depth, sides);
+}
+
+FUNCTION void write_part(LOCAL real* stage, int stride, bool along_k, unsigned width, quad values, int fetch) {
+    const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;
+    if (width * STAGE_DEPTH / 4 % GROUP_SIZE != 0 && at >= width * STAGE_DEPTH) return;
+    if (along_k) {
+        LOCAL real* to = stage + at % STAGE_DEPTH * stride + at / STAGE_DEPTH;
+        to[0] = values.x;
+        to[stride] = values.y;
+        to[2 * stride] = values.z;
+        to[3 * stride] = values.w;
+    } else {
+        *(LOCAL quad*)(stage + at) = values;
+    }
+}
+
+FUNCTION void fetch_stage(quad next_a[A_FETCHES], quad next_b[B_FETCHES], GLOBAL const stored* a,
+                          GLOBAL const stored* b, int m, int n, int k, Block block, int done) {
     const int depth = MIN(STAGE_DEPTH, block.depth - done);
-    UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++) {
-        const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;
-        next_a[fetch] = fetch_quad(a + done, k, at / STAGE_DEPTH, at % STAGE_DEPTH, block.rows, depth);
-    }
-    UNROLL for (int fetch = 0; fetch < B_FETCHES; fetch++) {
-        const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;
-        next_b[fetch] = fetch_quad(b + (size_t)done * n, n, at / BLOCK_COLS, at % BLOCK_COLS, depth, block.cols);
-    }
+    a += A_ALONG_K ? (size_t)done : (size_t)done * m;
+    b += B_ALONG_K ? (size_t)done : (size_t)done * n;
+    UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++)
+        next_a[fetch] = fetch_part(a, A_ALONG_K ? k : m, A_ALONG_K, BLOCK_ROWS, block.rows, depth, fetch);
+    UNROLL for (int fetch = 0; fetch < B_FETCHES; fetch++)
+        next_b[fetch] = fetch_part(b, B_ALONG_K ? k : n, B_ALONG_K, BLOCK_COLS, block.cols, depth, fetch);
 }
 
-FUNCTION void write_stage(LOCAL real* staged_a, LOCAL real* staged_b, quad next_a[A_FETCHES],
-                          quad next_b[B_FETCHES]) {
-    UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++) {
-        const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;
-        if (A_QUADS % GROUP_SIZE == 0 || at < A_QUADS * 4) {
-            LOCAL real* to = staged_a + at % STAGE_DEPTH * A_STRIDE + at / STAGE_DEPTH;
-            to[0] = next_a[fetch].x;
-            to[A_STRIDE] = next_a[fetch].y;
-            to[2 * A_STRIDE] = next_a[fetch].z;
-            to[3 * A_STRIDE] = next_a[fetch].w;
-        }
-    }
-    UNROLL for (int fetch = 0; fetch < B_FETCHES; fetch++) {
-        const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;
-        if (B_QUADS % GROUP_SIZE == 0 || at < B_QUADS * 4) *(LOCAL quad*)(staged_b + at) = next_b[fetch];
-    }
-}
-
-FUNCTION void store_run(GLOBAL real* to, int n, vector sum, int count) {
+// Stores up to `count` sums, from c[at] in column `col` on.
+FUNCTION void store_run(EPILOGUE_PARAMETERS, vector sum, size_t slice_offset, size_t at, int col, int n, int count) {
     if (count >= VECTOR_WIDTH && n % VECTOR_WIDTH == 0) {
-        *(GLOBAL vector*)to = sum;
+        if (steps & KEEP_PARTIAL) {
+            *(GLOBAL vector*)((GLOBAL real*)c + slice_offset + at) = sum;
+            return;
+        }
+        sum = sum * SPLAT(alpha);
+        if (beta != 0) sum = sum + SPLAT(beta) * READ_ALIGNED(addend + at);
+        if (steps & ADD_BIAS) sum = sum + READ_ALIGNED(bias + col);
+        if (steps & APPLY_RELU) sum = relu_vector(sum);
+        WRITE_ALIGNED(c + at, sum);
         return;
     }
     real lanes[VECTOR_WIDTH];
     STORE_VECTOR(PRIVATE, lanes, sum);
-    UNROLL for (int lane = 0; lane < VECTOR_WIDTH; lane++)
-        if (lane < count) to[lane] = lanes[lane];
+    // The lanes shift down, as indexing them by a variable would move them out of the registers.
+    NO_UNROLL for (int done = 0; done < MIN(count, VECTOR_WIDTH); done++) {
+        store_sum(EPILOGUE_ARGUMENTS, lanes[0], slice_offset, at + done, col + done);
+        UNROLL for (int lane = 1; lane < VECTOR_WIDTH; lane++) lanes[lane - 1] = lanes[lane];
+    }
 }
 
 KERNEL(GROUP_SIZE) gemm_local(GEMM_PARAMETERS) {
     LOCAL_ARRAY real staged_a[2][STAGE_DEPTH * A_STRIDE];
-    LOCAL_ARRAY real staged_b[2][STAGE_DEPTH * BLOCK_COLS];
+    LOCAL_ARRAY real staged_b[2][STAGE_DEPTH * B_STRIDE];
     const Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth);
     const int item_row = (unsigned)LOCAL_ID / GROUP_COLS, item_col = (unsigned)LOCAL_ID % GROUP_COLS;
-    a += (size_t)block.row * k + block.term;
-    b += (size_t)block.term * n + block.col;
-    c += block.output_offset;
+    a += A_ALONG_K ? (size_t)block.row * k + block.term : (size_t)block.term * m + block.row;
+    b += B_ALONG_K ? (size_t)block.col * k + block.term : (size_t)block.term * n + block.col;
 
     vector sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = SPLAT(0);
 
     quad next_a[A_FETCHES], next_b[B_FETCHES];
-    fetch_stage(next_a, next_b, a, b, n, k, block, 0);
+    fetch_stage(next_a, next_b, a, b, m, n, k, block, 0);
     for (int done = 0, side = 0; done < block.depth; done += STAGE_DEPTH, side ^= 1) {
-        write_stage(staged_a[side], staged_b[side], next_a, next_b);
+        UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++)
+            write_part(staged_a[side], A_STRIDE, A_ALONG_K, BLOCK_ROWS, next_a[fetch], fetch);
+        UNROLL for (int fetch = 0; fetch < B_FETCHES; fetch++)
+            write_part(staged_b[side], B_STRIDE, B_ALONG_K, BLOCK_COLS, next_b[fetch], fetch);
         BARRIER();
-        fetch_stage(next_a, next_b, a, b, n, k, block, done + STAGE_DEPTH);
+        fetch_stage(next_a, next_b, a, b, m, n, k, block, done + STAGE_DEPTH);
 
         UNROLL for (int term = 0; term < STAGE_DEPTH; term++) {
             vector from_b[TILE_VECTORS];
             UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-                from_b[v] = *(LOCAL const vector*)(staged_b[side] + term * BLOCK_COLS + COL_OF(item_col, v));
+                from_b[v] = *(LOCAL const vector*)(staged_b[side] + term * B_STRIDE + COL_OF(item_col, v));
             UNROLL for (int r = 0; r < TILE_ROWS; r++) {
                 const vector from_a = SPLAT(staged_a[side][term * A_STRIDE + ROW_OF(item_row, r)]);
                 UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = from_a * from_b[v] + sums[r][v];
@@ -111,6 +129,8 @@ KERNEL(GROUP_SIZE) gemm_local(GEMM_PARAMETERS) {
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
             const int row = ROW_OF(item_row, r), col = COL_OF(item_col, v);
-            if (row < block.rows) store_run(c + (size_t)row * n + col, n, sums[r][v], block.cols - col);
+            if (row < block.rows)
+                store_run(EPILOGUE_ARGUMENTS, sums[r][v], block.slice_offset,
+                          (size_t)(block.row + row) * n + block.col + col, block.col + col, n, block.cols - col);
         }
 }

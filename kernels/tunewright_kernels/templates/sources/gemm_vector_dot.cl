@@ -1,0 +1,78 @@
+// GEMM for CPUs, with vectors along k: each element of C is a dot product. It wastes no lanes when
+// one side of C is less than a vector. `left` is read in place, so it must be contiguous along k.
+
+#define TILE_COLS TILE_VECTORS
+
+FUNCTION real sum_lanes(const real* lanes) {
+    real halves[VECTOR_WIDTH];
+    UNROLL for (int lane = 0; lane < VECTOR_WIDTH; lane++) halves[lane] = lanes[lane];
+    UNROLL for (int lane = VECTOR_WIDTH - 1; lane > 0; lane--) halves[lane & (lane - 1)] += halves[lane];
+    return halves[0];
+}
+
+KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
+    // Where either could be read in place, the larger is.
+    const bool swapped = B_TRANSPOSED && (A_TRANSPOSED || m < n);
+    const int cols = swapped ? m : n;
+    const Block block = find_even_block(swapped ? n : m, cols, k, TILE_COLS, down, across, slice_depth);
+    GLOBAL const stored* left = (swapped ? b : a) + (size_t)block.row * k + block.term;
+    GLOBAL const stored* right = swapped ? a : b;
+    LOCAL real* panel = SCRATCH;
+
+    for (int done = 0; done < block.depth; done += block_depth) {
+        const int depth = MIN(block_depth, block.depth - done);
+        const int vector_depth = depth / VECTOR_WIDTH * VECTOR_WIDTH;
+        const Pass pass = begin_pass(EPILOGUE_ARGUMENTS, block, done, depth);
+        NO_UNROLL for (int col = 0; col < block.cols; col++) {
+            LOCAL real* to = panel + col * block_depth;
+            if (A_TRANSPOSED != B_TRANSPOSED || cols == 1) {
+                copy_run(to, right + (size_t)(block.col + col) * k + block.term + done, depth);
+            } else {
+                GLOBAL const stored* from = right + (size_t)(block.term + done) * cols + block.col + col;
+                UNROLL_BY_4 for (int term = 0; term < depth; term++) to[term] = READ(from + (size_t)term * cols);
+            }
+        }
+
+        for (int row = 0; row < block.rows; row += TILE_ROWS) {
+            // Rows and columns past the edge repeat the last one and are never stored.
+            GLOBAL const stored* left_rows[TILE_ROWS];
+            UNROLL for (int r = 0; r < TILE_ROWS; r++)
+                left_rows[r] = left + (size_t)MIN(row + r, block.rows - 1) * k + done;
+
+            for (int col = 0; col < block.cols; col += TILE_COLS) {
+                LOCAL const real* right_cols[TILE_COLS];
+                vector sums[TILE_ROWS][TILE_COLS];
+                UNROLL for (int v = 0; v < TILE_COLS; v++) {
+                    right_cols[v] = panel + MIN(col + v, block.cols - 1) * block_depth;
+                    UNROLL for (int r = 0; r < TILE_ROWS; r++) sums[r][v] = SPLAT(0);
+                }
+                NO_UNROLL for (size_t term = 0; term < (size_t)vector_depth; term += VECTOR_WIDTH) {
+                    vector from_left[TILE_ROWS];
+                    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+                        // It is read once, so memory sets the pace: start on the next tile's rows.
+                        PREFETCH(left_rows[r] + (size_t)TILE_ROWS * k + term);
+                        from_left[r] = READ_VECTOR(left_rows[r] + term);
+                    }
+                    UNROLL for (int v = 0; v < TILE_COLS; v++) {
+                        const vector from_right = LOAD_VECTOR(LOCAL, right_cols[v] + term);
+                        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+                            sums[r][v] = from_left[r] * from_right + sums[r][v];
+                    }
+                }
+
+                // Indexing `sums` by a variable would move it out of the registers.
+                real lanes[TILE_ROWS][TILE_COLS][VECTOR_WIDTH];
+                UNROLL for (int r = 0; r < TILE_ROWS; r++)
+                    UNROLL for (int v = 0; v < TILE_COLS; v++) STORE_VECTOR(PRIVATE, lanes[r][v], sums[r][v]);
+                NO_UNROLL for (int r = 0; r < MIN(TILE_ROWS, block.rows - row); r++)
+                    NO_UNROLL for (int v = 0; v < MIN(TILE_COLS, block.cols - col); v++) {
+                        real sum = sum_lanes(lanes[r][v]);
+                        NO_UNROLL for (int term = vector_depth; term < depth; term++)
+                            sum += READ(left + (size_t)(row + r) * k + done + term) * panel[(col + v) * block_depth + term];
+                        const int y = block.row + row + r, x = block.col + col + v;
+                        update_element(pass, sum, swapped ? (size_t)x * n + y : (size_t)y * n + x, swapped ? y : x);
+                    }
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+// How the outer-product kernel brings its operands near: prefetching, and packing into local memory.
+
+#define TILE_COLS (TILE_VECTORS * VECTOR_WIDTH)
+#define PACK_AHEAD_ROWS 4
+
+// The offset of (side, term) in an operand whose other dimension is `sides`.
+#define OFFSET(along_k, side, term, sides, k) \
+    ((along_k) ? (size_t)(side) * (k) + (term) : (size_t)(term) * (sides) + (side))
+
+// A walk over the cache lines of a window that is needed next. It takes a few steps at a time
+// between multiply-adds, so that memory and arithmetic overlap.
+typedef struct {
+    GLOBAL const stored* run;
+    int at, run_length, stride, lines_left, lines_per_step;
+} Lookahead;
+
+FUNCTION Lookahead look_ahead(GLOBAL const stored* window, bool along_k, int sides, int depth, int stride,
+                              int steps) {
+    Lookahead ahead;
+    ahead.run = window;
+    ahead.at = 0;
+    ahead.run_length = along_k ? depth : sides;
+    ahead.stride = stride;
+    ahead.lines_left = sides > 0 && depth > 0 ? (along_k ? sides : depth) * CEIL_DIV(ahead.run_length, LINE_ELEMENTS) : 0;
+    ahead.lines_per_step = CEIL_DIV(ahead.lines_left, steps);
+    return ahead;
+}
+
+FUNCTION void step_ahead(Lookahead* ahead) {
+    if (ahead->lines_left <= 0) return;
+    ahead->lines_left -= ahead->lines_per_step;
+    NO_UNROLL for (int line = 0; line < ahead->lines_per_step; line++) {
+        PREFETCH(ahead->run + ahead->at);
+        ahead->at += LINE_ELEMENTS;
+        const bool ended = ahead->at >= ahead->run_length;
+        ahead->run += ended ? ahead->stride : 0;
+        ahead->at = ended ? 0 : ahead->at;
+    }
+}
+
+FUNCTION quad read_quad(GLOBAL const stored* from) {
+#if !defined(__CUDACC__) && HALF_STORAGE
+    return vload_half4(0, from);
+#elif !defined(__CUDACC__) && (defined(__x86_64__) || defined(__aarch64__))
+    typedef quad unaligned_quad __attribute__((aligned(sizeof(real))));
+    return *(GLOBAL const unaligned_quad*)from;
+#else
+    const quad result = {READ(from), READ(from + 1), READ(from + 2), READ(from + 3)};
+    return result;
+#endif
+}
+
+// Copies columns [first_col, cols) of `right` into strips of depth x TILE_COLS, padded with zeros.
+FUNCTION void pack_panel(LOCAL real* panel, GLOBAL const stored* right, int stride, int first_col, int cols,
+                         int depth) {
+    if (cols % TILE_COLS) {
+        LOCAL real* last_strip = panel + cols / TILE_COLS * TILE_COLS * depth;
+        NO_UNROLL for (int at = 0; at < depth * TILE_COLS; at += VECTOR_WIDTH)
+            STORE_VECTOR(LOCAL, last_strip + at, SPLAT(0));
+    }
+#if RIGHT_ALONG_K
+    NO_UNROLL for (int col = first_col, count; col < cols; col += count) {
+        LOCAL real* to = panel + col / TILE_COLS * TILE_COLS * depth + col % TILE_COLS;
+        GLOBAL const stored* from = right + (size_t)col * stride;
+        count = TILE_COLS % 4 == 0 && VECTOR_WIDTH >= 4 && col + 4 <= cols ? 4 : 1;
+        int term = 0;
+        NO_UNROLL for (; count == 4 && term + 4 <= depth; term += 4) {
+            quad in[4];
+            UNROLL for (int i = 0; i < 4; i++) in[i] = read_quad(from + (size_t)i * stride + term);
+            PREFETCH(from + (size_t)(4 + term / 4 % 4) * stride + term);
+            const quad out[4] = {{in[0].x, in[1].x, in[2].x, in[3].x}, {in[0].y, in[1].y, in[2].y, in[3].y},
+                                 {in[0].z, in[1].z, in[2].z, in[3].z}, {in[0].w, in[1].w, in[2].w, in[3].w}};
+            UNROLL for (int i = 0; i < 4; i++) *(LOCAL quad*)(to + (term + i) * TILE_COLS) = out[i];
+        }
+        NO_UNROLL for (; term < depth; term++)
+            NO_UNROLL for (int i = 0; i < count; i++) to[term * TILE_COLS + i] = READ(from + (size_t)i * stride + term);
+    }
+#else
+    NO_UNROLL for (int term = 0; term < depth; term++, right += stride) {
+        LOCAL real* strip = panel + first_col * depth + term * TILE_COLS;
+        int col = first_col;
+        NO_UNROLL for (; col + TILE_COLS <= cols; col += TILE_COLS, strip += depth * TILE_COLS) {
+            UNROLL for (int at = 0; at < TILE_COLS; at += LINE_ELEMENTS)
+                PREFETCH(right + (size_t)PACK_AHEAD_ROWS * stride + col + at);
+            UNROLL for (int at = 0; at < TILE_COLS; at += VECTOR_WIDTH)
+                STORE_VECTOR(LOCAL, strip + at, READ_VECTOR(right + col + at));
+        }
+        if (col < cols) copy_run(strip, right + col, cols - col);
+    }
+#endif
+}
+
+// Copies `rows` rows of `left` into `band`: as they are if contiguous along k, else as strips of
+// depth x TILE_ROWS.
+FUNCTION void pack_band(LOCAL real* band, GLOBAL const stored* left, int stride, int rows, int depth) {
+#if LEFT_ALONG_K
+    NO_UNROLL for (int r = 0; r < rows; r++) copy_run(band + r * depth, left + (size_t)r * stride, depth);
+#else
+    NO_UNROLL for (int term = 0; term < depth; term++, left += stride) {
+        LOCAL real* strip = band + term * TILE_ROWS;
+        int row = 0;
+        UNROLL for (int at = 0; at < BAND_ROWS; at += LINE_ELEMENTS) PREFETCH(left + (size_t)2 * PACK_AHEAD_ROWS * stride + at);
+        // Whole quads, where they stay within the rows.
+        NO_UNROLL for (; row + CEIL_DIV(TILE_ROWS, 4) * 4 <= rows; row += TILE_ROWS, strip += depth * TILE_ROWS)
+            UNROLL for (int r = 0; r < TILE_ROWS; r += 4) {
+                const quad values = read_quad(left + row + r);
+                strip[r] = values.x;
+                if (r + 1 < TILE_ROWS) strip[r + 1] = values.y;
+                if (r + 2 < TILE_ROWS) strip[r + 2] = values.z;
+                if (r + 3 < TILE_ROWS) strip[r + 3] = values.w;
+            }
+        NO_UNROLL for (; row < rows; row += TILE_ROWS, strip += depth * TILE_ROWS)
+            UNROLL for (int r = 0; r < TILE_ROWS; r++) strip[r] = READ(left + MIN(row + r, rows - 1));
+    }
+#endif
+}
