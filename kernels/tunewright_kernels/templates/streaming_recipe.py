@@ -194,7 +194,7 @@ def _check(params: Params, own: tuple[str, ...], cpu: tuple[str, ...], gpu: tupl
             raise InvalidConfiguration(f"{name} must be {_describe(values)}; got {value!r}")
     if unknown := sorted(params.keys() - set(names)):
         raise InvalidConfiguration(
-            f"with group_size {group_size} the kernel has no {', '.join(unknown)}; it takes {', '.join(names)}"
+            f"with group_size {group_size} there is no {', '.join(unknown)}; it takes {', '.join(names)}"
         )
     if params.get("group_cols", 1) > params["group_size"]:
         raise InvalidConfiguration(

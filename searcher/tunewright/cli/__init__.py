@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tunewright.cli import kernels, results, searches
+from tunewright.cli import bench, kernels, results, searches
 from tunewright.core.errors import TunewrightError
 
 INTERRUPTED = 130
@@ -33,6 +33,6 @@ def main() -> None:
         signal.signal(stop, signal.default_int_handler)
 
 
-for _module in (searches, results, kernels):
+for _module in (searches, results, kernels, bench):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -85,11 +85,11 @@ KERNEL(GROUP_SIZE) elementwise(const int elements, const int groups, const int b
                                const int prefetch_bytes, GLOBAL stored* out, INPUTS) {
     const Walk walk = plan_walk(elements, groups);
 #if FILL
-    const bool in_place = false;
+    bool in_place = false;
 #else
     const bool in_place = out == x || out == y;  // then the line has been read anyway
 #endif
-    if (CAN_BYPASS_CACHE && bypass_cache && !in_place) {
+    if (CAN_BYPASS_CACHE == 1 && bypass_cache && !in_place) {
         write_tiles(walk, true, prefetch_bytes, out, PASS_INPUTS);
         FINISH_WRITES_PAST_CACHE();
     } else {
