@@ -61,5 +61,5 @@ def _close(got: np.ndarray, wanted: np.ndarray, expected: Expected) -> np.ndarra
         got = got.astype(np.float64)  # or the difference could wrap round
     with np.errstate(invalid="ignore", over="ignore"):
         allowed = expected.atol + expected.rtol * np.abs(wanted) if expected.rtol else expected.atol
-        close = np.abs(got - wanted) < np.nextafter(allowed, np.inf)  # false for NaN and infinities
+        close = np.abs(got - wanted) - allowed <= 0  # false for NaN and infinities
     return close if close.all() else close | (got == wanted)

@@ -44,8 +44,8 @@ class Host:
             # Unset, it would show the trial every GPU, those of other trials too.
             self._environment["CUDA_VISIBLE_DEVICES"] = ""
         self._machine = machine or socket.gethostname()
+        # The first runs the trials. All of them compile.
         self._runners: list[Runner] = []
-        self._compilers: list[Runner] = []
 
     def open(self, package: Package, contents: Mapping[str, bytes] | None = None) -> Opened:
         root = package.find_root() if contents is None else package.unpack(contents)
@@ -54,21 +54,19 @@ class Host:
         placement = replace(self._placement, root=root)
         self._timeout = package.timeout
         self._runner = Runner(package, placement, self._environment)
-        self._runners.append(self._runner)
+        self._runners = [self._runner]
         try:
             self._runner.start()
         except TrialFailure as failure:
             return Opened(error=f"{failure}\n{failure.log}".strip())
         if (device := self._runner.device) is None:
             return Opened()
-        if placement.cpus > 1:
-            count = min(placement.cpus, _MAX_COMPILERS)
-            self._compilers = [
-                Runner(package, replace(placement, cpus=1), self._environment) for _ in range(count)
-            ]
-            self._runners += self._compilers
+        helpers = min(placement.cpus, _MAX_COMPILERS) - 1
+        self._runners += [
+            Runner(package, replace(placement, cpus=1), self._environment) for _ in range(helpers)
+        ]
         gpu = self._environment.get("CUDA_VISIBLE_DEVICES") if device["type"] == "gpu" else ""
-        batch_size = max(1, _JOBS_PER_COMPILER * len(self._compilers))
+        batch_size = _JOBS_PER_COMPILER * len(self._runners) if helpers else 1
         return Opened(device=device, hardware=f"{self._machine} {device['id']} {gpu}", batch_size=batch_size)
 
     def run(
@@ -81,7 +79,9 @@ class Host:
             if runner.device:
                 if error := self._set_up(jobs[0]):
                     return error
-                self._compile_ahead(upcoming)
+                # A kernel that hangs or crashes as it is compiled takes the set-up with it.
+                if self._compile_ahead(upcoming) and (error := self._set_up(jobs[0])):
+                    return error
             runner.start()
             started = time.perf_counter()
             if interleaved:
@@ -109,23 +109,22 @@ class Host:
             return TunewrightError(f"{job.problem} cannot be set up: {failure}\n{failure.log}".strip())
         return None
 
-    def _compile_ahead(self, jobs: Sequence[Job]) -> None:
-        """Returns only when every compiler is idle again, so that none disturbs a measurement."""
-        if not (jobs and self._compilers):
-            return
+    def _compile_ahead(self, jobs: Sequence[Job]) -> bool:
+        """Whether it compiled. It returns only when all are idle, so that none disturbs a measurement."""
+        if len(jobs) < 2 or len(self._runners) < 2:
+            return False
         pending = deque(self._runner.call("delegate", "compilations", jobs, timeout=SET_UP_SECONDS)[0])
-        if len(pending) > 1:
-            with ThreadPoolExecutor(len(self._compilers)) as threads:
-                list(
-                    threads.map(
-                        lambda compiler: self._work_off(compiler, pending), self._compilers[: len(pending)]
-                    )
-                )
+        compilers = self._runners[: len(pending)]
+        if len(compilers) < 2:
+            return False
+        with ThreadPoolExecutor(len(compilers)) as threads:
+            list(threads.map(lambda compiler: self._work_off(compiler, pending), compilers))
+        return True
 
     def _work_off(self, compiler: Runner, pending: deque[Any]) -> None:
-        while pending:
+        for _ in range(len(pending)):
             # The trial itself meets any failure again, and reports it.
             with suppress(TrialFailure, IndexError):
-                compilation = pending.popleft()
-                compiler.start()
-                compiler.call("delegate", "compile", compilation, timeout=self._timeout)
+                if pending:
+                    compiler.start()
+                    compiler.call("delegate", "compile", pending.popleft(), timeout=self._timeout)
