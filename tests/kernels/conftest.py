@@ -11,20 +11,24 @@ from tunewright_kernels.errors import NoDeviceError
 from tunewright_kernels.templates import get_template
 
 BACKENDS = sorted({info.backend for info in list_devices()}) or ["opencl"]
+# Test files whose kernels are in OpenCL's own language.
+WRITTEN_IN_OPENCL = {"test_measure.py"}
 # Shared, so that each kernel compiles once.
 _open = functools.cache(open_device)
 
 
-@pytest.fixture(scope="session", params=BACKENDS)
-def device(request):
-    """The best device of each backend that this machine has."""
-    return _open(backend=request.param)
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        only_opencl = metafunc.definition.path.name in WRITTEN_IN_OPENCL
+        metafunc.parametrize(
+            "device", ["opencl"] if only_opencl else BACKENDS, indirect=True, scope="session"
+        )
 
 
 @pytest.fixture(scope="session")
-def opencl_device():
-    """For tests whose kernels are written in OpenCL's own language."""
-    return _open_or_skip("opencl")
+def device(request):
+    """The best device of each backend that this machine has."""
+    return _open(backend=request.param) if request.param in BACKENDS else _open_or_skip(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,90 @@
+"""Oclgrind, a simulator, finds races and stray accesses that real drivers hide."""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tunewright_kernels.templates import TEMPLATES
+
+LOCAL_MEMORY_BYTES = 2**18
+# By the number of sizes: one shape that is ragged everywhere, and one that allows aligned vectors.
+SHAPES = {1: [(1237,), (2048,)], 2: [(19, 83), (24, 64)], 3: [(11, 19, 37), (8, 16, 32)]}
+
+
+@pytest.fixture(scope="module")
+def simulate(tmp_path_factory):
+    """Gives what Oclgrind reports for each case. It exits with 0 whatever it finds."""
+    drivers = sorted(Path("/usr").glob("lib*/oclgrind/liboclgrind-rt-icd.so"))
+    if not drivers:
+        pytest.skip("Oclgrind is not installed: apt-get install oclgrind")
+    pytest.importorskip("pyopencl")
+    vendors = tmp_path_factory.mktemp("vendors")
+    (vendors / "oclgrind.icd").write_text(f"{drivers[0]}\n")
+    environment = os.environ | {
+        "OCL_ICD_VENDORS": str(vendors),
+        "OCLGRIND_DATA_RACES": "1",
+        "OCLGRIND_MAX_ERRORS": "1000000",
+        "OCLGRIND_LOCAL_MEM_SIZE": str(LOCAL_MEMORY_BYTES),
+        "PYOPENCL_NO_CACHE": "1",
+    }
+
+    def simulate(cases):
+        command = [sys.executable, Path(__file__).with_name("oclgrind_worker.py")]
+        result = subprocess.run(
+            command, input=json.dumps(cases), env=environment, capture_output=True, text=True
+        )
+        assert result.returncode == 0, result.stderr[-2000:]
+        return [report.strip() for report in result.stderr.split("@case")[1:]]
+
+    return simulate
+
+
+@pytest.fixture(scope="module")
+def hardware(h100):
+    """A small GPU and a CPU, whose spaces differ."""
+    gpu = dataclasses.replace(
+        h100,
+        backend="opencl",
+        tensor_cores=False,
+        compute_units=2,
+        max_group_size=64,
+        local_memory_bytes=2**15,
+    )
+    return gpu, dataclasses.replace(gpu, type="cpu", vector_bytes=32, local_memory_bytes=LOCAL_MEMORY_BYTES)
+
+
+def shapes_of(template):
+    return [dict(zip(template.size_names, shape, strict=True)) for shape in SHAPES[len(template.size_names)]]
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_no_family_races_or_strays(simulate, hardware, sample_families, name):
+    template, cases = TEMPLATES[name], []
+    shapes = shapes_of(template)
+    for info in hardware:
+        for dtype in ("float32", "float16"):
+            drawn = sample_families(template.space(info, dtype, shapes[0]), f"{name} {dtype}")
+            cases += [
+                {"name": name, "dtype": dtype, "params": params, "shapes": shapes}
+                for sample in drawn.values()
+                for params in sample
+            ]
+    reports = zip(cases, simulate(cases), strict=True)
+    assert len(cases) >= 4
+    assert [(case["dtype"], case["params"], report[:600]) for case, report in reports if report] == []
+
+
+def test_planted_bugs_are_found(simulate, hardware):
+    template = TEMPLATES["gemm_nn"]
+    shapes = shapes_of(template)[:1]
+    params = template.space(hardware[0], "float32", shapes[0]).starts[0]
+    case = {"name": "gemm_nn", "dtype": "float32", "params": params, "shapes": shapes}
+    edits = [("BARRIER();", ""), ("READ(bias + col)", "READ(bias + col + 1)")]
+    race, stray = simulate([case | {"edit": edit} for edit in edits])
+    assert "data race" in race
+    assert "Invalid read" in stray
