@@ -4,12 +4,15 @@ import dataclasses
 import itertools
 import random
 
+import numpy as np
 import pytest
 
 from tunewright_kernels.device import DeviceInfo
-from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError
+from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError, WrongResult
 from tunewright_kernels.expressions import Expression, MissingName
 from tunewright_kernels.measure import Testbed
+from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
+from tunewright_kernels.workload import check_output
 
 AVX2 = DeviceInfo(
     id="opencl:0:0",
@@ -26,7 +29,7 @@ AVX2 = DeviceInfo(
     max_buffer_bytes=2**32,
     vector_bytes=32,
     shares_host_memory=True,
-    dtypes=("float32",),
+    dtypes=("float16", "float32", "float64"),
 )
 GPU = dataclasses.replace(
     AVX2, type="gpu", compute_units=132, max_group_size=256, local_memory_bytes=32 * 1024, vector_bytes=4
@@ -36,6 +39,7 @@ DEVICES = {
     "avx512": dataclasses.replace(AVX2, vector_bytes=64, compute_units=64, local_memory_bytes=2**21),
     "small-cpu": dataclasses.replace(AVX2, vector_bytes=16, compute_units=1, local_memory_bytes=32 * 1024),
     "gpu": GPU,
+    "tensor-gpu": dataclasses.replace(GPU, local_memory_bytes=227 * 1024, tensor_cores=True),
     "small-gpu": dataclasses.replace(GPU, compute_units=2, max_group_size=64, local_memory_bytes=16 * 1024),
 }
 SIDES = [1, 2, 3, 7, 16, 31, 48, 64, 97, 131, 256]
@@ -66,77 +70,128 @@ def valid_configurations(space, rng):
             yield params
 
 
-def assert_correct(device, gemm, params, shapes):
+def sizes_of(shape):
+    return dict(zip("mnk", shape, strict=True))
+
+
+def assert_correct(device, layout, dtype, params, shapes, rng):
     for shape in shapes:
-        testbed = Testbed(device, gemm, "float32", dict(zip("mnk", shape, strict=True)))
-        assert testbed.measure(params, to_beat_ms=0)["time_ms"] > 0, (params, shape)
+        template = gemm_template(
+            layout,
+            alpha=rng.choice([1, -3]),
+            beta=rng.choice([0, 0.3]),
+            bias=rng.random() < 0.5,
+            relu=rng.random() < 0.3,
+        )
+        assert Testbed(device, template, dtype, sizes_of(shape)).check(params).dispatches, (params, shape)
 
 
 def random_shapes(rng, count):
     return [(1, 1, 1), *(rng.choices(SIDES, k=3) for _ in range(count))]
 
 
-@pytest.mark.parametrize(("axis", "pack_b"), [("n", True), ("n", False), ("k", True)])
-@pytest.mark.parametrize("kind", ["avx2", "avx512"])
-def test_the_vector_family_is_correct_on_any_shape(device, gemm, kind, axis, pack_b):
-    rng = random.Random(f"{kind} {axis} {pack_b}")
-    info = dataclasses.replace(DEVICES[kind], local_memory_bytes=32 * 1024)
-    space = gemm.space(info, "float32")
+@pytest.mark.parametrize(
+    ("layout", "dtype", "kind", "axis", "pack_b"),
+    [
+        ("nn", "float32", "avx2", "n", False),
+        ("nt", "float16", "avx2", "n", True),
+        ("tn", "float64", "avx2", "n", True),
+        ("tt", "float32", "avx512", "n", True),
+        ("nn", "float16", "avx512", "m", True),
+        ("nt", "float32", "avx2", "m", True),
+        ("tt", "float64", "avx512", "m", False),
+        ("nn", "float64", "avx2", "k", True),
+        ("nt", "float32", "avx512", "k", True),
+        ("tt", "float16", "avx2", "k", True),
+    ],
+)
+def test_the_vector_family_is_correct_on_any_shape(device, layout, dtype, kind, axis, pack_b):
+    rng = random.Random(f"{layout} {dtype} {axis}")
     tile = next(
         params
-        for params in valid_configurations(space, rng)
+        for params in valid_configurations(gemm_template(layout).space(DEVICES[kind], dtype), rng)
         if (params.get("vector_axis"), params.get("pack_b")) == (axis, pack_b)
-        and params["vector_width"] * 4 == info.vector_bytes
     )
-    for _ in range(12):  # these need no new compilation
+    for _ in range(10):  # these need no new compilation
         blocks = {
             "block_rows": rng.choice([1, 12, 50, 1536]),
             "block_cols": rng.choice([1, 16, 50]),
             "block_depth": rng.choice([16, 48, 64]),
             "split_k": rng.choice([1, 1, 2, 3, 64]),
         }
-        assert_correct(device, gemm, tile | blocks, random_shapes(rng, 6))
+        assert_correct(device, layout, dtype, tile | blocks, random_shapes(rng, 5), rng)
 
 
-@pytest.mark.parametrize("width", [1, 2, 4])
-def test_the_local_family_is_correct_on_any_shape(device, gemm, width):
-    rng = random.Random(width)
+@pytest.mark.parametrize(
+    ("layout", "dtype", "width"),
+    [("nn", "float32", 4), ("nt", "float64", 2), ("tn", "float32", 1), ("tt", "float16", 4)],
+)
+def test_the_local_family_is_correct_on_any_shape(device, layout, dtype, width):
+    rng = random.Random(layout)
     params = next(
         params
-        for params in valid_configurations(gemm.space(GPU, "float32"), rng)
+        for params in valid_configurations(gemm_template(layout).space(GPU, dtype), rng)
         if params["family"] == "local"
         and params["vector_width"] == width
-        and params["tile_rows"] * params["tile_vectors"] * params["stage_depth"] <= 64  # quick to compile
+        and params["tile_rows"] * params["tile_vectors"] * params["stage_depth"] <= 32  # quick to compile
     )
     for split_k in (1, 3, 64):
-        assert_correct(device, gemm, params | {"split_k": split_k}, random_shapes(rng, 10))
+        assert_correct(device, layout, dtype, params | {"split_k": split_k}, random_shapes(rng, 10), rng)
 
 
-def test_a_very_deep_product_is_correct(device, gemm, small_tile):
-    assert_correct(device, gemm, small_tile, [(3, 5, 2**16), (3, 5, 500_009)])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_very_deep_product_is_correct(device, small_tile, dtype):
+    assert_correct(device, "nn", dtype, small_tile, [(3, 5, 2**16), (3, 5, 500_009)], random.Random(0))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("k", [2, 1024, 2**16, 300_001])
+@pytest.mark.parametrize("alpha", [1, 1e-6])
+def test_one_dropped_term_fails_the_check_in_any_element(dtype, k, alpha):
+    workload = gemm_template("nt", alpha=alpha).workload(dtype, sizes_of((3, 4, k)), np.random.default_rng(k))
+    a, b = (workload.inputs[name].astype(np.float64) for name in "ab")
+    right = workload.scalars["alpha"] * (a @ b.T)
+    check_output("c", right.astype(dtype), workload.outputs["c"])
+    for row, col in np.ndindex(right.shape):
+        wrong = right.copy()
+        wrong[row, col] -= workload.scalars["alpha"] * min(a[row] * b[col], key=abs)
+        with pytest.raises(WrongResult):
+            check_output("c", wrong.astype(dtype), workload.outputs["c"])
+
+
+@pytest.mark.parametrize("threads", [2, 6, 64])
+@pytest.mark.parametrize("shape", [(777, 640, 901), (5000, 40, 300), (16, 9000, 512), (1024, 1024, 1024)])
+def test_a_square_profile_keeps_the_threads_busy_on_other_shapes(gemm, threads, shape):
+    recipe = gemm.recipe(gemm.space(AVX2, "float32").starts[0], "float32")
+    values = sizes_of(shape) | {"compute_units": threads}
+    for name, text in recipe.scalars.items():
+        values[name] = Expression(text)(values)
+    tasks = Expression(recipe.launches[0].global_size[0])(values)
+    assert tasks / (threads * -(-tasks // threads)) > 0.8
 
 
 @pytest.mark.parametrize("kind", DEVICES)
-def test_starts_lie_in_the_space_and_fit_the_device(gemm, kind):
-    info = DEVICES[kind]
+def test_starts_lie_in_the_space_and_fit_the_device(kind):
+    info, rng = DEVICES[kind], random.Random(kind)
     sides = [1, 3, 8, 17, 35, 100, 1024, 50_000]
-    for sizes in [
-        None,
-        *(dict(zip("mnk", shape, strict=True)) for shape in itertools.product(sides, repeat=3)),
-    ]:
-        space = gemm.space(info, "float32", sizes)
+    for sizes in [None, *map(sizes_of, itertools.product(sides, repeat=3))]:
+        template, dtype = gemm_template(rng.choice(LAYOUTS)), rng.choice(info.dtypes)
+        space = template.space(info, dtype, sizes)
         constraints = [Expression(text) for text in space.constraints]
         assert space.starts
         for start in space.starts:
             assert all(value in choices(space.parameters[name]) for name, value in start.items())
             assert [rule.text for rule in constraints if not holds(rule, start)] == [], (sizes, start)
+            launch = template.recipe(start, dtype).launches[0]
+            assert launch.local_array_bytes + launch.scratch_bytes <= info.local_memory_bytes
 
 
 @pytest.mark.parametrize("kind", DEVICES)
 def test_a_space_is_mostly_its_devices_family_and_within_its_limits(gemm, kind):
     info = DEVICES[kind]
     space = gemm.space(info, "float32", {"m": 1024, "n": 1024, "k": 1024})
-    sample = list(itertools.islice(valid_configurations(space, random.Random(0)), 150))
+    drawn = itertools.islice(valid_configurations(space, random.Random(0)), 100)
+    sample = {str(params): params for params in drawn}.values()
     native = "vector" if info.type == "cpu" else "local"
     assert set(space.parameters["family"]) == {"vector", "local"}
     assert sum(params["family"] == native for params in sample) > 0.75 * len(sample)
@@ -149,7 +204,7 @@ def test_a_space_is_mostly_its_devices_family_and_within_its_limits(gemm, kind):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"family": "tensor"}, "family must be vector or local"),
+        ({"family": "systolic"}, "family must be vector or local"),
         ({"family": "local"}, "has no block_cols"),
         ({"tile_rows": 0}, "tile_rows must be a whole number from 1"),
         ({"tile_rows": "2 -Dx"}, "tile_rows must be"),
@@ -167,3 +222,10 @@ def test_a_broken_rule_is_named(gemm, small_tile, change, message):
 def test_a_type_without_a_kernel_is_refused(gemm):
     with pytest.raises(UnsupportedError, match="no int8 kernel; use float32"):
         gemm.space(AVX2, "int8")
+
+
+def test_a_bad_layout_or_factor_is_refused():
+    with pytest.raises(UnsupportedError, match="layout must be one of nn, nt, tn, tt"):
+        gemm_template("NN")
+    with pytest.raises(UnsupportedError, match="must be finite"):
+        gemm_template("nn", alpha=float("nan"))

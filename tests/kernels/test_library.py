@@ -14,14 +14,18 @@ from tunewright_kernels.profiles import Entry, ProfileSet
 @pytest.fixture
 def load(device, tmp_path):
     def load(*profiles, kind=device.info.kind):
-        entry = Entry(
-            device_kind=kind,
-            operation="gemm_nn",
-            dtype="float32",
-            size_names=("m", "n", "k"),
-            profiles=list(profiles),
-        )
-        ProfileSet([entry]).save(tmp_path / "profiles.json")
+        entries = [
+            Entry(
+                device_kind=kind,
+                operation=operation,
+                dtype=dtype,
+                size_names=("m", "n", "k"),
+                profiles=list(profiles),
+            )
+            for operation in ("gemm_nn", "gemm_nt", "gemm_tn", "gemm_tt")
+            for dtype in ("float16", "float32")
+        ]
+        ProfileSet(entries).save(tmp_path / "profiles.json")
         return Library.load(tmp_path / "profiles.json", device)
 
     return load
@@ -49,6 +53,64 @@ def test_strided_arrays(blas):
     a, b, out = matrix(40, 9).T, matrix(80, 10)[::-2, ::2], matrix(5, 9).T
     assert blas.gemm(a, b, out=out) is out
     np.testing.assert_array_equal(out, a @ b)
+
+
+@pytest.mark.parametrize("k", [0, 101])
+@pytest.mark.parametrize("split_k", [1, 2])
+def test_the_epilogue_with_out_as_c(load, small_tile, k, split_k):
+    blas = load(small_tile | {"split_k": split_k})
+    a, b, c, bias = matrix(13, k), matrix(k, 7), matrix(13, 7), matrix(1, 7)[0]
+    expected = np.maximum(2 * a @ b - 3 * c + bias, 0)
+    options = {"alpha": 2, "beta": -3, "bias": bias, "relu": True}
+    kept = blas.to_device(c)
+    np.testing.assert_array_equal(blas.gemm(a, b, kept, **options), expected)
+    np.testing.assert_array_equal(kept, c)
+    for out in (kept, c):
+        assert blas.gemm(a, b, out, out=out, **options) is out
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_c_is_not_read_when_beta_is_zero(blas):
+    a, c = matrix(5, 5), blas.to_device(np.full((5, 5), np.nan, np.float32))
+    np.testing.assert_array_equal(blas.gemm(a, a, c, out=c), a @ a)
+
+
+def test_relu_keeps_nan(blas):
+    a = np.full((2, 2), np.nan, np.float32)
+    assert np.isnan(blas.gemm(a, matrix(2, 11), relu=True)).all()
+
+
+def test_float16_is_rounded_once(load, small_tile):
+    a, b = matrix(9, 700).astype(np.float16) / 7, matrix(700, 5).astype(np.float16)
+    exact = a.astype(np.float64) @ b.astype(np.float64)
+    product = load(small_tile).gemm(a, b)
+    assert product.dtype == np.float16
+    np.testing.assert_allclose(product, exact, rtol=2**-11, atol=1e-4)
+
+
+def test_transposed_operands_are_not_copied_on_the_host(blas, device, monkeypatch):
+    a, b = matrix(30, 9), matrix(11, 30)
+    flagged = blas.gemm(blas.to_device(a), b, transpose_a=True, transpose_b=True)
+    np.testing.assert_array_equal(flagged, a.T @ b.T)
+    written, write = [], device.write
+    monkeypatch.setattr(device, "write", lambda buffer, array: (written.append(array), write(buffer, array)))
+    np.testing.assert_array_equal(blas.gemm(a.T, b.T), a.T @ b.T)
+    assert all(np.shares_memory(sent, given) for sent, given in zip(written, (a, b), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"beta": 1}, ValueError, "needs c"),
+        ({"c": matrix(3, 2), "beta": 1}, ValueError, r"c must have shape \(2, 3\)"),
+        ({"bias": np.ones(3)}, TypeError, "bias must be float32"),
+        ({"alpha": 1j}, TypeError, "real numbers"),
+        ({"transpose_b": True}, ValueError, r"b of shape \(n, k\)"),
+    ],
+)
+def test_a_bad_epilogue_is_explained(blas, options, error, message):
+    with pytest.raises(error, match=message):
+        blas.gemm(matrix(2, 4), matrix(4, 3), **options)
 
 
 def test_device_arrays_stay_on_the_device(blas):
@@ -100,7 +162,7 @@ def test_an_array_from_another_library_is_refused(blas):
 def test_profiles_that_cannot_run_are_skipped(load, device, small_tile, monkeypatch):
     monkeypatch.setattr(device, "info", dataclasses.replace(device.info, max_buffer_bytes=2**20))
     too_wide = small_tile | {"block_cols": 2**16, "block_depth": 2**16}
-    blas = load({"family": "tensor"}, too_wide, small_tile | {"split_k": 16}, small_tile)
+    blas = load({"family": "systolic"}, too_wide, small_tile | {"split_k": 16}, small_tile)
     assert blas.choice("gemm_nn", m=8, n=8, k=256).index == 2
     choice = blas.choice("gemm_nn", m=256, n=256, k=256)
     assert (choice.origin, choice.index, choice.params) == ("profile", 3, small_tile)

@@ -15,6 +15,8 @@ TILE_VECTORS = [1, 2, 3, 4, 5, 6]
 MAX_DOT_COLS = 32
 # Up to this many rows, fetching the right operand costs about as much as multiplying by it.
 FEW_ROWS = 128
+# With more rows to share it, packing the right operand always pays.
+MAX_ROWS_IN_PLACE = 32
 # Tiles are kept whose estimated speed is at least this part of the best one's.
 TILE_CUTOFF = 0.85
 MAX_TILES = 4
@@ -71,7 +73,7 @@ class CpuRules:
             if axis == "k" and name == "block_cols":
                 low *= 2  # narrower blocks would read the large operand again
             ladders[name] = [step for step in ladders[name] if low // 2 <= step <= high]
-        if rows > FEW_ROWS:
+        if rows > MAX_ROWS_IN_PLACE:
             ladders["pack_b"] = [True]
         return ladders
 
@@ -108,11 +110,13 @@ class CpuRules:
                 depth = 256
             shapes = [(cols, depth, True), (cols, depth // 2, True)]
         elif rows > FEW_ROWS or along_k(self._layout, axis)[1]:
-            shapes = [(panel // 256, 256, True), (panel // 512, 512, True)]
-        elif rows > 8:
-            shapes = [(512, 64, True), (256, 128, True), (1024, 32, True)]
+            shapes = [(panel // 512, 512, True), (panel // 256, 256, True)]
+        elif rows > 8:  # the next panel is on its way into the cache too
+            shapes = [(panel // 512, 256, True), (panel // 1024, 512, True), (panel // 256, 128, True)]
+        elif rows > 4:  # long runs of the right operand
+            shapes = [(1024, 64, True), (512, 64, True), (1024, 32, False)]
         else:
-            shapes = [(4096, 16, False), (1024, 16, False), (1024, 32, True)]
+            shapes = [(4096, 16, False), (1024, 32, False), (1024, 32, True)]
         first, *other_tiles = self.tiles(axis)
         starts = [self._start(axis, first, *shape) for shape in shapes]
         return [*starts, *(self._start(axis, tile, *shapes[0]) for tile in other_tiles[:1])]
@@ -126,7 +130,7 @@ class CpuRules:
         block_cols = min(block_cols, at_most(BLOCK_COLS, room // BLOCK_DEPTHS[0] - band - tile_cols))
         fitting_depth = room // (_round_up(block_cols, tile_cols) + band)
         # Threads that share too small a C would each pack the same panels, or read slivers of rows.
-        cuts = max(1, rows // 192) * max(1, cols // 512)
+        cuts = max(1, rows // 192) * max(1, cols // (512 if rows > 8 else 2048))
         return {
             "family": "vector",
             "tile_rows": tile[0],

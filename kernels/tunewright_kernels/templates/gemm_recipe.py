@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import InvalidConfiguration
 from ..recipe import Launch, Recipe, Workspace
 from .base import read_source, type_defines
+from .gemm_tensor import TENSOR_PARAMETERS, tensor_launch
 
 Defines = dict[str, int | str]
 
@@ -40,6 +41,7 @@ _ALLOWED: dict[str, dict[str, Any]] = {
         "group_cols": _COUNT,
         "stage_depth": range(4, 129, 4),
     },
+    "tensor": TENSOR_PARAMETERS,
 }
 
 
@@ -76,7 +78,8 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str, layout: str, epilogue: Ep
         multiply = _vector_launch(params, dtype, layout, defines, arguments)
         scalars |= _even_blocks(params, layout)
     else:
-        multiply = _local_launch(params, dtype, layout, defines, arguments)
+        launch = tensor_launch if params["family"] == "tensor" else _local_launch
+        multiply = launch(params, dtype, layout, defines, arguments)
     if not partial:
         return Recipe((multiply,), scalars)
     width = CPU_SUM_WIDTH if on_cpu else 1

@@ -1,7 +1,7 @@
 """Which GEMM configurations are worth trying on a device, and where to start.
 
-Both families are in every space. The one made for other hardware keeps a single small tile, so
-that it costs a search few trials and none that is slow to compile.
+The vector and local families are in every space. The one made for other hardware keeps a single
+small tile, so that it costs a search few trials and none that is slow to compile.
 """
 
 from typing import Any
@@ -10,6 +10,7 @@ from ..device import DeviceInfo
 from .base import TuningSpace
 from .gemm_cpu_rules import MIN_SLICE_DEPTH, SPLITS, CpuRules, at_most, cover
 from .gemm_recipe import stage_padding, sum_dtype
+from .gemm_tensor import with_tensor_family
 
 Params = dict[str, Any]
 
@@ -21,8 +22,10 @@ def gemm_space(
     info: DeviceInfo, dtype: str, layout: str, m: int, n: int, k: int, *, any_shape: bool
 ) -> TuningSpace:
     """With `any_shape`, the sizes decide only the starts."""
-    build = _cpu_space if info.type == "cpu" else _gpu_space
-    return build(info, dtype, layout, m, n, k, any_shape)
+    if info.type == "cpu":
+        return _cpu_space(info, dtype, layout, m, n, k, any_shape)
+    space = _gpu_space(info, dtype, layout, m, n, k, any_shape)
+    return with_tensor_family(space, info, dtype, m, n, k, any_shape=any_shape)
 
 
 def _cpu_space(
@@ -66,7 +69,7 @@ def _gpu_space(
     info: DeviceInfo, dtype: str, layout: str, m: int, n: int, k: int, any_shape: bool
 ) -> TuningSpace:
     itemsize = sum_dtype(dtype).itemsize
-    starts = _gpu_starts(info, itemsize, m, n, k)
+    starts = _gpu_starts(info, itemsize, layout, m, n, k)
     splits = SPLITS if any_shape else _useful_splits(k, tasks=m * n // 128**2, wanted=8 * info.compute_units)
     parameters = {
         "family": ["local", "vector"],
@@ -105,7 +108,10 @@ def _gpu_space(
     return _including(starts, parameters, constraints)
 
 
-def _gpu_starts(info: DeviceInfo, itemsize: int, m: int, n: int, k: int) -> list[Params]:
+def _gpu_starts(info: DeviceInfo, itemsize: int, layout: str, m: int, n: int, k: int) -> list[Params]:
+    def fitting_depth(rows: int, cols: int) -> int:
+        return info.local_memory_bytes // (2 * (rows + cols + stage_padding(layout)) * itemsize)
+
     def staged(rows: int, cols: int) -> Params:
         rows = min(rows, cover([16, 32, 64, 128], m))
         cols = min(cols, cover([4, 8, 16, 32, 64, 128], n))
@@ -118,7 +124,7 @@ def _gpu_starts(info: DeviceInfo, itemsize: int, m: int, n: int, k: int) -> list
         )
         group_cols = min(cols // (vectors * width), GPU_GROUP_SIDES[-2])
         group_rows = min(rows // tile_rows, GPU_GROUP_SIDES[-1], max(1, info.max_group_size // group_cols))
-        fitting_depth = info.local_memory_bytes // (2 * (rows + cols + 8) * itemsize)
+        depth = min(8 if rows + cols > 128 else 16, fitting_depth(rows, cols))
         blocks = -(-m // rows) * -(-n // cols)
         return {
             "family": "local",
@@ -128,13 +134,13 @@ def _gpu_starts(info: DeviceInfo, itemsize: int, m: int, n: int, k: int) -> list
             "split_k": at_most(SPLITS, min(2 * info.compute_units // blocks, k // 256)),
             "group_rows": group_rows,
             "group_cols": group_cols,
-            "stage_depth": at_most(GPU_STAGE_DEPTHS, min(8 if rows + cols > 128 else 16, fitting_depth)),
+            "stage_depth": at_most(GPU_STAGE_DEPTHS, depth),
         }
 
-    starts = [staged(128, 128), staged(128, 64), staged(64, 64), staged(32, 32)]
+    blocks = [(128, 128), (128, 64), (64, 64), (32, 32)]
     if m * n < 128**2 * info.compute_units:  # the largest blocks would leave compute units idle
-        starts.insert(0, starts.pop(2))
-    return starts
+        blocks.insert(0, blocks.pop(2))
+    return [staged(*block) for block in blocks if fitting_depth(*block) >= GPU_STAGE_DEPTHS[0]]
 
 
 def _useful_splits(k: int, *, tasks: int, wanted: int) -> list[int]:

@@ -62,7 +62,7 @@ FUNCTION void pack_panel(LOCAL real* panel, GLOBAL const stored* right, int stri
     NO_UNROLL for (int col = first_col, count; col < cols; col += count) {
         LOCAL real* to = panel + col / TILE_COLS * TILE_COLS * depth + col % TILE_COLS;
         GLOBAL const stored* from = right + (size_t)col * stride;
-        count = TILE_COLS % 4 == 0 && VECTOR_WIDTH >= 4 && col + 4 <= cols ? 4 : 1;
+        count = VECTOR_WIDTH >= 4 && col + 4 <= cols ? 4 : 1;
         int term = 0;
         NO_UNROLL for (; count == 4 && term + 4 <= depth; term += 4) {
             quad in[4];
