@@ -94,7 +94,7 @@ def with_tensor_family(
     ]
     if not any_shape:
         constraints += [f"{rows} <= {max(32, 2 * m)}", f"{cols} <= {max(32, 2 * n)}"]
-    starts = _starts(info, parameters["split_k"], m, n, k)
+    starts = _starts(info, space.parameters["split_k"], m, n, k)
     return TuningSpace(parameters, [*space.constraints, *constraints], [*starts, space.starts[0]])
 
 
