@@ -44,7 +44,7 @@ def elementwise_recipe(
     broadcast = y_is_row is not None
     cpu_only = ("streams", "bypass_cache") if fill else ("streams", "bypass_cache", "prefetch_bytes")
     _check(params, ("groups",), cpu=cpu_only)
-    inputs = ("alpha",) if fill else ("alpha", "x", "beta", "y")
+    inputs: tuple[str, ...] = ("alpha",) if fill else ("alpha", "x", "beta", "y")
     scalars = {"elements": elements, "groups": _flat_groups(params, params["groups"])}
     if broadcast:
         inputs += ("n", "y_is_row")

@@ -19,6 +19,8 @@ UNCACHED_BYTES = 2**23
 GPU_GROUP_SIZE = 256
 GPU_ITEMS_PER_UNIT = 2048
 GPU_LOAD_BYTES = 16
+# CUDA's limit on declared local memory, however much the device has.
+MAX_LOCAL_ARRAY_BYTES = 48 * 1024
 MAX_GROUPS, MAX_SLICES = 2**20, 2**13
 
 
@@ -95,7 +97,7 @@ def cols_space(info: DeviceInfo, dtype: str, m: int, n: int) -> TuningSpace:
         most = _power_at_most(info.local_memory_bytes // computed_in(dtype).itemsize)
         block_cols = min(8192, most, max(16, _power_at_least(m)))
         start = _cpu_base(info, dtype) | {
-            "item_rows": _power_at_most(min(8, n)),
+            "item_rows": _power_at_most(min(4, n)),
             "slices": max(1, min(tasks // -(-m // block_cols), n // 32)),
             "block_cols": block_cols,
             "prefetch_bytes": 512,
@@ -106,7 +108,7 @@ def cols_space(info: DeviceInfo, dtype: str, m: int, n: int) -> TuningSpace:
             "block_cols": [cols for cols in (512, 1024, 2048, 4096, 8192, 16384) if cols <= min(most, 2 * m)],
             "prefetch_bytes": PREFETCH_BYTES,
         }
-        variants = [{"item_rows": 4}, {"prefetch_bytes": 0}, {"item_rows": 2, "prefetch_bytes": 2048}]
+        variants = [{"prefetch_bytes": 0}, {"item_rows": 8}, {"item_rows": 8, "prefetch_bytes": 0}]
         return _space(info, dtype, start, variants, choices, ["item_rows * item_vectors <= 16"])
 
     base = _gpu_base(info, dtype)
@@ -132,7 +134,7 @@ def _gpu_matrix_space(
         "group_cols": _powers(1, _gpu_group_sizes(info)[-1]),
         "slices": _powers(1, max(1, min(most_slices, MAX_SLICES))),
     }
-    most_sums = info.local_memory_bytes // computed_in(dtype).itemsize
+    most_sums = min(info.local_memory_bytes, MAX_LOCAL_ARRAY_BYTES) // computed_in(dtype).itemsize
     constraints = [
         "group_cols <= group_size",
         "item_rows * item_vectors <= 16",

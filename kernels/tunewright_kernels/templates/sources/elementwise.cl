@@ -57,29 +57,28 @@ FUNCTION vector read_y(const unsigned at, GLOBAL const stored* y, const unsigned
     ADD_SCALARS(MULTIPLY_SCALARS(alpha, READ(x + (at))), MULTIPLY_SCALARS(beta, Y_ELEMENT(at)))
 #endif
 
-FUNCTION void write_tiles(const Walk walk, const bool past_cache, const int prefetch_bytes, GLOBAL stored* out,
-                          INPUTS) {
-    FOR_TILES(tile, walk) {
-        // Every load comes before the stores, which the compiler cannot arrange: out may be an input.
-        vector results[STEP_VECTORS];
-        UNROLL for (int nth = 0; nth < STEP_VECTORS; nth++) {
-            const size_t at = step_place(walk.part_elements, tile, nth);
+// Every load comes before the stores, which the compiler cannot arrange: out may be an input.
+FUNCTION void compute_step(vector* results, const int part_elements, const int tile, const int prefetch_bytes,
+                           INPUTS) {
+    UNROLL for (int nth = 0; nth < STEP_VECTORS; nth++) {
+        const size_t at = step_place(part_elements, tile, nth);
 #if !FILL
-            read_ahead(x + at, nth % ITEM_VECTORS, prefetch_bytes);
-            if (!BROADCAST) read_ahead(y + at, nth % ITEM_VECTORS, prefetch_bytes);
+        read_ahead(x + at, nth % ITEM_VECTORS, prefetch_bytes);
+        if (!BROADCAST) read_ahead(y + at, nth % ITEM_VECTORS, prefetch_bytes);
 #endif
-            results[nth] = RESULT_VECTOR(at);
-        }
-        UNROLL for (int nth = 0; nth < STEP_VECTORS; nth++) {
-            GLOBAL stored* to = out + step_place(walk.part_elements, tile, nth);
-            if (past_cache) {
-                WRITE_PAST_CACHE(to, results[nth]);
-            } else {
-                WRITE_ALIGNED(to, results[nth]);
-            }
-        }
+        results[nth] = RESULT_VECTOR(at);
     }
 }
+
+// A macro: given both kinds of store in one loop, LLVM merges them into an ordinary one.
+#define WRITE_TILES(store)                                                            \
+    FOR_TILES(tile, walk) {                                                           \
+        vector results[STEP_VECTORS];                                                 \
+        compute_step(results, walk.part_elements, tile, prefetch_bytes, PASS_INPUTS); \
+        UNROLL for (int nth = 0; nth < STEP_VECTORS; nth++) {                         \
+            store(out + step_place(walk.part_elements, tile, nth), results[nth]);     \
+        }                                                                             \
+    }
 
 KERNEL(GROUP_SIZE) elementwise(const int elements, const int groups, const int bypass_cache,
                                const int prefetch_bytes, GLOBAL stored* out, INPUTS) {
@@ -90,10 +89,10 @@ KERNEL(GROUP_SIZE) elementwise(const int elements, const int groups, const int b
     const bool in_place = out == x || out == y;  // then the line has been read anyway
 #endif
     if (CAN_BYPASS_CACHE == 1 && bypass_cache && !in_place) {
-        write_tiles(walk, true, prefetch_bytes, out, PASS_INPUTS);
+        WRITE_TILES(WRITE_PAST_CACHE)
         FINISH_WRITES_PAST_CACHE();
     } else {
-        write_tiles(walk, false, prefetch_bytes, out, PASS_INPUTS);
+        WRITE_TILES(WRITE_ALIGNED)
     }
     FOR_SPARE_VECTORS(at, walk) {
         const vector result = RESULT_VECTOR(at);
