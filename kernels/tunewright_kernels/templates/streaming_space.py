@@ -32,7 +32,7 @@ def flat_space(info: DeviceInfo, dtype: str, elements: int, *, reduces: bool, re
         choices = {"streams": [1, 2, 4, 8], grid: _cpu_task_choices(info)}
         variants = [{"streams": 1}, {"streams": 4}]
         if reads:
-            start["prefetch_bytes"], choices["prefetch_bytes"] = 1024, PREFETCH_BYTES
+            start["prefetch_bytes"], choices["prefetch_bytes"] = 512, PREFETCH_BYTES
             variants += [{"prefetch_bytes": 0}, {"streams": 1, "prefetch_bytes": 2048}]
         if not reduces:
             start["bypass_cache"], choices["bypass_cache"] = size_bytes >= UNCACHED_BYTES, [False, True]
@@ -66,7 +66,7 @@ def rows_space(info: DeviceInfo, dtype: str, m: int, n: int) -> TuningSpace:
             "item_rows": rows,
             "slices": 1 if m // block_rows >= min(tasks, 4 * info.compute_units) else tasks,
             "block_rows": block_rows,
-            "prefetch_bytes": 512,
+            "prefetch_bytes": 256,
         }
         choices = {
             "item_rows": [1, 2, 4, 8],
@@ -100,7 +100,7 @@ def cols_space(info: DeviceInfo, dtype: str, m: int, n: int) -> TuningSpace:
             "item_rows": _power_at_most(min(4, n)),
             "slices": max(1, min(tasks // -(-m // block_cols), n // 32)),
             "block_cols": block_cols,
-            "prefetch_bytes": 512,
+            "prefetch_bytes": 256,
         }
         choices = {
             "item_rows": [1, 2, 4, 8],
