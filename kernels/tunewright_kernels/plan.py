@@ -133,9 +133,12 @@ def _grid(
             f"{launch.entry} needs {math.prod(group)} work-items in a group, "
             f"and {info.name} allows {info.max_group_size}"
         )
-    if (needed := launch.local_array_bytes + launch.scratch_bytes) > info.local_memory_bytes:
-        raise InvalidConfiguration(
-            f"{launch.entry} needs {needed:,} bytes of local memory, "
-            f"and {info.name} has {info.local_memory_bytes:,}"
-        )
+    for needed, room in (
+        (launch.local_array_bytes, info.local_array_bytes),
+        (launch.local_array_bytes + launch.scratch_bytes, info.local_memory_bytes),
+    ):
+        if needed > room:
+            raise InvalidConfiguration(
+                f"{launch.entry} needs {needed:,} bytes of local memory, and {info.name} allows {room:,}"
+            )
     return tuple(-(-count // size) * size for count, size in zip(items, group, strict=True)), group

@@ -1,10 +1,13 @@
 """What every operation of `Library` shares: device arrays, the choice of a profile, and launching."""
 
 import math
+import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -115,7 +118,9 @@ class Runtime:
             reason = f"the file has no {dtype} {operation} profile for {self.device.kind}"
         if (operation, dtype) not in self._warned:
             self._warned.add((operation, dtype))
-            warnings.warn(f"{reason}. Using untuned defaults; `tunewright profile` tunes.", stacklevel=4)
+            warnings.warn(
+                f"{reason}. Using untuned defaults; `tunewright profile` tunes.", stacklevel=_callers_level()
+            )
         params = template.space(self.device, dtype, sizes).starts[0]
         plan = make_plan(self._device, template.recipe(params, dtype), sizes, spare_bytes)
         return Choice(params, "default", None, reason), plan
@@ -135,6 +140,15 @@ class Runtime:
     def _check_owner(self, name: str, array: DeviceArray) -> None:
         if array._device is not self._device:
             raise ValueError(f"{name} belongs to another Library; move it with `to_device(array.to_numpy())`")
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the first frame outside this package."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + sum(
+        1
+        for _ in takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith(__package__), frames)
+    )
 
 
 def as_array(array: Any) -> Array:

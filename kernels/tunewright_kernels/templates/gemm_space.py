@@ -95,7 +95,7 @@ def _gpu_space(
         *([f"{rows} % 4 == 0"] if layout[0] == "t" else []),
         f"{min(32, info.max_group_size)} <= group_rows * group_cols <= {min(512, info.max_group_size)}",
         f"2 * stage_depth * ({rows} + {cols} + {stage_padding(layout)}) "
-        f"<= {info.local_memory_bytes // itemsize}",
+        f"<= {info.local_array_bytes // itemsize}",
         # Registers: the sums, and the next stage on its way to local memory.
         f"{sums} <= {512 // itemsize}",
         f"group_rows * group_cols * {sums} <= {2**17 // itemsize}",
@@ -110,7 +110,7 @@ def _gpu_space(
 
 def _gpu_starts(info: DeviceInfo, itemsize: int, layout: str, m: int, n: int, k: int) -> list[Params]:
     def fitting_depth(rows: int, cols: int) -> int:
-        return info.local_memory_bytes // (2 * (rows + cols + stage_padding(layout)) * itemsize)
+        return info.local_array_bytes // (2 * (rows + cols + stage_padding(layout)) * itemsize)
 
     def staged(rows: int, cols: int) -> Params:
         rows = min(rows, cover([16, 32, 64, 128], m))

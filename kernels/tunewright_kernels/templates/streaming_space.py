@@ -20,7 +20,6 @@ GPU_GROUP_SIZE = 256
 GPU_ITEMS_PER_UNIT = 2048
 GPU_LOAD_BYTES = 16
 # CUDA's limit on declared local memory, however much the device has.
-MAX_LOCAL_ARRAY_BYTES = 48 * 1024
 MAX_GROUPS, MAX_SLICES = 2**20, 2**13
 
 
@@ -94,7 +93,7 @@ def rows_space(info: DeviceInfo, dtype: str, m: int, n: int) -> TuningSpace:
 def cols_space(info: DeviceInfo, dtype: str, m: int, n: int) -> TuningSpace:
     if info.type == "cpu":
         tasks = min(4 * info.compute_units, _cpu_tasks(info, m * n * np.dtype(dtype).itemsize))
-        most = _power_at_most(info.local_memory_bytes // computed_in(dtype).itemsize)
+        most = _power_at_most(info.local_array_bytes // computed_in(dtype).itemsize)
         block_cols = min(8192, most, max(16, _power_at_least(m)))
         start = _cpu_base(info, dtype) | {
             "item_rows": _power_at_most(min(4, n)),
@@ -134,7 +133,7 @@ def _gpu_matrix_space(
         "group_cols": _powers(1, _gpu_group_sizes(info)[-1]),
         "slices": _powers(1, max(1, min(most_slices, MAX_SLICES))),
     }
-    most_sums = min(info.local_memory_bytes, MAX_LOCAL_ARRAY_BYTES) // computed_in(dtype).itemsize
+    most_sums = info.local_array_bytes // computed_in(dtype).itemsize
     constraints = [
         "group_cols <= group_size",
         "item_rows * item_vectors <= 16",
@@ -185,7 +184,7 @@ def _cpu_task_choices(info: DeviceInfo) -> list[int]:
 
 def _gpu_base(info: DeviceInfo, dtype: str) -> Params:
     # Local memory must hold 8 sums of 8 bytes for each item.
-    group_size = _power_at_most(min(GPU_GROUP_SIZE, info.max_group_size, info.local_memory_bytes // 64))
+    group_size = _power_at_most(min(GPU_GROUP_SIZE, info.max_group_size, info.local_array_bytes // 64))
     return {"group_size": group_size, "vector_width": GPU_LOAD_BYTES // np.dtype(dtype).itemsize}
 
 

@@ -10,7 +10,18 @@ from tunewright.core.errors import InputError
 from tunewright.core.plain_yaml import parse_document
 from tunewright.core.trial import canonical
 
-_PACKAGES = ("tunewright", "ray", "numpy", "deap", "scikit-learn", "pyopencl", "tensorflow", "keras")
+_PACKAGES = (
+    "tunewright",
+    "ray",
+    "numpy",
+    "deap",
+    "scikit-learn",
+    "pyopencl",
+    "cupy-cuda12x",
+    "cupy-cuda13x",
+    "tensorflow",
+    "keras",
+)
 _FIXED_KEYS = ("trainable", "settings", "files", "space", "constraints", "objective")
 
 
