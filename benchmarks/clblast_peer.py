@@ -63,7 +63,10 @@ def _trials(log):
             names = line.partition(":")[2].split()
         elif "results match" in line:
             cells = line.split("|")
-            yield float(cells[-4].split()[0]), dict(zip(names, map(int, cells[3].split()), strict=True))
+            parameters = dict(zip(names, map(int, cells[3].split()), strict=True))
+            # The tuner passes these, but inside CLBlastSgemm they give wrong results or crash.
+            if not (parameters.get("GEMMK") and parameters["MWG"] != parameters["NWG"]):
+                yield float(cells[-4].split()[0]), parameters
 
 
 class Variant:

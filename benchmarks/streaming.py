@@ -103,7 +103,7 @@ def compare(library, name, dtype, megabytes, rounds):
 @click.option("--dtype", "dtypes", multiple=True, default=["float32", "float64"])
 @click.option("--megabytes", "sizes", type=int, multiple=True, default=[64, 256], help="Tunes on the first.")
 @click.option("--budget", default=10)
-@click.option("--rounds", default=3)
+@click.option("--rounds", default=9)
 def main(names, dtypes, sizes, budget, rounds):
     print("| template | type | MB | ours GB/s | NumPy GB/s | OpenBLAS GB/s | ours / faster peer |")
     print("|---|---|---:|---:|---:|---:|---:|")

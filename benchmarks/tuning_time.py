@@ -155,8 +155,9 @@ def main(seeds, good_file, one):
         good_file.write_text(json.dumps(good))
     print(f"{len(good)} configurations are within 5% of the best")
     seconds = [[seconds_to_good(tuner, seed, good) for tuner in TUNERS] for seed in range(seeds)]
-    ours, theirs = (statistics.median(column) for column in zip(*seconds, strict=True))
-    print(f"Median: {ours:.1f} s against {theirs:.1f} s, {theirs / ours:.2f}x sooner (target 2x)")
+    for count in sorted({min(5, seeds), seeds}):
+        ours, theirs = (statistics.median(column) for column in zip(*seconds[:count], strict=True))
+        print(f"Median of {count}: {ours:.1f} s against {theirs:.1f} s, {theirs / ours:.2f}x (target 2x)")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,9 @@ class Progress(Observer):
             if self._failures[trial.status] <= _FAILURES_SHOWN_PER_STATUS:
                 first_line = trial.error.partition("\n")[0]
                 self.notice(f"trial {trial.number} {trial.status} ({describe(trial.params)}): {first_line}")
-        self._best = next(iter(self._objective.rank([trial, *filter(None, [self._best])])), None)
+        cost = self._objective.cost
+        if trial.ok and (self._best is None or cost(trial.metrics) < cost(self._best.metrics)):
+            self._best = trial
         if not self._live and time.monotonic() - self._printed_at >= _SECONDS_BETWEEN_LINES:
             self._print_line()
 

@@ -33,6 +33,10 @@ def function(project):
         (GOOD + "constraints: [x > 9]", ["`x > 9`", "every configuration"]),
         (GOOD + "constraints: [max(x, 1) < 2]", ["quotes"]),
         (GOOD + "constraints: [1 / (x - 2) < 5]", ["1 / (x - 2)", "x=2"]),
+        (
+            "trainable: f.py:score\nspace: {x: [0, 1, 2, 4], y: {log: [1, 9]}}\nconstraints: 8 % x == 0",
+            ["8 % x", "x=0"],
+        ),
         (GOOD + "space: {y: [1]}", ["line 3", "`space`", "twice"]),
         (GOOD + "search:\n\tbudget: 2", ["line 4", "spaces"]),
         ("trainable: f.py:score\nspace: {x: 5}", ["space.x", "[5]"]),

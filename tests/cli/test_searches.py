@@ -229,3 +229,25 @@ def test_a_kernel_is_profiled_selected_and_used(project):
     np.testing.assert_allclose(Library.load("profiles.json").gemm(a, b), a @ b, rtol=1e-4)
     project.cli("resume", "out")
     assert project.json("trials", "out") == trials
+
+
+def test_resume_is_not_misled_by_what_the_run_itself_left(project):
+    project.write(
+        "f.py", "def score(config):\n    import numpy\n    return numpy.random.rand() + config['w'][2]\n"
+    )
+    file = project.write("s.yaml", "trainable: f.py:score\nfiles: .\nspace: {w: [{2: 1, 10: 5}]}")
+    trials = project.run(file)
+    project.write("__pycache__/f.pyc", "")
+    project.cli("resume", "out", "--set", "resources.gpus=64", status=1)
+    project.cli("resume", "out")
+    assert project.json("trials", "out") == trials
+    assert results(project.run(file, out="again")) == results(trials)
+
+
+def test_a_source_edited_mid_run_stops_the_search_and_keeps_its_trials(project):
+    project.write(
+        "f.py", "import os\ndef score(config):\n    open(__file__, 'a').write('#')\n    os._exit(1)\n"
+    )
+    file = project.write("s.yaml", "trainable: f.py:score\nspace: {x: [1, 2]}")
+    assert "changed" in project.cli("run", file, "--out", "out", "--executor", "local", status=1).stderr
+    assert len(project.json("trials", "out")) == 1

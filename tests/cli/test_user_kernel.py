@@ -125,6 +125,9 @@ def test_a_changed_header_stops_a_resume(project, file):
         ("settings.arguments.factor.file=check.py", "np.save"),
         ('space.TYPE=["int\\n#error"]', "one line"),
         ("space.n=[1]", "rename"),
+        ("settings.arguments.x.dtype=", "required"),
+        ("settings.flops=2 * N", "`N`"),
+        ("shapes=[{n: 8}, {n: 1e12}]", "does not fit"),
     ],
 )
 def test_wrong_settings_are_named(project, file, override, expected):

@@ -18,7 +18,7 @@ class ScriptedDevice:
     def run(self, next_task, device_kind=None):
         while task := next_task():
             times = [(self.again if task.interleaved else self.first)[job.params["x"]] for job in task.jobs]
-            wrong = Outcome(Status.WRONG_RESULT, error="a race")
+            wrong = Outcome(Status.WRONG_RESULT if any(times) else Status.FAILED, error="a race")
             task.on_done(
                 [Outcome(Status.OK, {"time_ms": time}) if time else wrong for time in times], "worker"
             )
@@ -51,3 +51,9 @@ def test_an_extended_run_holds_new_finals(tmp_path):
         assert winner(ledger, times, times, budget=2).params == {"x": 0}
         best = winner(ledger, times, times)
         assert (best.params, best.finalist) == ({"x": 2}, True)
+
+
+def test_a_comparison_that_breaks_down_fails_no_kernel(tmp_path):
+    with Ledger.create(tmp_path, {}) as ledger:
+        assert winner(ledger, first=[1.0, 1.1], again=[None, None]).params == {"x": 0}
+        assert all(trial.ok for trial in ledger.trials())

@@ -2,10 +2,11 @@
 
 import copy
 import random
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tunewright.core.trainable import Evaluator, Placement, Trainable
 from tunewright.core.trial import Job
@@ -34,6 +35,5 @@ class _FunctionEvaluator(Evaluator):
     def evaluate(self, job: Job) -> Any:
         # A trial's result should not depend on which trials its process ran before.
         random.seed(f"{job.seed} {job.params}")
-        if numpy := sys.modules.get("numpy"):
-            numpy.random.seed(random.getrandbits(32))
+        np.random.seed(random.getrandbits(32))
         return self._function(copy.deepcopy(self._settings) | job.params)

@@ -18,7 +18,7 @@ from tunewright.core.trial import Params, Problem
 from tunewright.core.workers import Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package, hash_files
-from tunewright.executors.ray_cluster import connected
+from tunewright.executors.ray_cluster import connected, joins_a_cluster
 from tunewright.ledger import Ledger
 from tunewright.profiles.campaign import Campaign
 from tunewright.progress import Progress
@@ -81,10 +81,10 @@ def resume(
         )
         definition.name = facts["name"]
         executor = executor or ("ray" if address else facts["executor"])
+        address = address or (facts.get("address") if executor == "ray" else None)
         launch = _Launch(facts["command"], definition, executor, address, progress)
         with definition.blamed():
             refuse_changes(facts, definition.document, launch.hashes)
-        ledger.set_facts(search=dump_document(definition.document))
         launch.run(ledger)
     return _finished(Path(folder))
 
@@ -92,8 +92,9 @@ def resume(
 def check(source: Source, *, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Validates a search without starting anything, and describes it."""
     definition = Search.load(source, overrides)
-    problem = definition.problems()[0] if definition.has_shapes else definition.problem()
-    plan = definition.plan(None, problem, _CHECK_COUNT_SECONDS)
+    problems = definition.problems() if definition.has_shapes else [definition.problem()]
+    definition.check_all(problems[1:])
+    plan = definition.plan(None, problems[0], _CHECK_COUNT_SECONDS)
     _prior_starts(definition)
     return {
         "name": definition.name,
@@ -127,10 +128,12 @@ class _Launch:
         self._problems = definition.problems() if command == "profile" else [definition.problem()]
         self._prior_starts = _prior_starts(definition)
         self._plans: dict[str, Plan] = {}
-        if definition.timed and address:
+        if definition.timed and executor == "ray" and joins_a_cluster(address):
             # What is valid depends on a device that this machine may not have.
-            definition.space(None, self._problems[0])
+            for problem in self._problems:
+                definition.space({}, problem)
         else:
+            definition.check_all(self._problems[1:])
             self._plan(None, self._problems[0])
         self.hashes = hash_files(definition.files)
         self._package = Package.of(definition.trainable, definition.folder, self.hashes, definition.timeout)
@@ -170,6 +173,7 @@ class _Launch:
             address=self._address,
         )
         with pool as workers, definition.blamed():
+            ledger.set_facts(search=dump_document(definition.document), address=self._address)
             session = Session(ledger, workers, definition.objective, definition.options.seed, self._observer)
             device = self._choose_device(session) if definition.timed else None
             if self._command == "profile":

@@ -51,4 +51,7 @@ class Run:
         return self.winners[0]
 
     def export(self, format: str, to: str | Path) -> None:
+        """Raises TunewrightError if no trial succeeded, though a CSV of the failures is written first."""
+        if format.lower() == "csv" and not any(trial.ok for trial in self.trials):
+            export(Results(self.folder, self.facts, self.trials, []), format, Path(to))
         export(Results(self.folder, self.facts, self.trials, self.winners), format, Path(to))

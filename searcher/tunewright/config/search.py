@@ -1,6 +1,7 @@
 """A checked search: everything that can be known of it before a worker starts."""
 
-from collections.abc import Callable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from pydantic import Field, field_validator, model_validator
 
 from tunewright.config.overrides import with_overrides
-from tunewright.core.counting import count, require_a_valid_point
+from tunewright.core.counting import count, require_a_valid_point, try_constraints
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.objective import Objective
 from tunewright.core.options import Resources, SearchOptions, TrialOptions
@@ -18,6 +19,7 @@ from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable, Trainable
 from tunewright.core.trial import Params, Problem
 from tunewright.core.validation import Section, validate
+from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright_trainables.registry import load_trainable
 
 MAX_GRID_SIZE = 10_000_000
@@ -160,6 +162,8 @@ class Search:
         with self.blamed():
             require_a_valid_point(space)
             size = count(space, max(count_seconds, 10) if is_grid else count_seconds)
+            if size is None:
+                try_constraints(space)
             if is_grid:
                 self._check_grid(space, size)
                 starts = []
@@ -170,6 +174,12 @@ class Search:
                     raise InputError(error.message, "search.start") from None
                 starts.insert(0, self.options.start)
         return Plan(space, starts, size)
+
+    def check_all(self, problems: Sequence[Problem | None]) -> None:
+        """The quick part of `plan`, on this machine's device."""
+        for problem in problems:
+            with self.blamed():
+                require_a_valid_point(self.space(None, problem)[0])
 
     def _check_grid(self, space: Space, size: int | None) -> None:
         for name, domain in zip(space.names, space.domains, strict=True):
@@ -198,7 +208,15 @@ def _data_files(names: list[str], folder: Path) -> Iterator[Path]:
         path = (folder / name).resolve()
         if not path.exists():
             raise InputError(f"`{name}` does not exist; paths start at {folder}", "files")
-        yield from (file for file in (path, *path.rglob("*")) if file.is_file())
+        if path.is_file():
+            yield path
+        for parent, folders, files in os.walk(path):
+            # These change as the search runs.
+            folders[:] = [name for name in folders if name != "__pycache__" and not name.startswith(".")]
+            if LEDGER_NAME in files:
+                folders.clear()
+            else:
+                yield from filter(Path.is_file, (Path(parent, name) for name in files))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from tunewright.core.sampling import Sampler
 from tunewright.core.space import Point, Space
 
 _MAX_STEPS_PER_PARAMETER = 2_000_000
+_TRIAL_DRAWS = 3_000
 
 
 def count(space: Space, seconds: float) -> int | None:
@@ -59,3 +60,10 @@ def require_a_valid_point(space: Space) -> None:
         rules = " together with ".join(f"`{text}`" for text, _ in sampler.rejections.most_common(4))
         effect = "every configuration that was drawn" if sampler.gave_up else "every configuration"
         raise InputError(f"{rules} removes {effect}; loosen it or widen the space", "constraints")
+
+
+def try_constraints(space: Space) -> None:
+    """Finds one that fails on some values, as counting does, before a search runs into it."""
+    rng = Random(0)
+    for _ in range(_TRIAL_DRAWS):
+        space.settle(rng.randrange(domain.count) for domain in space.domains)

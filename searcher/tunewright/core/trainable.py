@@ -105,7 +105,7 @@ class KernelTrainable(Trainable):
 
     @abstractmethod
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
-        """The space on `device`; for None, on this machine's, to check a search file with."""
+        """The space on `device`. To check a file with: for None, on this machine's; for {}, on any."""
 
     @abstractmethod
     def open(self, placement: Placement) -> KernelEvaluator: ...

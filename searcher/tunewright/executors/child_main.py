@@ -21,6 +21,7 @@ _MAX_ERROR_LENGTH = 2_000
 
 class Server:
     evaluator: Evaluator
+    damaged = False
 
     def open(
         self, trainable: bytes, placement: Placement, folder: Path, import_paths: Sequence[str]
@@ -43,9 +44,13 @@ class Server:
     def compare(self, jobs: Sequence[Job]) -> list[Outcome]:
         assert isinstance(self.evaluator, KernelEvaluator)
         return [
-            _failure(result) if isinstance(result, TrialFailure) else Outcome(Status.OK, _metrics(result))
+            self.failure(result) if isinstance(result, TrialFailure) else Outcome(Status.OK, _metrics(result))
             for result in self.evaluator.compare(jobs)
         ]
+
+    def failure(self, error: BaseException) -> Outcome:
+        self.damaged |= isinstance(error, TrialFailure) and error.restart
+        return _failure(error)
 
 
 def _metrics(result: Any) -> Metrics:
@@ -96,10 +101,10 @@ def main() -> None:
         except EOFError:
             return
         try:
-            reply, restart = getattr(server, method)(*arguments), False
+            reply = getattr(server, method)(*arguments)
         except BaseException as error:
-            reply, restart = _failure(error), isinstance(error, TrialFailure) and error.restart
-        connection.send((reply, restart))
+            reply = server.failure(error)
+        connection.send((reply, server.damaged))
 
 
 if __name__ == "__main__":

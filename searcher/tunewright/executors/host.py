@@ -76,13 +76,11 @@ class Host:
         runner, timeout = self._runner, self._timeout
         started = time.perf_counter()
         try:
-            if runner.device:
-                if error := self._set_up(jobs[0]):
-                    return error
-                # A kernel that hangs or crashes as it is compiled takes the set-up with it.
-                if self._compile_ahead(upcoming) and (error := self._set_up(jobs[0])):
-                    return error
-            runner.start()
+            if error := self._set_up(jobs[0]):
+                return error
+            # A kernel that hangs or crashes as it is compiled takes the set-up with it.
+            if self._compile_ahead(upcoming) and (error := self._set_up(jobs[0])):
+                return error
             started = time.perf_counter()
             if interleaved:
                 outcomes, log = runner.call("compare", jobs, timeout=timeout and timeout * 2 * len(jobs) + 10)
@@ -104,9 +102,11 @@ class Host:
     def _set_up(self, job: Job) -> TunewrightError | None:
         try:
             self._runner.start()
-            self._runner.call("delegate", "set_up", job, timeout=SET_UP_SECONDS)
-        except TrialFailure as failure:
-            return TunewrightError(f"{job.problem} cannot be set up: {failure}\n{failure.log}".strip())
+            if job.problem:
+                self._runner.call("delegate", "set_up", job, timeout=SET_UP_SECONDS)
+        except (TrialFailure, OSError) as error:
+            what, log = job.problem or "the trainable", getattr(error, "log", "")
+            return TunewrightError(f"{what} cannot be set up: {error}\n{log}".strip())
         return None
 
     def _compile_ahead(self, jobs: Sequence[Job]) -> bool:
@@ -124,7 +124,7 @@ class Host:
     def _work_off(self, compiler: Runner, pending: deque[Any]) -> None:
         for _ in range(len(pending)):
             # The trial itself meets any failure again, and reports it.
-            with suppress(TrialFailure, IndexError):
+            with suppress(TrialFailure, OSError, IndexError):
                 if pending:
                     compiler.start()
                     compiler.call("delegate", "compile", pending.popleft(), timeout=self._timeout)

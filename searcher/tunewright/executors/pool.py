@@ -31,6 +31,10 @@ class Worker(ABC):
         """The future fails only if the worker itself is gone."""
 
     @property
+    def hardware(self) -> str:
+        return self.opened.hardware if self.opened else ""
+
+    @property
     def batch_size(self) -> int:
         return self.opened.batch_size if self.opened else 1
 
@@ -54,6 +58,7 @@ class Pool(ABC):
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._opening: set[Worker] = set()
         self._idle: list[Worker] = []
+        self._spares: list[Worker] = []
         self._busy: dict[Worker, deque[_Attempt]] = {}
         self._waiting: deque[_Attempt] = deque()
         self._any_opened = False
@@ -142,7 +147,7 @@ class Pool(ABC):
     def _on_opened(self, worker: Worker, future: Future[Opened]) -> None:
         self._opening.remove(worker)
         opened = Opened(error=str(future.exception())) if future.exception() else future.result()
-        taken = [other.opened.hardware for other in (*self._idle, *self._busy) if other.opened]
+        taken = [other.hardware for other in (*self._idle, *self._busy)]
         if opened.needs_files:
             self._open(worker, self._package.contents())
         elif opened.error and not (self._any_opened or self._opening):
@@ -151,6 +156,8 @@ class Pool(ABC):
             if self._any_opened:
                 self._observer.notice(f"{worker.name} is left out: {opened.error.splitlines()[0]}")
         elif opened.device and opened.hardware in taken:
+            worker.opened = opened
+            self._spares.append(worker)
             self._observer.notice(f"{worker.name} is left idle: another worker times kernels on its device.")
         else:
             worker.opened = opened
@@ -178,6 +185,9 @@ class Pool(ABC):
             self._idle.append(worker)
 
     def _on_lost(self, worker: Worker, attempt: _Attempt, error: BaseException) -> None:
+        if spare := next((spare for spare in self._spares if spare.hardware == worker.hardware), None):
+            self._spares.remove(spare)
+            self._idle.append(spare)
         task = attempt.task
         if attempt.is_retry:
             lost = Outcome(Status.LOST, error=f"its worker was lost twice: {str(error).splitlines()[0]}")

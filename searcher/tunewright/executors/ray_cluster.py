@@ -31,10 +31,18 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def joins_a_cluster(address: str | None) -> bool:
+    return _is_connected() or (address or os.environ.get("RAY_ADDRESS") or "local") != "local"
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 @contextmanager
 def connected(address: str | None, observer: Observer) -> Iterator[None]:
     """A session that is already open is used, and left open."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if _is_connected():
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
@@ -53,7 +61,7 @@ def connected(address: str | None, observer: Observer) -> Iterator[None]:
                     context = ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
                 raise TunewrightError(
-                    f"cannot reach Ray at `{address}`: {error}\nCheck the address, or use --executor local."
+                    f"cannot reach Ray at `{address}`: {error}\nCheck the address, or use --address local."
                 ) from None
         if context.dashboard_url:
             observer.notice(f"Ray dashboard: http://{context.dashboard_url}")

@@ -32,6 +32,10 @@ class Runner:
             return
         if self._child:
             self._child.close()
+            if self._package.find_root() != self._placement.root:
+                raise TrialFailure(
+                    Status.FAILED, "its sources or data changed during the run; undo that and resume"
+                )
         self._child = Child(self._environment)
         package = self._package
         arguments = (package.trainable, self._placement, package.folder, package.import_paths)

@@ -18,7 +18,8 @@ from tunewright.strategies.base import Strategy
 from tunewright.strategies.genome import Genome
 
 _BREEDING_ATTEMPTS = 100
-_TOURNAMENT_SIZE = 8
+# Breeding starts after this many trials, and fills the rest of the population.
+_FIRST_PARENTS = 8
 
 
 class _Fitness(base.Fitness):
@@ -53,7 +54,11 @@ class Genetic(Strategy):
             self._members = tools.selNSGA2(self._members, self.options.population)
 
     def ask(self, rng: Random) -> Point | None:
-        if self._members and self._genome.length > 1 and len(self.seen) >= self.options.population:
+        if (
+            self._members
+            and self._genome.length > 1
+            and len(self.seen) >= min(_FIRST_PARENTS, self.options.population)
+        ):
             self._rng.seed(rng.getrandbits(64))
             for attempt in range(_BREEDING_ATTEMPTS):
                 # Once the parents' surroundings are used up, larger mutations reach past them.
@@ -74,5 +79,5 @@ class Genetic(Strategy):
         return self.space.settle(self._genome.decode(bits, parents, rng))
 
     def _pick_parent(self) -> Point:
-        entrants = self._rng.choices(self._members, k=_TOURNAMENT_SIZE)
+        entrants = self._rng.choices(self._members, k=self.options.population)
         return max(entrants, key=lambda member: member.fitness.wvalues).point

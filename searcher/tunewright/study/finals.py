@@ -13,7 +13,8 @@ from tunewright.study.session import Scope, Session
 _FINALISTS = 5
 _MAX_ROUNDS = 3
 _HOPELESS_SLOWDOWN = 2.0
-_INCONCLUSIVE = (Status.TIMED_OUT, Status.CRASHED, Status.LOST)
+# Only these say something about one kernel, and not about the comparison as a whole.
+_VERDICTS = (Status.OK, Status.WRONG_RESULT, Status.INVALID, Status.BUILD_FAILED)
 
 
 def hold_finals(session: Session, scope: Scope) -> None:
@@ -38,9 +39,9 @@ def time_side_by_side(session: Session, scope: Scope, trials: Sequence[Trial]) -
     jobs = [Job(trial.params, session.seed, scope.problem) for trial in trials]
     tasks = iter([Task(f"finalists of {scope.problem}", jobs, lambda done, _: outcomes.extend(done), True)])
     session.workers.run(lambda: next(tasks, None), scope.device_kind)
-    if outcomes[0].status in _INCONCLUSIVE:
+    if broken := [outcome for outcome in outcomes if outcome.status not in _VERDICTS]:
         session.observer.notice(
-            f"The finalists could not be timed again ({outcomes[0].error}); their times stand."
+            f"The finalists could not be timed again ({broken[0].error}); their times stand."
         )
         return False
     session.ledger.add_finalists(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import field_validator
 
-from tunewright.core.errors import InputError, TunewrightError, suggest
+from tunewright.core.errors import InputError, suggest
 from tunewright.core.trainable import (
     DeviceDescription,
     KernelEvaluator,
@@ -16,12 +16,11 @@ from tunewright.core.trainable import (
 )
 from tunewright.core.trial import Problem
 from tunewright.core.validation import Section, validate
-from tunewright_kernels.device import DeviceInfo
-from tunewright_kernels.discovery import choose_device, list_devices
-from tunewright_kernels.errors import NoDeviceError, UnsupportedError
+from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.plan import check_problem
 from tunewright_kernels.templates import Template, get_template
 from tunewright_kernels.templates.gemm import gemm_template
+from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 from tunewright_trainables.kernels.sizes import complete_sizes
 
@@ -73,11 +72,9 @@ class BuiltInKernel(KernelTrainable):
 
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
         template = self._template(problem)
+        info = device_info(device, self._settings.device)
         try:
-            info = DeviceInfo(**device) if device else choose_device(list_devices(), self._settings.device)
             check_problem(info, template, problem.dtype, problem.sizes)
-        except NoDeviceError as error:
-            raise TunewrightError(str(error)) from None
         except UnsupportedError as error:
             raise InputError(str(error), "settings") from None
         space = template.space(info, problem.dtype, problem.sizes)

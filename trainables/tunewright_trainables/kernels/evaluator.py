@@ -81,7 +81,10 @@ class TemplateEvaluator(KernelEvaluator):
         return metrics
 
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
-        results = self._testbed(jobs[0]).compare([job.params for job in jobs])
+        try:
+            results = self._testbed(jobs[0]).compare([job.params for job in jobs])
+        except errors.KernelError as error:
+            raise _as_failure(error) from None
         return [_as_failure(result) if isinstance(result, Exception) else result for result in results]
 
     def _testbed(self, job: Job) -> Testbed:

@@ -16,10 +16,9 @@ from tunewright.core.trainable import (
 )
 from tunewright.core.trial import Problem
 from tunewright.core.validation import validate
-from tunewright_kernels.device import DeviceInfo
-from tunewright_kernels.discovery import choose_device, list_devices
-from tunewright_kernels.errors import NoDeviceError, UnsupportedError
+from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.plan import check_problem
+from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 from tunewright_trainables.kernels.includes import Source
 from tunewright_trainables.kernels.sizes import complete_sizes
@@ -78,16 +77,10 @@ class UserKernel(KernelTrainable):
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
         self._template.operands(problem.dtype, problem.sizes)
         self._template.scalars(problem.sizes)
+        self._template.work(problem.sizes)
+        info = device_info(device, self._settings.device, self._backend)
         try:
-            choice = self._settings.device
-            info = (
-                DeviceInfo(**device)
-                if device
-                else choose_device(list_devices(), choice, backend=self._backend)
-            )
             check_problem(info, self._template, problem.dtype, problem.sizes)
-        except NoDeviceError:
-            pass  # the workers may have one
         except UnsupportedError as error:
             raise InputError(str(error), "settings") from None
         return SpaceSpec()

@@ -58,7 +58,9 @@ class Argument(Section):
 
     @field_validator("dtype")
     @classmethod
-    def _known_dtype(cls, dtype: str) -> str:
+    def _known_dtype(cls, dtype: str | None) -> str | None:
+        if dtype is None:
+            return None
         name = _C_TYPES.get(dtype.lower(), dtype.lower())
         if name not in DTYPES:
             raise ValueError(f"unknown type `{dtype}`; {suggest(dtype, DTYPES)}")

@@ -137,11 +137,15 @@ class UserTemplate(Template):
             outputs = {
                 name: self._expected(name, np.asarray(results[name]), operands[name]) for name in outputs
             }
-        flops, bytes_moved = (
-            text and int(evaluate(text, sizes, f"settings.{key}"))
-            for key, text in (("flops", self._settings.flops), ("bytes", self._settings.bytes))
+        return Workload(inputs, outputs, scalars, *self.work(sizes))
+
+    def work(self, sizes: Mapping[str, int]) -> tuple[int | None, int | None]:
+        """The operations and the bytes of one run, where the user gave them."""
+        flops, moved = self._settings.flops, self._settings.bytes
+        return (
+            int(evaluate(flops, sizes, "settings.flops")) if flops else None,
+            int(evaluate(moved, sizes, "settings.bytes")) if moved else None,
         )
-        return Workload(inputs, outputs, scalars, flops, bytes_moved)
 
     def _expected(self, name: str, values: np.ndarray, spec: Operand) -> Expected:
         key = "settings.reference"
