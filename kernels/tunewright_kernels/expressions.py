@@ -1,9 +1,10 @@
 """Arithmetic and logic over named values, for constraints and launch sizes. It cannot run code."""
 
 import ast
+import functools
 import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import simpleeval
@@ -140,3 +141,19 @@ class Expression:
 
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
+
+
+parse = functools.lru_cache(maxsize=1024)(Expression)
+
+
+def satisfies(constraints: Iterable[str], values: Mapping[str, Any]) -> bool:
+    """A constraint that reaches an absent name holds, and one that cannot be evaluated does not."""
+    for text in constraints:
+        try:
+            if not parse(text)(values):
+                return False
+        except MissingName:
+            continue
+        except ExpressionError:
+            return False
+    return True

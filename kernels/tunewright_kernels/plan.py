@@ -1,6 +1,5 @@
 """A recipe fitted to one device and one shape: checked against the limits, compiled, ready to launch."""
 
-import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from .device import Buffer, Device, DeviceInfo, Dispatch
 from .errors import InvalidConfiguration, UnsupportedError
-from .expressions import Expression, ExpressionError
+from .expressions import ExpressionError, parse
 from .recipe import Launch, Recipe
 from .templates import Template
 
@@ -109,13 +108,10 @@ def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare
     return Plan(tuple(dispatches), workspace_bytes)
 
 
-_parse = functools.lru_cache(maxsize=1024)(Expression)
-
-
 def _evaluate(size: int | str, values: Mapping[str, Any]) -> int:
     """A fraction is rounded up, as in `n / TILE` work-items."""
     try:
-        return size if isinstance(size, int) else math.ceil(_parse(size)(values))
+        return size if isinstance(size, int) else math.ceil(parse(size)(values))
     except (ExpressionError, TypeError) as error:
         raise InvalidConfiguration(f"a launch size cannot be worked out: {error}") from None
 

@@ -7,24 +7,21 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from tunewright.api.conduct import conduct_campaigns, conduct_search
 from tunewright.api.provenance import package_versions, refuse_changes
 from tunewright.api.run import PROFILES_NAME, Run
 from tunewright.config.overrides import with_overrides
 from tunewright.config.search import CALLABLE, Plan, Search
-from tunewright.core.errors import InputError, TunewrightError, suggest
+from tunewright.core.errors import InputError, suggest
 from tunewright.core.plain_yaml import dump_document, parse_document
-from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Params, Problem
+from tunewright.core.trial import Params
 from tunewright.core.workers import Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package, hash_files
 from tunewright.executors.ray_cluster import connected, joins_a_cluster
 from tunewright.ledger import Ledger
-from tunewright.profiles.campaign import Campaign
 from tunewright.progress import Progress
-from tunewright.study.finals import hold_finals
-from tunewright.study.search import Study
-from tunewright.study.session import Scope, Session
+from tunewright.study.session import Session
 
 Source = str | Path | Mapping[str, Any]
 _CHECK_COUNT_SECONDS = 20
@@ -125,16 +122,16 @@ class _Launch:
             raise InputError("the local executor joins no cluster; drop the address or the executor")
         self._command, self._search, self._executor, self._address = command, definition, executor, address
         self._observer = Progress() if progress else Observer()
-        self._problems = definition.problems() if command == "profile" else [definition.problem()]
+        problems = definition.problems() if command == "profile" else [definition.problem()]
         self._prior_starts = _prior_starts(definition)
-        self._plans: dict[str, Plan] = {}
+        self._plan: Plan | None = None
         if definition.timed and executor == "ray" and joins_a_cluster(address):
             # What is valid depends on a device that this machine may not have.
-            for problem in self._problems:
+            for problem in problems:
                 definition.space({}, problem)
         else:
-            definition.check_all(self._problems[1:])
-            self._plan(None, self._problems[0])
+            definition.check_all(problems[1:])
+            self._plan = definition.plan(None, problems[0])
         self.hashes = hash_files(definition.files)
         self._package = Package.of(definition.trainable, definition.folder, self.hashes, definition.timeout)
 
@@ -175,49 +172,10 @@ class _Launch:
         with pool as workers, definition.blamed():
             ledger.set_facts(search=dump_document(definition.document), address=self._address)
             session = Session(ledger, workers, definition.objective, definition.options.seed, self._observer)
-            device = self._choose_device(session) if definition.timed else None
             if self._command == "profile":
-                assert device
-                problems = definition.problems()
-                Campaign(session, device, problems, lambda *args: self._study(session, device, *args)).run()
+                conduct_campaigns(session, definition, self._prior_starts)
             else:
-                self._study(session, device, self._problems[0], [], definition.name)
-
-    def _study(
-        self,
-        session: Session,
-        device: DeviceDescription | None,
-        problem: Problem | None,
-        starts: list[Params],
-        title: str,
-    ) -> None:
-        plan = self._plan(device, problem)
-        scope = Scope(device["kind"] if device else None, problem)
-        starts = [*plan.starts[:1], *starts, *self._prior_starts, *plan.starts[1:]]
-        Study(session, scope, plan.space, self._search.options, starts).run(title, plan.size)
-        if problem:
-            hold_finals(session, scope)
-
-    def _plan(self, device: DeviceDescription | None, problem: Problem | None) -> Plan:
-        key = f"{device and device['kind']} {problem}"
-        if key not in self._plans:
-            self._plans[key] = self._search.plan(device, problem)
-        return self._plans[key]
-
-    def _choose_device(self, session: Session) -> DeviceDescription:
-        """Timings from different kinds of device never compete, so a run keeps to its first."""
-        at_hand = {device["kind"]: device for device in session.workers.devices()}
-        recorded = [device["kind"] for device in session.ledger.facts()["devices"]]
-        if recorded and recorded[0] not in at_hand:
-            raise TunewrightError(
-                f"this run was timed on {recorded[0]}, and the workers have {', '.join(at_hand)}; "
-                "start a new run, with this one under `search.prior`"
-            )
-        device = at_hand.pop(recorded[0] if recorded else min(at_hand))
-        session.ledger.set_facts(devices=[device])
-        unused = f" Workers with {', '.join(at_hand)} stay idle." if at_hand else ""
-        self._observer.notice(f"Tuning on {device['name']} ({device['type']}, {device['backend']}).{unused}")
-        return device
+                conduct_search(session, definition, self._plan, self._prior_starts)
 
 
 def new_run_folder(name: str) -> Path:

@@ -20,6 +20,7 @@ from tunewright.core.trainable import DeviceDescription, KernelTrainable, Traina
 from tunewright.core.trial import Params, Problem
 from tunewright.core.validation import Section, validate
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
+from tunewright_kernels.expressions import satisfies
 from tunewright_trainables.registry import load_trainable
 
 MAX_GRID_SIZE = 10_000_000
@@ -174,6 +175,10 @@ class Search:
                     raise InputError(error.message, "search.start") from None
                 starts.insert(0, self.options.start)
         return Plan(space, starts, size)
+
+    def allows(self, problem: Problem, params: Params) -> bool:
+        """Whether the file's own constraints hold."""
+        return satisfies(self._file.constraints, self.trainable.settings | problem.sizes | params)
 
     def check_all(self, problems: Sequence[Problem | None]) -> None:
         """The quick part of `plan`, on this machine's device."""

@@ -107,5 +107,9 @@ class KernelTrainable(Trainable):
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
         """The space on `device`. To check a file with: for None, on this machine's; for {}, on any."""
 
+    def vendor_profiles(self, device: DeviceDescription, problem: Problem) -> list[Params]:
+        """The libraries on that device that may compete in a campaign, each as `{"vendor": NAME}`."""
+        return []
+
     @abstractmethod
     def open(self, placement: Placement) -> KernelEvaluator: ...

@@ -1,46 +1,190 @@
-"""Tunes a kernel for each of several shapes, then times every winner on every shape."""
+"""Tunes a kernel over many shapes, searching only where the profiles found so far fall short."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
-from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Params, Problem, canonical
+from tunewright.core.options import SearchOptions
+from tunewright.core.space import Space
+from tunewright.core.trial import Params, Problem, Trial, canonical
+from tunewright.profiles.neighbours import neighbours
+from tunewright.profiles.table import TimingTable, is_vendor
 from tunewright.study.finals import time_side_by_side
+from tunewright.study.search import NOTICEABLE_GAIN, Study
 from tunewright.study.session import Scope, Session
 
-SearchShape = Callable[[Problem, list[Params], str], None]
+_GUESSES = 5
+_CHALLENGERS = 3
+# Below this, the differences are the launch's and not the kernel's.
+_TOO_SHORT_TO_TUNE_MS = 0.01
+_HOPELESS_FRACTION = 0.1
+_CONTENDING_SLOWDOWN = 1.6
+_MIN_PATIENCE = 8
+
+
+class Spaces(Protocol):
+    """What a campaign needs of the search file, for one device."""
+
+    def space(self, problem: Problem) -> tuple[Space, list[Params]]:
+        """With the configurations worth trying first."""
+
+    def allows(self, problem: Problem, params: Params) -> bool:
+        """By the user's constraints. A profile may lie outside a built-in's space, which is trimmed."""
+
+    def vendors(self, problem: Problem) -> list[Params]: ...
 
 
 class Campaign:
+    """One operation and type on one kind of device. Each finished step is noted in the ledger."""
+
     def __init__(
-        self, session: Session, device: DeviceDescription, problems: Sequence[Problem], search: SearchShape
+        self,
+        session: Session,
+        device_kind: str,
+        problems: Sequence[Problem],
+        spaces: Spaces,
+        options: SearchOptions,
     ) -> None:
-        self._session, self._search = session, search
-        self._scopes = [Scope(device["kind"], problem) for problem in problems]
+        self._session, self._spaces, self._options = session, spaces, options
+        self._scopes = [Scope(device_kind, problem) for problem in problems]
+        self._notes = session.ledger.facts()
+        self._profiles: dict[str, Params] = {}
+        self._trials: dict[str, list[Trial]] = {}
 
     def run(self) -> None:
-        winners: dict[str, Params] = {}
         for number, scope in enumerate(self._scopes, 1):
-            assert scope.problem
-            self._search(
-                scope.problem, list(winners.values()), f"[{number}/{len(self._scopes)}] {scope.problem}"
-            )
-            for trial in self._session.objective.rank(self._session.trials(scope))[:1]:
-                winners[canonical(trial.params)] = trial.params
-        self._session.observer.notice(f"Timing {len(winners)} profiles on {len(self._scopes)} shapes.")
-        for scope in self._scopes:
-            self._cross_measure(scope, winners)
+            note = self._notes.get(f"tuned {scope}")
+            if note is None or note["budget"] != self._options.trial_limit:
+                winner = self._tune(
+                    scope, f"[{number}/{len(self._scopes)}] {scope.problem}", extended=bool(note)
+                )
+                note = {"budget": self._options.trial_limit, "profile": winner and winner.params}
+                self._session.ledger.set_facts(**{f"tuned {scope}": note})
+            if note["profile"] is not None:
+                self._profiles[canonical(note["profile"])] = note["profile"]
+            self._trials[str(scope)] = self._session.trials(scope)
+        self._fill_table()
 
-    def _cross_measure(self, scope: Scope, profiles: dict[str, Params]) -> None:
-        session = self._session
-        measured = {canonical(trial.params) for trial in session.trials(scope)}
-        tasks = (
-            session.task(scope, params, None, lambda _: None)
-            for key, params in profiles.items()
-            if key not in measured
-        )
-        session.workers.run(lambda: next(tasks, None), scope.device_kind)
-        working = [
-            trial for trial in session.trials(scope) if trial.ok and canonical(trial.params) in profiles
+    def _tune(self, scope: Scope, title: str, extended: bool) -> Trial | None:
+        """The profile for this shape: a known one, unless another is noticeably faster."""
+        assert scope.problem
+        space, starts = self._spaces.space(scope.problem)
+        starts = [start for start in starts if space.find(start) is not None]
+        limit = self._options.trial_limit
+        guesses = self._ranked_profiles(self._table(), scope.problem)[
+            : min(_GUESSES, (limit or 2 * _GUESSES) // 2)
         ]
-        if not all(trial.finalist for trial in working):
-            time_side_by_side(session, scope, working)
+        self._measure(scope, [*guesses, *starts[:1]] if guesses else [], limit)
+        incumbent = next(iter(self._own_ranking(scope)), None) if guesses else None
+        if incumbent and not extended:
+            around = neighbours(space, incumbent.params)
+            if incumbent.metrics["time_ms"] < _TOO_SHORT_TO_TUNE_MS:
+                around = []
+            self._measure(scope, around or [], limit)
+            if around is not None and not self._is_beaten(scope, incumbent):
+                self._session.observer.notice(f"{title}: trial {incumbent.number} is a local optimum")
+                return self._prefer_known(scope)
+        patient = incumbent and limit and not extended and self._options.strategy != "grid"
+        patience = max(_MIN_PATIENCE, limit // 8) if patient and limit else None
+        Study(self._session, scope, space, self._options, starts, patience).run(title)
+        return self._prefer_known(scope)
+
+    def _is_beaten(self, scope: Scope, incumbent: Trial) -> bool:
+        """One timing each would find a faster neighbour in the noise, so they are timed side by side."""
+        winner = self._challenge(scope, incumbent)
+        return winner is None or winner.number != incumbent.number
+
+    def _prefer_known(self, scope: Scope) -> Trial | None:
+        ranking = self._own_ranking(scope)
+        known = [trial for trial in ranking if canonical(trial.params) in self._profiles]
+        return self._challenge(scope, (known or ranking)[0]) if ranking else None
+
+    def _challenge(self, scope: Scope, holder: Trial) -> Trial | None:
+        """The holder, unless a rival is noticeably faster when they are timed side by side."""
+        by_time = sorted(self._own_ranking(scope), key=_time_ms)
+        reach = _time_ms(holder) * (1 if canonical(holder.params) in self._profiles else _CONTENDING_SLOWDOWN)
+        rivals = [trial for trial in by_time if trial.number != holder.number and _time_ms(trial) < reach]
+        entrants = [holder, *rivals[:_CHALLENGERS]]
+        if len(entrants) > 1 and not all(trial.finalist for trial in entrants):
+            time_side_by_side(self._session, scope, entrants)
+        numbers = [trial.number for trial in entrants]
+        ranking = [
+            trial for trial in self._own_ranking(scope) if trial.number in numbers
+        ] or self._own_ranking(scope)
+        for trial in ranking:
+            if trial.number == holder.number and _time_ms(ranking[0]) >= _time_ms(trial) * (
+                1 - NOTICEABLE_GAIN
+            ):
+                return trial
+        return next(iter(ranking), None)
+
+    def _fill_table(self) -> None:
+        """Times each profile on the shapes it has not met. Done last, it sets up each shape once."""
+        profiles = sorted(self._profiles)
+        scopes = [
+            scope for scope in self._scopes if self._notes.get(f"compared {scope}") != self._state(scope)
+        ]
+        if not (profiles and scopes):
+            return
+        self._session.observer.notice(f"Timing {len(profiles)} profiles on {len(scopes)} shapes.")
+        table = self._table()
+        for scope in scopes:
+            assert scope.problem
+            entrants = [
+                *self._ranked_profiles(table, scope.problem, _HOPELESS_FRACTION),
+                *self._spaces.vendors(scope.problem),
+            ]
+            self._measure(scope, entrants, None)
+            keys = set(map(canonical, entrants))
+            working = [
+                trial for trial in self._session.trials(scope) if trial.ok and canonical(trial.params) in keys
+            ]
+            own_best = min((_time_ms(trial) for trial in working if not is_vendor(trial.params)), default=0)
+            if close := [trial for trial in working if _time_ms(trial) <= _CONTENDING_SLOWDOWN * own_best]:
+                time_side_by_side(self._session, scope, close)
+            self._session.ledger.set_facts(**{f"compared {scope}": self._state(scope)})
+
+    def _state(self, scope: Scope) -> list[int]:
+        """It changes with anything that would outdate a shape's comparison."""
+        return [len(self._profiles), len(self._session.trials(scope))]
+
+    def _table(self) -> TimingTable | None:
+        trials = list(itertools.chain(*self._trials.values()))
+        return (
+            TimingTable.from_trials(trials, list(self._profiles.values()), seed=self._session.seed)
+            if self._profiles
+            else None
+        )
+
+    def _ranked_profiles(
+        self, table: TimingTable | None, problem: Problem, at_least: float = 0
+    ) -> list[Params]:
+        """By the forest's prediction, leaving out those under this fraction of the best."""
+        if table is None:
+            return []
+        scores = table.predict(problem.sizes)
+        allowed = [
+            pair for pair in zip(scores, table.profiles, strict=True) if self._spaces.allows(problem, pair[1])
+        ]
+        allowed.sort(key=lambda pair: -pair[0])
+        return [params for score, params in allowed if score >= at_least * allowed[0][0]]
+
+    def _measure(self, scope: Scope, candidates: Iterable[Params], limit: int | None) -> None:
+        """Runs those that have not run on this shape, while it has had fewer than `limit` trials."""
+        trials = self._session.trials(scope)
+        done = {canonical(trial.params) for trial in trials}
+        new = [params for key, params in {canonical(p): p for p in candidates}.items() if key not in done]
+        best = min(
+            (_time_ms(trial) for trial in trials if trial.ok and not is_vendor(trial.params)), default=None
+        )
+        room = new if limit is None else new[: max(0, limit - len(trials))]
+        tasks = (self._session.task(scope, params, best, lambda _: None) for params in room)
+        self._session.workers.run(lambda: next(tasks, None), scope.device_kind)
+
+    def _own_ranking(self, scope: Scope) -> list[Trial]:
+        ranking = self._session.objective.rank(self._session.trials(scope))
+        return [trial for trial in ranking if not is_vendor(trial.params)]
+
+
+def _time_ms(trial: Trial) -> float:
+    return trial.metrics["time_ms"]

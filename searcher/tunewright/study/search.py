@@ -10,6 +10,8 @@ from tunewright.core.workers import Task
 from tunewright.strategies import STRATEGIES
 from tunewright.study.session import Scope, Session
 
+NOTICEABLE_GAIN = 0.02
+
 
 class Study:
     """Picks up from whatever the ledger holds for its scope, so starting and resuming are the same."""
@@ -21,7 +23,10 @@ class Study:
         space: Space,
         options: SearchOptions,
         starts: Sequence[Params] = (),
+        patience: int | None = None,
     ) -> None:
+        """With `patience`, a kernel's search ends after that many trials with no noticeable gain."""
+        self._patience = patience
         self._session, self._scope, self._space, self._options = session, scope, space, options
         self._seen: set[Point] = set()
         self._strategy = STRATEGIES[options.strategy](space, self._seen, options)
@@ -33,6 +38,7 @@ class Study:
             if (point := space.find(trial.params)) is not None:
                 self._seen.add(point)
                 self._learn(point, trial)
+        self._last_gain_at = self._started
 
     def run(self, title: str, size: int | None = None) -> None:
         """`size` is the number of valid configurations, where that is known."""
@@ -47,6 +53,8 @@ class Study:
     def _next_task(self) -> Task | None:
         limit = self._options.trial_limit
         if limit is not None and self._started >= limit:
+            return None
+        if self._patience is not None and self._started - self._last_gain_at >= self._patience:
             return None
         proposal = self._next_start() or self._ask()
         if proposal is None:
@@ -75,4 +83,6 @@ class Study:
         self._strategy.tell(point, objective.cost(trial.metrics) if trial.ok else None)
         if trial.ok and trial.problem:
             time_ms = trial.metrics["time_ms"]
+            if self._best_time is None or time_ms < self._best_time * (1 - NOTICEABLE_GAIN):
+                self._last_gain_at = self._started
             self._best_time = min(self._best_time or time_ms, time_ms)

@@ -18,6 +18,9 @@ class Scope:
     device_kind: str | None = None
     problem: Problem | None = None
 
+    def __str__(self) -> str:
+        return f"{self.problem} on {self.device_kind}"
+
 
 @dataclass
 class Session:

@@ -1,0 +1,80 @@
+"""Carries out a search or a campaign, once its ledger is open and its workers are up."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tunewright.config.search import Plan, Search
+from tunewright.core.errors import TunewrightError
+from tunewright.core.space import Space
+from tunewright.core.trainable import DeviceDescription, KernelTrainable
+from tunewright.core.trial import Params, Problem
+from tunewright.profiles.campaign import Campaign
+from tunewright.study.finals import hold_finals
+from tunewright.study.search import Study
+from tunewright.study.session import Scope, Session
+
+
+def conduct_search(session: Session, definition: Search, plan: Plan | None, priors: Sequence[Params]) -> None:
+    """`plan` is the one made beforehand, which holds only where no device shapes the space."""
+    problem, device = definition.problem(), None
+    if problem:
+        device = _devices(session, every_kind=False)[0]
+    if problem or plan is None:
+        plan = definition.plan(device, problem)
+    scope = Scope(device["kind"] if device else None, problem)
+    Study(session, scope, plan.space, definition.options, _with_priors(plan, priors)).run(
+        definition.name, plan.size
+    )
+    if problem:
+        hold_finals(session, scope)
+
+
+def conduct_campaigns(session: Session, definition: Search, priors: Sequence[Params]) -> None:
+    groups = defaultdict(list)
+    for problem in definition.problems():
+        groups[problem.operation, problem.dtype].append(problem)
+    for device in _devices(session, every_kind=True):
+        spaces = _DeviceSpaces(definition, device, priors)
+        for problems in groups.values():
+            Campaign(session, device["kind"], problems, spaces, definition.options).run()
+
+
+@dataclass(frozen=True)
+class _DeviceSpaces:
+    definition: Search
+    device: DeviceDescription
+    priors: Sequence[Params]
+
+    def space(self, problem: Problem) -> tuple[Space, list[Params]]:
+        plan = self.definition.plan(self.device, problem, count_seconds=0)
+        return plan.space, _with_priors(plan, self.priors)
+
+    def allows(self, problem: Problem, params: Params) -> bool:
+        return self.definition.allows(problem, params)
+
+    def vendors(self, problem: Problem) -> list[Params]:
+        assert isinstance(self.definition.trainable, KernelTrainable)
+        return self.definition.trainable.vendor_profiles(self.device, problem)
+
+
+def _with_priors(plan: Plan, priors: Sequence[Params]) -> list[Params]:
+    return [*plan.starts[:1], *priors, *plan.starts[1:]]
+
+
+def _devices(session: Session, *, every_kind: bool) -> list[DeviceDescription]:
+    """Kinds never compete, so a search keeps to one, and a campaign takes each in turn."""
+    at_hand = {device["kind"]: device for device in session.workers.devices()}
+    recorded = {device["kind"]: device for device in session.ledger.facts()["devices"]}
+    kinds = [kind for kind in sorted(at_hand) if kind in recorded]
+    if recorded and not kinds:
+        raise TunewrightError(
+            f"this run was timed on {', '.join(recorded)}, and the workers have {', '.join(at_hand)}; "
+            "start a new run, with this one under `search.prior`"
+        )
+    kinds = sorted(at_hand) if every_kind else (kinds or sorted(at_hand))[:1]
+    session.ledger.set_facts(devices=list((recorded | {kind: at_hand[kind] for kind in kinds}).values()))
+    for kind, device in at_hand.items():
+        text = f"{device['name']} ({device['type']}, {device['backend']})"
+        session.observer.notice(f"Tuning on {text}." if kind in kinds else f"Workers with {text} stay idle.")
+    return [at_hand[kind] for kind in kinds]
