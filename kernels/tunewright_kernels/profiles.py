@@ -10,7 +10,9 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from tunewright_kernels.errors import ProfilesError
+from tunewright_kernels.expressions import satisfies
 from tunewright_kernels.forest import Forest, Record
+from tunewright_kernels.recipe import Launch, Recipe
 
 FORMAT = "tunewright-profiles"
 VERSION = 1
@@ -20,6 +22,37 @@ _REMEDY = "write it with `tunewright export DIR --format profiles --to PATH`"
 def best_first(scores: Sequence[float]) -> list[int]:
     """Indices by falling score, ties to the lower index."""
     return sorted(range(len(scores)), key=lambda index: -scores[index])
+
+
+class KernelArgument(Record):
+    """A buffer with a shape, or a scalar with a value, as expressions over the sizes."""
+
+    name: str
+    dtype: str
+    shape: tuple[str, ...] | None = None
+    value: str | None = None
+    output: bool = False
+
+
+class KernelSource(Record):
+    source: str
+    backend: str
+    entry: str
+    global_size: tuple[str, ...]
+    local_size: tuple[str, ...]
+    arguments: tuple[KernelArgument, ...]
+
+    def recipe(self, params: Mapping[str, Any]) -> Recipe:
+        defines = {
+            name: int(value) if isinstance(value, bool) else str(value)
+            for name, value in params.items()
+            if value is not None
+        }
+        names = tuple(argument.name for argument in self.arguments)
+        launch = Launch(
+            self.source, defines, self.entry, self.global_size, self.local_size, names, portable=False
+        )
+        return Recipe((launch,), constants=params)
 
 
 class Entry(Record):
@@ -32,6 +65,11 @@ class Entry(Record):
     size_names: tuple[str, ...]
     profiles: list[dict[str, Any]] = Field(min_length=1)
     forest: Forest | None = None
+    constraints: tuple[str, ...] = ()
+    """Expressions over a profile's parameters, the sizes and `constants`. One that breaks any is not chosen."""
+    constants: dict[str, Any] = Field(default_factory=dict)
+    kernel: KernelSource | None = None
+    """A user's own kernel; None for a built-in one."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -48,8 +86,12 @@ class Entry(Record):
         return self.forest.predict([sizes[name] for name in self.size_names])
 
     def rank(self, sizes: Mapping[str, int]) -> list[int]:
-        """Every profile's index, best first, so that a caller can pass over those it cannot run."""
-        return best_first(self.scores(sizes))
+        """The profiles that the constraints allow, best first, so that a caller can pass over more."""
+        return [
+            index
+            for index in best_first(self.scores(sizes))
+            if satisfies(self.constraints, {**self.constants, **sizes, **self.profiles[index]})
+        ]
 
     @model_validator(mode="after")
     def _forest_fits(self) -> Self:
