@@ -2,20 +2,23 @@
 
 import json
 import os
+import random
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Final, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from tunewright_kernels.errors import ProfilesError
-from tunewright_kernels.expressions import satisfies
+from tunewright_kernels.expressions import parse, satisfies
 from tunewright_kernels.forest import Forest, Record
 from tunewright_kernels.recipe import Launch, Recipe
 
-FORMAT = "tunewright-profiles"
-VERSION = 1
+FORMAT: Final = "tunewright-profiles"
+VERSION: Final = 1
+_SAMPLED_SHAPES = 128
+_VECTORS_PER_CHOICE = 3
 _REMEDY = "write it with `tunewright export DIR --format profiles --to PATH`"
 
 
@@ -66,7 +69,7 @@ class Entry(Record):
     profiles: list[dict[str, Any]] = Field(min_length=1)
     forest: Forest | None = None
     constraints: tuple[str, ...] = ()
-    """Expressions over a profile's parameters, the sizes and `constants`. One that breaks any is not chosen."""
+    """Expressions over the parameters, sizes and `constants`. A profile that breaks one is not chosen."""
     constants: dict[str, Any] = Field(default_factory=dict)
     kernel: KernelSource | None = None
     """A user's own kernel; None for a built-in one."""
@@ -93,6 +96,13 @@ class Entry(Record):
             if satisfies(self.constraints, {**self.constants, **sizes, **self.profiles[index]})
         ]
 
+    @field_validator("constraints")
+    @classmethod
+    def _constraints_parse(cls, constraints: tuple[str, ...]) -> tuple[str, ...]:
+        for text in constraints:
+            parse(text)
+        return constraints
+
     @model_validator(mode="after")
     def _forest_fits(self) -> Self:
         if len(set(self.size_names)) < len(self.size_names):
@@ -108,10 +118,72 @@ class Entry(Record):
         return self
 
 
+class _Vector(Record):
+    """A shape, and the profile that a reader must choose for it: null if the constraints allow none."""
+
+    model_config = ConfigDict(title="TestVector")
+
+    sizes: tuple[int, ...]
+    index: NonNegativeInt | None
+
+
+class _StoredEntry(Entry):
+    """The profiles of one operation and type on one kind of device, with test vectors."""
+
+    # Vectors exist only in the file, so an entry that is changed in memory cannot carry stale ones.
+    model_config = ConfigDict(title="Entry")
+
+    test_vectors: tuple[_Vector, ...] = ()
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        return cls(**dict(entry) | {"test_vectors": _sample_vectors(entry)})
+
+    def without_vectors(self) -> Entry:
+        return Entry(**{name: value for name, value in self if name != "test_vectors"})
+
+    @model_validator(mode="after")
+    def _vectors_hold(self) -> Self:
+        for number, vector in enumerate(self.test_vectors):
+            if len(vector.sizes) != len(self.size_names):
+                raise ValueError(f"test vector {number} needs the sizes {', '.join(self.size_names)}")
+            if (chosen := _first_choice(self, vector.sizes)) != vector.index:
+                raise ValueError(
+                    f"test vector {number} expects profile {vector.index} for the sizes "
+                    f"{list(vector.sizes)}, but the entry chooses {chosen}"
+                )
+        return self
+
+
 class _Document(Record):
-    format: str
-    version: int
-    entries: list[Entry]
+    """Tuned kernel parameters, and the forests that choose among them."""
+
+    model_config = ConfigDict(title="Tunewright profiles")
+
+    format: Literal["tunewright-profiles"]
+    version: Literal[1]
+    entries: list[_StoredEntry]
+
+
+def _first_choice(entry: Entry, sizes: Sequence[int]) -> int | None:
+    return next(iter(entry.rank(dict(zip(entry.size_names, sizes, strict=True)))), None)
+
+
+def _sample_vectors(entry: Entry) -> tuple[_Vector, ...]:
+    """Up to `_VECTORS_PER_CHOICE` shapes for each choice that a fixed sample of shapes reaches."""
+    rng = random.Random(0)
+    largest_exponent = 27 if len(entry.size_names) == 1 else 16
+    shapes_by_choice: dict[int | None, dict[tuple[int, ...], None]] = {}
+    for number in range(_SAMPLED_SHAPES):
+        # Every other shape is of powers of two, which pass constraints on divisibility.
+        draw = rng.uniform if number % 2 else rng.randint
+        sizes = tuple(round(2 ** draw(0, largest_exponent)) for _ in entry.size_names)
+        shapes_by_choice.setdefault(_first_choice(entry, sizes), {})[sizes] = None
+    return tuple(
+        _Vector(sizes=sizes, index=index)
+        for index, shapes in shapes_by_choice.items()
+        for sizes in list(shapes)[:_VECTORS_PER_CHOICE]
+    )
 
 
 class ProfileSet:
@@ -132,7 +204,7 @@ class ProfileSet:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         try:
             document = _parse(Path(path).read_bytes())
-            return cls(document.entries, document.model_extra)
+            return cls((entry.without_vectors() for entry in document.entries), document.model_extra)
         except OSError as error:
             raise ProfilesError(
                 f"{path}: cannot read the profiles file ({error.strerror}); {_REMEDY}"
@@ -150,7 +222,8 @@ class ProfileSet:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """A reader sees the old file or the new one, never a part."""
-        document = _Document(format=FORMAT, version=VERSION, entries=self.entries, **self.extra_fields)
+        entries = [_StoredEntry.of(entry) for entry in self.entries]
+        document = _Document(format=FORMAT, version=VERSION, entries=entries, **self.extra_fields)
         target = Path(path).resolve()
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -165,6 +238,11 @@ class ProfileSet:
             raise ProfilesError(
                 f"{path}: cannot write the profiles file ({error.strerror}); choose another path"
             ) from None
+
+
+def json_schema() -> dict[str, Any]:
+    """The content of profiles.schema.json."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_Document.model_json_schema()}
 
 
 def _parse(content: bytes) -> _Document:
