@@ -16,7 +16,13 @@ BUILT_INS = {
 }
 
 
-def load_trainable(target: str | Callable[..., Any], settings: dict[str, Any], folder: Path) -> Trainable:
+def load_trainable(
+    target: str | list[str] | Callable[..., Any], settings: dict[str, Any], folder: Path
+) -> Trainable:
+    if isinstance(target, list):
+        if len(target) > 1:
+            return _load_templates(target, settings, folder)
+        target = target[0]
     if callable(target):
         return FunctionTrainable(target, settings)
     if ":" in target or target.endswith(".py"):
@@ -25,13 +31,22 @@ def load_trainable(target: str | Callable[..., Any], settings: dict[str, Any], f
     if name in BUILT_INS:
         module, class_name = BUILT_INS[name].split(":")
         return getattr(importlib.import_module(module), class_name)(settings, folder)
+    return _load_templates([target], settings, folder)
 
+
+def _load_templates(names: list[str], settings: dict[str, Any], folder: Path) -> Trainable:
     from tunewright_kernels.templates import TEMPLATES
-    from tunewright_trainables.kernels.built_in import BuiltInKernel
+    from tunewright_trainables.kernels.built_in_set import load_built_ins
 
-    if name not in ("gemm", *TEMPLATES):
-        remedy = suggest(target, [*BUILT_INS, "gemm", *TEMPLATES])
+    templates = ["gemm", *TEMPLATES]
+    for name in names:
+        if name.lower() in templates:
+            continue
+        if len(names) > 1:
+            remedy = suggest(name, templates)
+            raise InputError(f"only built-in kernels can be listed, not `{name}`; {remedy}", "trainable")
+        remedy = suggest(name, [*BUILT_INS, *templates])
         raise InputError(
-            f"`{target}` is no built-in, FILE.py:FUNCTION or MODULE:FUNCTION; {remedy}", "trainable"
+            f"`{name}` is no built-in, FILE.py:FUNCTION or MODULE:FUNCTION; {remedy}", "trainable"
         )
-    return BuiltInKernel(settings, folder, name)
+    return load_built_ins([name.lower() for name in names], settings, folder)

@@ -1,15 +1,19 @@
 """A checked search: everything that can be known of it before a worker starts."""
 
+import math
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, field_validator, model_validator
 
 from tunewright.config.overrides import with_overrides
+from tunewright.config.shapes import Shapes, read_shapes
 from tunewright.core.counting import count, require_a_valid_point, try_constraints
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.objective import Objective
@@ -24,13 +28,15 @@ from tunewright_kernels.expressions import satisfies
 from tunewright_trainables.registry import load_trainable
 
 MAX_GRID_SIZE = 10_000_000
+# How many shapes of each operation and type have their space checked beforehand.
+_CHECKED_SHAPES = 6
 # What a stored search has in place of a function that was passed as an object.
 CALLABLE = "<callable>"
 
 
 class _SearchFile(Section):
     name: str | None = None
-    trainable: str
+    trainable: str | list[str]
     settings: dict[str, Any] = Field(default_factory=dict)
     files: list[str] = Field(default_factory=list)
     space: dict[str, Any] = Field(default_factory=dict)
@@ -40,6 +46,7 @@ class _SearchFile(Section):
     resources: Resources = Resources()
     trial: TrialOptions = TrialOptions()
     shapes: Any = None
+    max_profiles: int | None = Field(default=None, ge=1, strict=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -52,6 +59,14 @@ class _SearchFile(Section):
     @classmethod
     def _a_number_is_a_name(cls, name: Any) -> Any:
         return str(name) if isinstance(name, int | float) else name
+
+    @field_validator("trainable", mode="before")
+    @classmethod
+    def _one_name_or_several(cls, value: Any) -> Any:
+        names = value if isinstance(value, list) else [value]
+        if not names or not all(isinstance(name, str) for name in names):
+            raise ValueError(f"should be a name or a list of built-in kernels, not {value!r}")
+        return value
 
     @field_validator("files", "constraints", mode="before")
     @classmethod
@@ -79,6 +94,7 @@ class Search:
             self._file = file = validate(_SearchFile, document)
             self.name = file.name or (Path(origin).stem if origin else "search")
             self.options, self.resources = file.search, file.resources
+            self.max_profiles: int | None = file.max_profiles
             self.trainable: Trainable = load_trainable(function or file.trainable, file.settings, folder)
             self.timeout = file.trial.timeout or self.trainable.timeout
             self.objective = Objective.parse(file.objective or self.trainable.objective)
@@ -123,15 +139,26 @@ class Search:
             return self.trainable.problem() if isinstance(self.trainable, KernelTrainable) else None
 
     def problems(self) -> list[Problem]:
-        """What `profile` tunes a kernel for."""
-        shapes = self._file.shapes
+        """What `profile` tunes for: the distinct shapes of every operation and type."""
+        return list(self._shapes.problems)
+
+    def weights(self) -> dict[str, float]:
+        """How much each problem counts, by `str(problem)`."""
+        return dict(self._shapes.weights)
+
+    def why_unfit(self, device: DeviceDescription | None, problem: Problem) -> str | None:
+        """Why the device cannot run the problem at all: its memory, or a type that it lacks."""
         with self.blamed():
-            if not isinstance(self.trainable, KernelTrainable):
-                raise InputError("only kernels have profiles; use `tunewright run`", "trainable")
-            if not isinstance(shapes, list) or not shapes or not all(isinstance(s, dict) for s in shapes):
-                raise InputError("should be a list such as [{m: 64, n: 64, k: 64}]", "shapes")
-            problems = [self.trainable.problem(shape) for shape in shapes]
-        return list({str(problem): problem for problem in problems}.values())
+            return self._kernel.why_unfit(device, problem)
+
+    @property
+    def constraints(self) -> list[str]:
+        """The file's own."""
+        return [str(text) for text in self._file.constraints]
+
+    def settings(self, problem: Problem) -> dict[str, Any]:
+        """The settings as constraints see them: with this problem's type and layout, not a list."""
+        return self._kernel.variant(problem).settings
 
     @property
     def has_shapes(self) -> bool:
@@ -141,14 +168,19 @@ class Search:
         """The space, and the trainable's own starting points."""
         file, trainable = self._file, self.trainable
         with self.blamed():
+            foreign: set[str] = set()
             if isinstance(trainable, KernelTrainable) and problem:
+                trainable = trainable.variant(problem)
+                foreign = self._foreign_names(device, problem)
                 own, sizes = trainable.device_space(device, problem), problem.sizes
             else:
                 own, sizes = trainable.default_space(), {}
             parameters = dict(own.parameters)
             for name, spec in file.space.items():
-                parameters[name] = _keeping_condition(spec, parameters.get(name))
-            space = Space(parameters, [*own.constraints, *file.constraints], trainable.settings | sizes)
+                if name not in foreign:
+                    parameters[name] = _keeping_condition(spec, parameters.get(name))
+            constraints = [text for text in file.constraints if foreign.isdisjoint(_names_in(text))]
+            space = Space(parameters, [*own.constraints, *constraints], trainable.settings | sizes)
             trainable.check_names(space.names)
             for name, domain in zip(space.names, space.domains, strict=True):
                 if name in file.space:
@@ -178,13 +210,43 @@ class Search:
 
     def allows(self, problem: Problem, params: Params) -> bool:
         """Whether the file's own constraints hold."""
-        return satisfies(self._file.constraints, self.trainable.settings | problem.sizes | params)
+        return satisfies(self._file.constraints, self.settings(problem) | problem.sizes | params)
 
     def check_all(self, problems: Sequence[Problem | None]) -> None:
-        """The quick part of `plan`, on this machine's device."""
+        """The quick part of `plan`, on this machine's device, for a sample of the problems that fit it."""
+        groups: dict[tuple[str, str] | None, list[Problem | None]] = {}
         for problem in problems:
-            with self.blamed():
-                require_a_valid_point(self.space(None, problem)[0])
+            groups.setdefault((problem.operation, problem.dtype) if problem else None, []).append(problem)
+        for group in groups.values():
+            for problem in group[:: math.ceil(len(group) / _CHECKED_SHAPES)]:
+                if not (problem and self.why_unfit(None, problem)):
+                    with self.blamed():
+                        require_a_valid_point(self.space(None, problem)[0])
+
+    @property
+    def _kernel(self) -> KernelTrainable:
+        if not isinstance(self.trainable, KernelTrainable):
+            raise InputError("only kernels have profiles; use `tunewright run`", "trainable", self.origin)
+        return self.trainable
+
+    @cached_property
+    def _shapes(self) -> Shapes:
+        with self.blamed():
+            return read_shapes(self._file.shapes, self._kernel.variants(), self.folder)
+
+    def _foreign_names(self, device: DeviceDescription | None, problem: Problem) -> set[str]:
+        """The names that only the file's other kernels know. What uses one is not meant for this kernel."""
+        if len(self._kernel.variants()) == 1 or not (self._file.space or self._file.constraints):
+            return set()
+
+        def names(of: Problem) -> set[str]:
+            smallest = Problem(of.operation, of.dtype, dict.fromkeys(of.sizes, 1))
+            if self.why_unfit(device, smallest):
+                return set()
+            return {*self._kernel.device_space(device, smallest).parameters, *of.sizes, *self.settings(of)}
+
+        examples = {(other.operation, other.dtype): other for other in self._shapes.problems}
+        return set().union(*map(names, examples.values())) - names(problem)
 
     def _check_grid(self, space: Space, size: int | None) -> None:
         for name, domain in zip(space.names, space.domains, strict=True):
@@ -206,6 +268,10 @@ def _keeping_condition(spec: Any, replaced: Any) -> Any:
     if not (isinstance(replaced, Mapping) and "when" in replaced and isinstance(spec, list | Mapping)):
         return spec
     return {"when": replaced["when"], **({"choices": spec} if isinstance(spec, list) else spec)}
+
+
+def _names_in(expression: Any) -> list[str]:
+    return re.findall(r"[A-Za-z_]\w*", re.sub(r"'[^']*'|\"[^\"]*\"", "", str(expression)))
 
 
 def _data_files(names: list[str], folder: Path) -> Iterator[Path]:

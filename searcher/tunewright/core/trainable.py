@@ -6,14 +6,19 @@ a killable child process and serves many trials.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tunewright.core.errors import InputError
 from tunewright.core.trial import Job, Metrics, Params, Problem, TrialFailure
 
 DeviceDescription = dict[str, Any]
+
+
+class UnfitError(InputError):
+    """A sound problem that this device cannot run: it is too big, or of a type that the device lacks."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,27 @@ class KernelTrainable(Trainable):
     objective: Mapping[str, str] = {"minimize": "time_ms"}
     timeout: float | None = 60
 
+    def variants(self) -> "list[KernelTrainable]":
+        """One kernel for each operation and type that the search file lists."""
+        return [self]
+
+    def variant(self, problem: Problem) -> "KernelTrainable":
+        """The one among them whose problem this is."""
+        return self
+
+    @property
+    def operation(self) -> str:
+        return self.problem().operation
+
+    @property
+    def size_names(self) -> Sequence[str]:
+        """The sizes that are not worked out from others."""
+        return [name for name, size in self.settings.get("sizes", {}).items() if not isinstance(size, str)]
+
+    def takes(self, size_names: Set[str]) -> bool:
+        """Whether a shape with these sizes, in lower case, is meant for this kernel."""
+        return True
+
     @abstractmethod
     def problem(self, shape: Mapping[str, Any] | None = None) -> Problem:
         """The problem in the settings, with the sizes in `shape` in place of theirs."""
@@ -106,6 +132,14 @@ class KernelTrainable(Trainable):
     @abstractmethod
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
         """The space on `device`. To check a file with: for None, on this machine's; for {}, on any."""
+
+    def why_unfit(self, device: DeviceDescription | None, problem: Problem) -> str | None:
+        """The message of the UnfitError that `device_space` raises, if it does."""
+        try:
+            self.device_space(device, problem)
+        except UnfitError as error:
+            return error.message
+        return None
 
     def vendor_profiles(self, device: DeviceDescription, problem: Problem) -> list[Params]:
         """The libraries on that device that may compete in a campaign, each as `{"vendor": NAME}`."""

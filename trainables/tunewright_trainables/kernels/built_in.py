@@ -1,6 +1,6 @@
 """The kernel library's templates as trainables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,9 +13,12 @@ from tunewright.core.trainable import (
     KernelTrainable,
     Placement,
     SpaceSpec,
+    UnfitError,
 )
-from tunewright.core.trial import Problem
+from tunewright.core.trial import Params, Problem
 from tunewright.core.validation import Section, validate
+from tunewright_kernels import vendors
+from tunewright_kernels.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.plan import check_problem
 from tunewright_kernels.templates import Template, get_template
@@ -44,6 +47,13 @@ class _GemmSettings(_Settings):
     relu: bool = False
 
 
+def setting_names(name: str) -> set[str]:
+    """What the built-in `name` takes under `settings`."""
+    if name.startswith("gemm"):
+        return {*_GemmSettings.model_fields, *get_template("gemm_nn").size_names}
+    return {*_Settings.model_fields, *get_template(name).size_names}
+
+
 class BuiltInKernel(KernelTrainable):
     timeout = 300
 
@@ -66,20 +76,41 @@ class BuiltInKernel(KernelTrainable):
         self.settings = self._sizes | self._settings.model_dump(exclude_none=True)
         self.metrics = ("time_ms", *filter(None, [template.rate]))
 
+    @property
+    def operation(self) -> str:
+        return self._operation
+
+    @property
+    def dtype(self) -> str:
+        return self._settings.dtype
+
+    @property
+    def size_names(self) -> Sequence[str]:
+        return get_template(self._operation).size_names
+
+    def takes(self, size_names: Set[str]) -> bool:
+        return {*size_names, *map(str.lower, self._sizes)} == set(self.size_names)
+
     def problem(self, shape: Mapping[str, Any] | None = None) -> Problem:
-        sizes = complete_sizes(get_template(self._operation).size_names, self._sizes, "settings", shape)
+        sizes = complete_sizes(self.size_names, self._sizes, "settings", shape)
         return Problem(self._operation, self._settings.dtype, sizes)
 
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
-        template = self._template(problem)
         info = device_info(device, self._settings.device)
-        try:
-            check_problem(info, template, problem.dtype, problem.sizes)
-        except UnsupportedError as error:
-            raise InputError(str(error), "settings") from None
-        space = template.space(info, problem.dtype, problem.sizes)
+        if reason := self._why_unfit(info, problem):
+            raise UnfitError(reason, "settings")
+        space = self.template(problem).space(info, problem.dtype, problem.sizes)
         self._parameter_names = list(space.parameters)
         return SpaceSpec(space.parameters, space.constraints, space.starts)
+
+    def why_unfit(self, device: DeviceDescription | None, problem: Problem) -> str | None:
+        return self._why_unfit(device_info(device, self._settings.device), problem)
+
+    def vendor_profiles(self, device: DeviceDescription, problem: Problem) -> list[Params]:
+        names = device.get("vendors", []) if self._settings.vendor else []
+        return [
+            {"vendor": name} for name in names if vendors.supports(name, problem.operation, problem.dtype)
+        ]
 
     def check_parameter(self, name: str, values: Sequence[Any]) -> None:
         if name not in self._parameter_names:
@@ -87,10 +118,17 @@ class BuiltInKernel(KernelTrainable):
             raise InputError(f"the kernel has no such parameter; {remedy}", f"space.{name}")
 
     def open(self, placement: Placement) -> KernelEvaluator:
-        return TemplateEvaluator(self._template, self._settings.device, type=placement.device_type)
+        return TemplateEvaluator(self.template, self._settings.device, type=placement.device_type)
 
-    def _template(self, problem: Problem) -> Template:
+    def template(self, problem: Problem) -> Template:
         if isinstance(self._settings, _GemmSettings):
             epilogue = self._settings.model_dump(include={"alpha", "beta", "bias", "relu"})
             return gemm_template(problem.operation.removeprefix("gemm_"), **epilogue)
         return get_template(problem.operation)
+
+    def _why_unfit(self, info: DeviceInfo, problem: Problem) -> str | None:
+        try:
+            check_problem(info, self.template(problem), problem.dtype, problem.sizes)
+        except UnsupportedError as error:
+            return str(error)
+        return None
