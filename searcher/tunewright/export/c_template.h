@@ -1,0 +1,307 @@
+/* Written by `tunewright export --format c`. C99, with nothing to link. Every function is thread-safe.
+ * Names that start with tw_ or TW_ are private. Compile without -ffast-math, which can change a choice. */
+#ifndef TUNEWRIGHT_PROFILES_H
+#define TUNEWRIGHT_PROFILES_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define TUNEWRIGHT_ENTRY_COUNT $entry_count
+#define TUNEWRIGHT_MAX_PROFILES $profiles
+#define TUNEWRIGHT_MAX_LAUNCHES $launches
+#define TUNEWRIGHT_MAX_ARGUMENTS $arguments
+#define TUNEWRIGHT_MAX_WORKSPACES $workspaces
+
+typedef enum {
+    TUNEWRIGHT_BUFFER,        /* the caller's array of this name */
+    TUNEWRIGHT_WORKSPACE,     /* the plan's workspace of this name */
+    TUNEWRIGHT_SCALAR,        /* `value` */
+    TUNEWRIGHT_CALLERS_SCALAR /* the caller's alpha or beta */
+} tunewright_argument_kind;
+
+typedef struct {
+    const char *name;
+    tunewright_argument_kind kind;
+    const char *dtype;
+    size_t element_bytes;
+    union {
+        int8_t int8;
+        int16_t int16;
+        int32_t int32;
+        int64_t int64;
+        uint8_t uint8;
+        uint16_t uint16;
+        uint32_t uint32;
+        uint64_t uint64;
+        float float32;
+        double float64;
+    } value;
+} tunewright_argument;
+
+typedef struct {
+    const char *source_file; /* beside this header */
+    const char *kernel_name;
+    int dimensions;
+    size_t global_size[3]; /* in work-items, a multiple of local_size */
+    size_t local_size[3];
+    size_t scratch_bytes; /* unless 0: one more argument of local memory, or CUDA's dynamic shared memory */
+    int argument_count;
+    tunewright_argument arguments[TUNEWRIGHT_MAX_ARGUMENTS];
+} tunewright_launch;
+
+typedef struct {
+    const char *name;
+    size_t bytes;
+} tunewright_workspace;
+
+typedef struct {
+    int launch_count; /* run them in order */
+    tunewright_launch launches[TUNEWRIGHT_MAX_LAUNCHES];
+    int workspace_count;
+    tunewright_workspace workspaces[TUNEWRIGHT_MAX_WORKSPACES];
+} tunewright_plan;
+
+typedef struct {
+    const char *vendor; /* the library that this profile stands for, or NULL */
+    int (*tw_allows)(const int64_t *sizes);
+    int (*tw_plan)(const int64_t *sizes, int64_t compute_units, tunewright_plan *plan);
+} tunewright_profile;
+
+typedef struct {
+    double threshold;
+    int32_t feature, left, right;
+} tw_split;
+
+typedef struct {
+    void (*features)(const int64_t *sizes, float *features);
+    int tree_count;
+    const int32_t *roots;
+    const tw_split *splits;
+    const uint16_t *leaves; /* $full_speed is the best speed */
+} tw_forest;
+
+typedef struct {
+    const char *device_kind, *operation, *dtype;
+    const char *backend; /* "opencl" or "cuda" */
+    int size_count;
+    const char *const *size_names; /* the order of every `sizes` argument */
+    int profile_count;
+    const tunewright_profile *profiles; /* in the order of the profiles file */
+    const tw_forest *tw_selector;
+} tunewright_entry;
+
+/* Python's arithmetic in 64 bits. `state` keeps the first thing that goes wrong. */
+
+enum { TW_FINE, TW_FAILED, TW_ABSENT };
+
+static inline int64_t tw_fail(int *state) {
+    if (*state == TW_FINE) *state = TW_FAILED;
+    return 1;
+}
+
+static inline int64_t tw_absent(int *state) {
+    if (*state == TW_FINE) *state = TW_ABSENT;
+    return 1;
+}
+
+/* A constraint that reaches an absent name holds, and one that fails does not. */
+static inline int tw_holds(int *state, double value) {
+    int holds = *state == TW_FINE ? value != 0 : *state == TW_ABSENT;
+    *state = TW_FINE;
+    return holds;
+}
+
+static inline int64_t tw_add(int *state, int64_t a, int64_t b) {
+    return (b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b) ? tw_fail(state) : a + b;
+}
+
+static inline int64_t tw_subtract(int *state, int64_t a, int64_t b) {
+    return (b < 0 ? a > INT64_MAX + b : a < INT64_MIN + b) ? tw_fail(state) : a - b;
+}
+
+static inline int64_t tw_multiply(int *state, int64_t a, int64_t b) {
+    uint64_t left = a < 0 ? 0 - (uint64_t)a : (uint64_t)a, right = b < 0 ? 0 - (uint64_t)b : (uint64_t)b;
+    return right != 0 && left > (uint64_t)INT64_MAX / right ? tw_fail(state) : a * b;
+}
+
+static inline int64_t tw_floor_div(int *state, int64_t a, int64_t b) {
+    if (b == 0 || (a == INT64_MIN && b == -1)) return tw_fail(state);
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static inline int64_t tw_remainder(int *state, int64_t a, int64_t b) {
+    if (b == 0) return tw_fail(state);
+    if (b == -1) return 0;
+    return a % b != 0 && (a < 0) != (b < 0) ? a % b + b : a % b;
+}
+
+static inline int64_t tw_ceil_div(int *state, int64_t a, int64_t b) {
+    return tw_floor_div(state, a, b) + (b != 0 && b != -1 && a % b != 0);
+}
+
+static inline int64_t tw_round_up(int *state, int64_t value, int64_t multiple) {
+    return tw_multiply(state, tw_ceil_div(state, value, multiple), multiple);
+}
+
+static inline int64_t tw_power(int *state, int64_t base, int64_t exponent) {
+    int64_t result = 1;
+    for (; exponent > 0; exponent /= 2) {
+        if (exponent % 2) result = tw_multiply(state, result, base);
+        if (exponent > 1) base = tw_multiply(state, base, base);
+    }
+    return result;
+}
+
+static inline int64_t tw_shift_left(int *state, int64_t value, int64_t bits) {
+    return bits < 0 ? tw_fail(state) : tw_multiply(state, value, tw_power(state, 2, bits));
+}
+
+static inline int64_t tw_shift_right(int *state, int64_t value, int64_t bits) {
+    if (bits < 0) return tw_fail(state);
+    return bits > 62 ? -(value < 0) : tw_floor_div(state, value, INT64_C(1) << bits);
+}
+
+static inline double tw_divide(int *state, double a, double b) {
+    return b == 0 ? (double)tw_fail(state) : a / b;
+}
+
+static inline int64_t tw_int(int *state, double value) {
+    return value > -9223372036854775808.0 && value < 9223372036854775808.0 ? (int64_t)value : tw_fail(state);
+}
+
+static inline int64_t tw_ceil(int *state, double value) {
+    int64_t whole = tw_int(state, value);
+    return whole + ((double)whole < value);
+}
+
+static inline int64_t tw_floor(int *state, double value) { return -tw_ceil(state, -value); }
+
+static inline int64_t tw_whole(int *state, double value) {
+    int64_t whole = tw_int(state, value);
+    return (double)whole == value ? whole : tw_fail(state);
+}
+
+static inline int64_t tw_within(int *state, int64_t value, int64_t lowest, int64_t highest) {
+    return value < lowest || value > highest ? tw_fail(state) : value;
+}
+
+static inline int64_t tw_min(int64_t a, int64_t b) { return b < a ? b : a; }
+static inline int64_t tw_max(int64_t a, int64_t b) { return b > a ? b : a; }
+static inline double tw_min_real(double a, double b) { return b < a ? b : a; }
+static inline double tw_max_real(double a, double b) { return b > a ? b : a; }
+static inline double tw_clamped(int64_t size) { return (double)tw_min(tw_max(size, 1), INT64_C($largest_size)); }
+
+/* Filling in a plan. */
+
+static inline void tw_workspace(tunewright_plan *plan, const char *name, int64_t bytes) {
+    plan->workspaces[plan->workspace_count].name = name;
+    plan->workspaces[plan->workspace_count++].bytes = (size_t)bytes;
+}
+
+static inline tunewright_launch *tw_launch(
+    tunewright_plan *plan, const char *source_file, const char *kernel_name, size_t scratch_bytes) {
+    tunewright_launch *launch = &plan->launches[plan->launch_count++];
+    launch->source_file = source_file;
+    launch->kernel_name = kernel_name;
+    launch->scratch_bytes = scratch_bytes;
+    for (int axis = 0; axis < 3; axis++) launch->global_size[axis] = launch->local_size[axis] = 1;
+    return launch;
+}
+
+static inline void tw_dimension(int *state, tunewright_launch *launch, int64_t items, int64_t group) {
+    if (items < 1 || group < 1) tw_fail(state);
+    launch->global_size[launch->dimensions] = (size_t)tw_round_up(state, items, group);
+    launch->local_size[launch->dimensions++] = (size_t)group;
+}
+
+static inline tunewright_argument *tw_argument(
+    tunewright_launch *launch, const char *name, tunewright_argument_kind kind, const char *dtype, size_t bytes) {
+    tunewright_argument *argument = &launch->arguments[launch->argument_count++];
+    argument->name = name;
+    argument->kind = kind;
+    argument->dtype = dtype;
+    argument->element_bytes = bytes;
+    return argument;
+}
+
+/* The profiles. */
+
+$definitions
+
+static const tunewright_entry tunewright_entries[TUNEWRIGHT_ENTRY_COUNT] = {
+    $entries
+};
+
+/* The first entry that matches, or NULL. A NULL argument matches anything. */
+static inline const tunewright_entry *tunewright_find(
+    const char *device_kind, const char *operation, const char *dtype) {
+    for (int index = 0; index < TUNEWRIGHT_ENTRY_COUNT; index++) {
+        const tunewright_entry *entry = &tunewright_entries[index];
+        if ((!device_kind || !strcmp(device_kind, entry->device_kind)) &&
+            (!operation || !strcmp(operation, entry->operation)) && (!dtype || !strcmp(dtype, entry->dtype)))
+            return entry;
+    }
+    return NULL;
+}
+
+static inline int tw_allowed(const tunewright_profile *profile, const int64_t *sizes) {
+    return !profile->tw_allows || profile->tw_allows(sizes);
+}
+
+static inline void tw_add_votes(const tunewright_entry *entry, const int64_t *sizes, int64_t *votes) {
+    const tw_forest *forest = entry->tw_selector;
+    float features[$features];
+    if (!forest) return;
+    forest->features(sizes, features);
+    for (int tree = 0; tree < forest->tree_count; tree++) {
+        int32_t node = forest->roots[tree];
+        while (node >= 0) {
+            const tw_split *split = &forest->splits[node];
+            node = features[split->feature] <= split->threshold ? split->left : split->right;
+        }
+        const uint16_t *leaf = forest->leaves + (size_t)(-1 - node) * (size_t)entry->profile_count;
+        for (int profile = 0; profile < entry->profile_count; profile++) votes[profile] += leaf[profile];
+    }
+}
+
+/* Writes the profiles that the constraints allow, best first and vendors' included, and returns how many.
+ * `ranked` needs room for TUNEWRIGHT_MAX_PROFILES. */
+static inline int tunewright_rank(const tunewright_entry *entry, const int64_t *sizes, int *ranked) {
+    int64_t votes[TUNEWRIGHT_MAX_PROFILES] = {0};
+    int count = 0;
+    tw_add_votes(entry, sizes, votes);
+    for (int profile = 0; profile < entry->profile_count && profile < TUNEWRIGHT_MAX_PROFILES; profile++) {
+        if (!tw_allowed(&entry->profiles[profile], sizes)) continue;
+        int place = count++;
+        for (; place > 0 && votes[ranked[place - 1]] < votes[profile]; place--) ranked[place] = ranked[place - 1];
+        ranked[place] = profile;
+    }
+    return count;
+}
+
+/* The best allowed profile that has kernels in this export, so never a vendor's; -1 if there is none. */
+static inline int tunewright_select(const tunewright_entry *entry, const int64_t *sizes) {
+    int64_t votes[TUNEWRIGHT_MAX_PROFILES] = {0}, most = -1;
+    int best = -1;
+    tw_add_votes(entry, sizes, votes);
+    for (int index = 0; index < entry->profile_count; index++) {
+        const tunewright_profile *profile = &entry->profiles[index];
+        if (votes[index] > most && profile->tw_plan && tw_allowed(profile, sizes)) {
+            best = index;
+            most = votes[index];
+        }
+    }
+    return best;
+}
+
+/* Fills `plan` and returns 1; or returns 0 if the profile has no kernels or cannot run these sizes. */
+static inline int tunewright_make_plan(
+    const tunewright_entry *entry, int profile, const int64_t *sizes, int64_t compute_units, tunewright_plan *plan) {
+    memset(plan, 0, sizeof *plan);
+    if (profile < 0 || profile >= entry->profile_count) return 0;
+    const tunewright_profile *chosen = &entry->profiles[profile];
+    return chosen->tw_plan && tw_allowed(chosen, sizes) && chosen->tw_plan(sizes, compute_units, plan);
+}
+
+#endif
