@@ -15,7 +15,14 @@ from cupy.cuda import driver, runtime
 
 from . import nvrtc
 from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel
-from .errors import BuildError, DeviceFault, InvalidConfiguration, NoDeviceError, UnsupportedError
+from .errors import (
+    BuildError,
+    DeviceFault,
+    InvalidConfiguration,
+    KernelError,
+    NoDeviceError,
+    UnsupportedError,
+)
 
 FILL_GROUP_SIZE = 256
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
@@ -23,6 +30,8 @@ _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _OUT_OF_MEMORY = 2
 _REFUSED_LAUNCH = (1, 9, 701)  # invalid value, invalid configuration, out of resources
 _BAD_IMAGE = (200, 209, 218, 222, 500)  # invalid, for another GPU, bad PTX, PTX too new, name not found
+# CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, on top of the default mode, which has no TF32.
+_CUBLAS_FULL_PRECISION = 16
 
 
 def list_devices() -> list[DeviceInfo]:
@@ -154,6 +163,40 @@ class CudaDevice(Device):
     def finish(self) -> None:
         with self._selected():
             self._stream.synchronize()
+
+    def copy(self, to: Buffer, source: Buffer, size_bytes: int) -> None:
+        with self._selected():
+            runtime.memcpyAsync(
+                int(to.address),
+                int(source.address),
+                size_bytes,
+                runtime.memcpyDeviceToDevice,
+                self._stream.ptr,
+            )
+
+    @functools.cached_property
+    def cublas_handle(self) -> int | None:
+        """None without cuBLAS. CuPy's shared handle would follow the application's TF32 setting."""
+        with self._selected():
+            try:
+                from cupy.cuda import cublas
+
+                handle = cublas.create()
+                cublas.setMathMode(handle, _CUBLAS_FULL_PRECISION)
+            except (ImportError, OSError, RuntimeError):
+                return None
+        weakref.finalize(self, cublas.destroy, handle).atexit = False
+        return handle
+
+    def cublas_gemm(self, *arguments: int) -> None:
+        """`cublasGemmEx`, with the arguments that follow the handle."""
+        from cupy.cuda import cublas
+
+        with self._selected(), self._stream:
+            try:
+                cublas.gemmEx(self.cublas_handle, *arguments)
+            except cublas.CUBLASError as error:
+                raise KernelError(f"cublas's GEMM failed on {self.info.name}: {error}") from None
 
     def _copy(self, to: int, source: int, size_bytes: int, direction: int) -> None:
         if size_bytes:

@@ -10,9 +10,10 @@ from .compilation import Compilation
 from .device import Device
 from .errors import KernelError
 from .operands import GUARD_BYTES, Operands
-from .plan import Plan, Workspaces, check_problem, compile_plan, draft_plan
+from .plan import Plan, Workspaces, check_problem, draft_plan, plan_profile
 from .templates import Template
 from .timing import time_alone, time_in_turns
+from .vendors import is_vendor
 
 
 class Testbed:
@@ -40,11 +41,11 @@ class Testbed:
 
     def check(self, params: Mapping[str, Any]) -> Plan:
         """Runs a configuration once. Raises InvalidConfiguration, BuildError or WrongResult."""
-        plan = compile_plan(self.device, self._draft(params))
+        plan = plan_profile(self.device, self.template, params, self.dtype, self.sizes, self._spare_bytes)
         self._operands.reset()
         for buffer in self._workspaces.provide(plan).values():
             self.device.fill(buffer, np.uint8(0xFF))  # NaN in every floating-point type
-        self.device.launch(plan.dispatches, self._arguments(plan))
+        plan.launch(self.device, self._arguments(plan))
         self._operands.check()
         return plan
 
@@ -68,18 +69,16 @@ class Testbed:
 
     def compilations(self, params: Mapping[str, Any]) -> list[Compilation]:
         """What `check` would have to compile, in a form that another process can do ahead of it."""
-        draft = self._draft(params)
+        if is_vendor(params):
+            return []
+        recipe = self.template.recipe(params, self.dtype)
+        draft = draft_plan(self.device.info, recipe, self.sizes, self._spare_bytes)
         stand_ins = {**self._operands.stand_ins(), **draft.workspace_bytes}
         return [Compilation(dispatch, stand_ins) for dispatch in draft.dispatches]
 
     def time_ms(self, plan: Plan) -> float:
         self._operands.restore_in_place()
-        return self.device.time_ms(plan.dispatches, self._arguments(plan))
-
-    def _draft(self, params: Mapping[str, Any]) -> Plan:
-        return draft_plan(
-            self.device.info, self.template.recipe(params, self.dtype), self.sizes, self._spare_bytes
-        )
+        return plan.time_ms(self.device, self._arguments(plan))
 
     def _arguments(self, plan: Plan) -> dict[str, Any]:
         return self._operands.arguments | self._workspaces.provide(plan)

@@ -3,7 +3,8 @@
 import math
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -170,6 +171,40 @@ class OpenCLDevice(Device):
     def finish(self) -> None:
         self._call(self._queue.finish)
 
+    @property
+    def queue_address(self) -> int:
+        """The `cl_command_queue`, for a library that adds commands of its own."""
+        return self._queue.int_ptr
+
+    def flush(self) -> None:
+        self._call(self._queue.flush)
+
+    def copy(self, to: Buffer, source: Buffer, size_bytes: int) -> None:
+        self._call(cl.enqueue_copy, self._queue, to, source, byte_count=size_bytes)
+
+    def time_queued_ms(self, enqueue: Callable[[], object]) -> float:
+        """The device's time between markers before and after what `enqueue` puts on the queue."""
+        started = cl.enqueue_marker(self._queue)
+        enqueue()
+        ended = cl.enqueue_marker(self._queue)
+        self._call(ended.wait)
+        return max(ended.profile.end - started.profile.end, 1) / 1e6
+
+    @contextmanager
+    def mapped(self, buffers: Mapping[str, Buffer], written: str) -> Iterator[dict[str, np.ndarray]]:
+        """The buffers' bytes as host arrays, after earlier commands. On a CPU, this copies nothing."""
+        views: dict[Buffer, Any] = {}
+        try:
+            for buffer in set(buffers.values()):  # a buffer may go by several names
+                flags = cl.map_flags.READ | (cl.map_flags.WRITE if buffer is buffers[written] else 0)
+                views[buffer], _ = self._call(
+                    cl.enqueue_map_buffer, self._queue, buffer, flags, 0, (buffer.size,), np.dtype("u1")
+                )
+            yield {name: views[buffer] for name, buffer in buffers.items()}
+        finally:
+            for view in views.values():
+                view.base.release(self._queue)
+
     def _enqueue(self, dispatch: Dispatch, buffers: Mapping[str, Buffer]) -> Any:
         kernel = dispatch.kernel.handle
         arguments = [buffers[item] if isinstance(item, str) else item for item in dispatch.arguments]
@@ -201,9 +236,9 @@ class OpenCLDevice(Device):
         ask_for_huge_pages(view.ctypes.data, buffer.size)
         view.base.release(self._queue)
 
-    def _call(self, command: Any, *arguments: Any, **options: Any) -> None:
+    def _call(self, command: Any, *arguments: Any, **options: Any) -> Any:
         try:
-            command(*arguments, **options)
+            return command(*arguments, **options)
         except cl.MemoryError as error:  # drivers allocate on first use
             raise UnsupportedError(f"{self.info.name} is out of memory: {error}") from None
         except cl.Error as error:

@@ -12,6 +12,9 @@ from .errors import InvalidConfiguration, UnsupportedError
 from .expressions import ExpressionError, parse
 from .recipe import Launch, Recipe
 from .templates import Template
+from .vendors import is_vendor
+from .vendors.installed import vendor_routine
+from .vendors.routine import Routine
 
 # Kernels count in int32, and step a little past the end before they stop.
 MAX_ELEMENTS = 2**31 - 2**20
@@ -21,6 +24,17 @@ MAX_ELEMENTS = 2**31 - 2**20
 class Plan:
     dispatches: tuple[Dispatch, ...]
     workspace_bytes: Mapping[str, int]
+    routine: Routine | None = None
+    """A call of a vendor's library, in place of the dispatches."""
+
+    def launch(self, device: Device, arguments: Mapping[str, Any]) -> None:
+        if self.routine:
+            self.routine.launch(arguments)
+        else:
+            device.launch(self.dispatches, arguments)
+
+    def time_ms(self, device: Device, arguments: Mapping[str, Any]) -> float:
+        return self.routine.time_ms(arguments) if self.routine else device.time_ms(self.dispatches, arguments)
 
 
 class Workspaces:
@@ -68,6 +82,22 @@ def check_array(info: DeviceInfo, name: str, shape: tuple[int, ...], dtype: str)
     return size_bytes
 
 
+def plan_profile(
+    device: Device,
+    template: Template,
+    params: Mapping[str, Any],
+    dtype: str,
+    sizes: Mapping[str, int],
+    spare_bytes: int,
+) -> Plan:
+    """For a kernel's parameters or a vendor's library. Raises InvalidConfiguration or BuildError."""
+    if not is_vendor(params):
+        return make_plan(device, template.recipe(params, dtype), sizes, spare_bytes)
+    routine = vendor_routine(params["vendor"], device, template, dtype, sizes)
+    _check_workspaces(device.info, routine.workspace_bytes, spare_bytes)
+    return Plan((), routine.workspace_bytes, routine)
+
+
 def make_plan(device: Device, recipe: Recipe, sizes: Mapping[str, int], spare_bytes: int) -> Plan:
     """Raises InvalidConfiguration before compiling anything, or BuildError."""
     return compile_plan(device, draft_plan(device.info, recipe, sizes, spare_bytes))
@@ -93,10 +123,7 @@ def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare
         name: _evaluate(workspace.elements, values) * np.dtype(workspace.dtype).itemsize
         for name, workspace in recipe.workspaces.items()
     }
-    if (needed := sum(workspace_bytes.values())) > (room := min(spare_bytes, info.max_buffer_bytes)):
-        raise InvalidConfiguration(
-            f"the workspace needs {needed:,} bytes, and {info.name} has room for {room:,}"
-        )
+    _check_workspaces(info, workspace_bytes, spare_bytes)
     dispatches = []
     for launch in recipe.launches:
         global_size, local_size = _grid(info, launch, values)
@@ -106,6 +133,13 @@ def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare
         kernel = launch.text(info.backend), launch.entry
         dispatches.append(Dispatch(kernel, global_size, local_size, arguments, launch.scratch_bytes))
     return Plan(tuple(dispatches), workspace_bytes)
+
+
+def _check_workspaces(info: DeviceInfo, workspace_bytes: Mapping[str, int], spare_bytes: int) -> None:
+    if (needed := sum(workspace_bytes.values())) > (room := min(spare_bytes, info.max_buffer_bytes)):
+        raise InvalidConfiguration(
+            f"the workspace needs {needed:,} bytes, and {info.name} has room for {room:,}"
+        )
 
 
 def _evaluate(size: int | str, values: Mapping[str, Any]) -> int:

@@ -15,9 +15,10 @@ import numpy as np
 from .arrays import DeviceArray
 from .device import Device, DeviceInfo
 from .errors import BuildError, InvalidConfiguration
-from .plan import Plan, Workspaces, check_array, check_problem, make_plan
+from .plan import Plan, Workspaces, check_array, check_problem, plan_profile
 from .profiles import ProfileSet
 from .templates import Template, get_template
+from .vendors.openblas import OpenBlas
 
 MAX_CACHED_SHAPES = 4096
 Array: TypeAlias = np.ndarray | DeviceArray
@@ -77,10 +78,30 @@ class Runtime:
     def _empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceArray:
         return DeviceArray(self._device, shape, dtype, math.prod(shape) * dtype.itemsize)
 
+    def _run(
+        self,
+        plan: Plan,
+        inputs: Mapping[str, Array],
+        scalars: Mapping[str, np.generic],
+        output: tuple[str, tuple[int, ...], np.dtype],
+        out: Array | None,
+    ) -> Array:
+        """The result, for `deliver`. `output` is its name among the operands, its shape and its type."""
+        if (
+            isinstance(plan.routine, OpenBlas)
+            and not isinstance(out, DeviceArray)
+            and all(isinstance(array, np.ndarray) for array in inputs.values())
+        ):
+            return plan.routine.compute({**inputs, **scalars}, out)
+        name, shape, dtype = output
+        result = out if isinstance(out, DeviceArray) else self._empty(shape, dtype)
+        self._launch(plan, {**inputs, name: result}, scalars)
+        return result
+
     def _launch(self, plan: Plan, arrays: Mapping[str, Array], scalars: Mapping[str, np.generic]) -> None:
         buffers = {name: self.to_device(array)._buffer for name, array in arrays.items()}
         with self._lock:
-            self._device.launch(plan.dispatches, {**buffers, **scalars, **self._workspaces.provide(plan)})
+            plan.launch(self._device, {**buffers, **scalars, **self._workspaces.provide(plan)})
 
     def _plan(self, template: Template, dtype: np.dtype, shape: tuple[int, ...]) -> tuple[Choice, Plan]:
         """Call it before allocating, since it is what refuses an oversized problem."""
@@ -103,7 +124,7 @@ class Runtime:
         for index, params in ranked:
             if (failure := self._unbuildable.get((template, dtype, index))) is None:
                 try:
-                    plan = make_plan(self._device, template.recipe(params, dtype), sizes, spare_bytes)
+                    plan = plan_profile(self._device, template, params, dtype, sizes, spare_bytes)
                 except InvalidConfiguration as error:
                     failure = str(error)
                 except BuildError as error:
@@ -116,13 +137,15 @@ class Runtime:
         reason = "; ".join([f"no {dtype} {operation} profile for {self.device.kind} can run", *skipped])
         if entry is None:
             reason = f"the file has no {dtype} {operation} profile for {self.device.kind}"
+        if not (defaults := template.space(self.device, dtype, sizes).starts):
+            raise InvalidConfiguration(reason)
         if (operation, dtype) not in self._warned:
             self._warned.add((operation, dtype))
             warnings.warn(
                 f"{reason}. Using untuned defaults; `tunewright profile` tunes.", stacklevel=_callers_level()
             )
-        params = template.space(self.device, dtype, sizes).starts[0]
-        plan = make_plan(self._device, template.recipe(params, dtype), sizes, spare_bytes)
+        params = defaults[0]
+        plan = plan_profile(self._device, template, params, dtype, sizes, spare_bytes)
         return Choice(params, "default", None, reason), plan
 
     def _check_out(self, out: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -155,10 +178,14 @@ def as_array(array: Any) -> Array:
     return array if isinstance(array, DeviceArray) else np.asarray(array)
 
 
-def deliver(result: DeviceArray, out: Array | None, *inputs: Any) -> Any:
+def _on_host(array: Array) -> np.ndarray:
+    return array.to_numpy() if isinstance(array, DeviceArray) else array
+
+
+def deliver(result: Array, out: Array | None, *inputs: Any) -> Any:
     """The result in `out` if that is given; else on the device if an input is; else on the host."""
     if out is None:
-        return result if any(isinstance(array, DeviceArray) for array in inputs) else result.to_numpy()
-    if isinstance(out, np.ndarray):
-        out[...] = result.to_numpy()
+        return result if any(isinstance(array, DeviceArray) for array in inputs) else _on_host(result)
+    if isinstance(out, np.ndarray) and out is not result:
+        out[...] = _on_host(result)
     return out

@@ -75,8 +75,10 @@ class GemmOperations(Runtime):
             k, alpha = 1, 0
         template = _TEMPLATES[bool(transpose_a), bool(transpose_b), bool(beta), bias is not None, bool(relu)]
         _, plan = self._plan(template, dtype, (m, n, k))
-        arrays["c"] = result = out if isinstance(out, DeviceArray) else self._empty((m, n), dtype)
-        self._launch(plan, arrays, {"alpha": scalar(alpha), "beta": scalar(beta)})
+        scalars = {"alpha": scalar(alpha), "beta": scalar(beta)}
+        result = self._run(plan, arrays, scalars, ("c", (m, n), dtype), out)
+        if out is None and any(isinstance(array, DeviceArray) for array in (a, b, c)):
+            return self.to_device(result)  # an input that was not read may be the only one there
         return deliver(result, out, a, b, c, bias)
 
 

@@ -100,8 +100,11 @@ class StreamingOperations(Runtime):
         if weights is None:
             if m and n:
                 self._plan(template, dtype, (m, n))  # refuses an oversized problem before this allocates
-            weights = self._empty((n,), dtype)
-            self._device.fill(weights._buffer, dtype.type(1))
+            if isinstance(a, np.ndarray) and m:
+                weights = np.ones(n, dtype)  # on the host with a, so that OpenBLAS needs no copy
+            else:
+                weights = self._empty((n,), dtype)
+                self._device.fill(weights._buffer, dtype.type(1))
         return deliver(
             self._compute(template, dtype, (m, n), {"a": a, "x": weights}, {}, (m,), out), out, a, x
         )
@@ -115,15 +118,14 @@ class StreamingOperations(Runtime):
         scalars: dict[str, np.generic],
         shape: tuple[int, ...],
         out: Array | None,
-    ) -> DeviceArray:
+    ) -> Array:
         self._check_out(out, shape, dtype)
-        plan = self._plan(template, dtype, sizes)[1] if all(sizes) else None
+        if all(sizes):
+            _, plan = self._plan(template, dtype, sizes)
+            return self._run(plan, inputs, scalars, ("out", shape, dtype), out)
+        template.check_dtype(dtype.name, self.device)
         result = out if isinstance(out, DeviceArray) else self._empty(shape, dtype)
-        if plan is None:
-            template.check_dtype(dtype.name, self.device)
-            self._device.fill(result._buffer, dtype.type(0))
-        else:
-            self._launch(plan, {**inputs, "out": result}, scalars)
+        self._device.fill(result._buffer, dtype.type(0))
         return result
 
     @staticmethod

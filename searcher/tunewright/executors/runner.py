@@ -16,12 +16,15 @@ _THREAD_COUNT_VARIABLES = (
     "POCL_MAX_PTHREAD_COUNT",
     "POCL_CPU_MAX_CU_COUNT",
 )
+# Idle OpenBLAS threads spin for 2**this cycles. The default, 0.1 s, would slow the kernel timed next.
+_SHORT_SPIN = {"OPENBLAS_THREAD_TIMEOUT": "20"}
 
 
 class Runner:
     def __init__(self, package: Package, placement: Placement, environment: Mapping[str, str]) -> None:
         self._package, self._placement = package, placement
-        self._environment = {**dict.fromkeys(_THREAD_COUNT_VARIABLES, str(placement.cpus)), **environment}
+        thread_counts = dict.fromkeys(_THREAD_COUNT_VARIABLES, str(placement.cpus))
+        self._environment = {**thread_counts, **_SHORT_SPIN, **environment}
         self._child: Child | None = None
         self._closed = False
         self.device: DeviceDescription | None = None

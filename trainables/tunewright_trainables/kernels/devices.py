@@ -35,4 +35,6 @@ def device_info(
     if device is None:
         with suppress(NoDeviceError):
             return choose_device(list_devices(), choice, backend=backend)
-    return DeviceInfo(**device) if device else _ANY_GPU
+    if not device:
+        return _ANY_GPU
+    return DeviceInfo(**{name: value for name, value in device.items() if name != "vendors"})

@@ -13,6 +13,8 @@ from tunewright_kernels.compilation import Compilation
 from tunewright_kernels.discovery import open_device
 from tunewright_kernels.measure import Testbed
 from tunewright_kernels.templates import Template
+from tunewright_kernels.vendors import is_vendor
+from tunewright_kernels.vendors.installed import installed_vendors
 
 _STATUSES = {
     errors.InvalidConfiguration: Status.INVALID,
@@ -31,7 +33,7 @@ class TemplateEvaluator(KernelEvaluator):
             self._device = open_device(choice, **wanted)
         except errors.KernelError as error:
             raise TunewrightError(str(error)) from None
-        self.device = asdict(self._device.info)
+        self.device = asdict(self._device.info) | {"vendors": installed_vendors(self._device)}
         self._template_for = template_for
         self._current: tuple[Problem, Testbed] | None = None
         self._fastest_ms: float | None = None
@@ -77,7 +79,8 @@ class TemplateEvaluator(KernelEvaluator):
             metrics = testbed.measure(job.params, to_beat_ms=to_beat_ms)
         except errors.KernelError as error:
             raise _as_failure(error) from None
-        self._fastest_ms = min(metrics["time_ms"], to_beat_ms or metrics["time_ms"])
+        if not is_vendor(job.params):  # our best kernel needs a full timing even where a vendor beats it
+            self._fastest_ms = min(metrics["time_ms"], to_beat_ms or metrics["time_ms"])
         return metrics
 
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:

@@ -1,0 +1,27 @@
+"""Vendors' libraries, which compete with the tuned kernels as the profile `{"vendor": NAME}`.
+
+Importing this package loads no backend and none of those libraries.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+_GEMMS = ("gemm_nn", "gemm_nt", "gemm_tn", "gemm_tt")
+# Only cuBLAS sums float16 in float32, as the built-in kernels do.
+_SUPPORTED = {
+    "openblas": ((*_GEMMS, "reduce_1d", "reduce_2d_rows", "reduce_2d_cols"), ("float32", "float64")),
+    "clblast": (_GEMMS, ("float32", "float64")),
+    "cublas": (_GEMMS, ("float16", "float32", "float64")),
+}
+NAMES = tuple(_SUPPORTED)
+
+
+def supports(name: str, operation: str, dtype: str) -> bool:
+    """Whether the library `name` computes the operation in this type, wherever it is installed."""
+    operations, dtypes = _SUPPORTED.get(name, ((), ()))
+    return operation in operations and dtype in dtypes
+
+
+def is_vendor(params: Mapping[str, Any]) -> bool:
+    """Whether a profile names a vendor's library, and not a kernel's parameters."""
+    return params.keys() == {"vendor"}

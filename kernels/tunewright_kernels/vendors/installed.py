@@ -1,0 +1,32 @@
+"""The vendors' libraries that a device can use on this machine."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..device import Device
+from ..errors import InvalidConfiguration
+from ..templates import Template
+from . import NAMES, supports
+from .clblast import ClBlast
+from .cublas import CuBlas
+from .openblas import OpenBlas
+from .routine import Routine
+
+_ROUTINES: dict[str, type[Routine]] = {"openblas": OpenBlas, "clblast": ClBlast, "cublas": CuBlas}
+
+
+def installed_vendors(device: Device) -> list[str]:
+    return [name for name in NAMES if _ROUTINES[name].runs_on(device)]
+
+
+def vendor_routine(
+    name: Any, device: Device, template: Template, dtype: str, sizes: Mapping[str, int]
+) -> Routine:
+    """Raises InvalidConfiguration."""
+    if name not in NAMES:
+        raise InvalidConfiguration(f"there is no vendor called {name!r}; choose from {', '.join(NAMES)}")
+    if not supports(name, template.name, dtype):
+        raise InvalidConfiguration(f"{name} has no {dtype} {template.name}")
+    if not _ROUTINES[name].runs_on(device):
+        raise InvalidConfiguration(f"{name} is not installed for {device.info.name}")
+    return _ROUTINES[name](device, template, dtype, {key: int(size) for key, size in sizes.items()})

@@ -1,0 +1,103 @@
+"""OpenBLAS through NumPy, which ships it. A CPU device's buffers are host memory, so nothing is copied."""
+
+import functools
+import math
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..device import Device
+from ..errors import InvalidConfiguration
+from ..templates import Template
+from ..templates.gemm import Gemm
+from .routine import Routine
+
+
+@functools.cache
+def _numpy_has_openblas() -> bool:
+    config: Any = np.show_config(mode="dicts")
+    return "openblas" in config.get("Build Dependencies", {}).get("blas", {}).get("name", "").lower()
+
+
+class OpenBlas(Routine):
+    def __init__(self, device: Any, template: Template, dtype: str, sizes: Mapping[str, int]) -> None:
+        self._device, self._dtype = device, np.dtype(dtype)
+        self._shapes = {name: spec.shape for name, spec in template.operands(dtype, sizes).items()}
+        if isinstance(template, Gemm):
+            self._factors, self._output = ("a", "b"), "c"
+            layout, self._relu = template.layout, template.epilogue.relu
+        else:
+            self._factors, self._output = ("x", "y") if template.name == "reduce_1d" else ("a", "x"), "out"
+            layout, self._relu = "tn" if template.name == "reduce_2d_cols" else "nn", False
+        self._transposed = [letter == "t" for letter in layout]
+        if self._factors[1] not in self._shapes:
+            raise InvalidConfiguration("openblas has no plain sum")
+
+    @staticmethod
+    def runs_on(device: Device) -> bool:
+        return device.info.backend == "opencl" and device.info.type == "cpu" and _numpy_has_openblas()
+
+    def launch(self, arguments: Mapping[str, Any]) -> None:
+        with self._on_host(arguments) as mapped:
+            self.compute(mapped, mapped[self._output])
+
+    def time_ms(self, arguments: Mapping[str, Any]) -> float:
+        # Only the work is timed, as a kernel's time leaves out its launch.
+        with self._on_host(arguments) as mapped, np.errstate(all="ignore"):
+            left, right = self._oriented(mapped)
+            out = mapped[self._output]
+            started = time.perf_counter_ns()
+            np.matmul(left, right, out=out)
+            self._apply_epilogue(out, mapped)
+            return max(time.perf_counter_ns() - started, 1) / 1e6
+
+    def compute(self, arguments: Mapping[str, Any], out: np.ndarray | None) -> np.ndarray:
+        """Work on host arrays of any strides. `out` may overlap the inputs."""
+        if (
+            out is not None
+            and out.flags.c_contiguous
+            and not any(
+                np.may_share_memory(out, arguments[name]) for name in self._shapes if name != self._output
+            )
+        ):
+            result = np.asarray(out)
+        else:
+            result = np.empty(self._shapes[self._output], self._dtype)
+        with np.errstate(all="ignore"):  # kernels overflow silently too
+            np.matmul(*self._oriented(arguments), out=result)
+            self._apply_epilogue(result, arguments)
+        if out is None:
+            return result
+        if not np.may_share_memory(out, result):
+            out[...] = result
+        return out
+
+    def _oriented(self, arguments: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        # Given other strides, NumPy may use a slow loop of its own.
+        left, right = (
+            np.ascontiguousarray(arguments[name]).reshape(self._shapes[name]) for name in self._factors
+        )
+        return left.T if self._transposed[0] else left, right.T if self._transposed[1] else right
+
+    def _apply_epilogue(self, result: np.ndarray, arguments: Mapping[str, Any]) -> None:
+        if (alpha := arguments.get("alpha", 1)) != 1:
+            result *= alpha
+        if "addend" in self._shapes:
+            beta, addend = arguments["beta"], arguments["addend"]
+            result += addend if beta == 1 else beta * addend
+        if "bias" in self._shapes:
+            result += arguments["bias"]
+        if self._relu:
+            np.maximum(result, 0, out=result)
+
+    @contextmanager
+    def _on_host(self, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        with self._device.mapped({name: arguments[name] for name in self._shapes}, self._output) as memory:
+            arrays = {
+                name: np.frombuffer(memory[name], self._dtype, math.prod(shape)).reshape(shape)
+                for name, shape in self._shapes.items()
+            }
+            yield {**arguments, **arrays}
