@@ -1,12 +1,14 @@
 import json
 import os
 import re
+from importlib.resources import files
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from tunewright_kernels.errors import ProfilesError
-from tunewright_kernels.profiles import Entry, ProfileSet
+from tunewright_kernels.profiles import Entry, ProfileSet, json_schema
 
 # Every later release must open this text, and choose from it as these tests do.
 VERSION_1 = """{"format": "tunewright-profiles", "version": 1, "entries": [{
@@ -68,7 +70,8 @@ def test_unknown_fields_survive_a_merge_at_every_level(path):
     ProfileSet.load(path).merged(ProfileSet([lone_profile(dtype="float64")])).save(path)
     saved = json.loads(path.read_text())
     assert saved["entries"].pop()["dtype"] == "float64"
-    assert saved == document
+    entry_saved = saved["entries"][0]
+    assert saved | {"entries": [{name: entry_saved[name] for name in entry}]} == document
 
 
 def test_a_saved_file_has_ordinary_permissions_and_loads_equal(path):
@@ -119,6 +122,8 @@ def test_another_kind_of_file_is_a_clear_error(path, content):
         (', {"tile": 64}', "", "scores 3 profiles, but there are 2"),
         ('["m", "n"]', '["m"]', "reads 2 sizes, but there are 1"),
         ('["m", "n"]', '["m", "m"]', "repeated"),
+        ('"dtype"', '"constraints": ["tile <"], "dtype"', "entries.0.constraints: cannot read `tile <`"),
+        ('"dtype"', '"test_vectors": [{"sizes": [1], "index": 0}], "dtype"', "vector 0 needs the sizes m, n"),
         ('"dtype": "float32",', "", "entries.0.dtype: Field required"),
         ('"entries": [', f'"entries": [{lone_profile().model_dump_json()},', "two entries"),
     ],
@@ -127,3 +132,38 @@ def test_an_inconsistent_file_is_an_error_that_names_it(path, old, new, message)
     path.write_text(VERSION_1.replace(old, new))
     with pytest.raises(ProfilesError, match=f"profiles.json: .*{message}"):
         ProfileSet.load(path)
+
+
+def shipped_schema():
+    return json.loads((files("tunewright_kernels") / "profiles.schema.json").read_text(encoding="utf-8"))
+
+
+def test_the_shipped_schema_is_that_of_the_models():
+    assert shipped_schema() == json_schema(), "write json_schema() to profiles.schema.json"
+
+
+def test_the_schema_accepts_a_saved_file_and_refuses_a_wrong_one(path):
+    ProfileSet.load(path).save(path)
+    document = json.loads(path.read_text())
+    jsonschema.validate(document, shipped_schema())
+    document["entries"][0]["forest"]["leaves"][0][0] = 10_001
+    with pytest.raises(jsonschema.ValidationError, match="maximum"):
+        jsonschema.validate(document, shipped_schema())
+
+
+def test_saved_vectors_cover_each_choice_and_catch_a_changed_forest(path):
+    ProfileSet.load(path).save(path)
+    vectors = json.loads(path.read_text())["entries"][0]["test_vectors"]
+    assert {vector["index"] for vector in vectors} == {0, 1}
+    assert all(vector["index"] == (vector["sizes"][0] * vector["sizes"][1] > 4096) for vector in vectors)
+    path.write_text(path.read_text().replace("-1,-2", "-2,-1"))
+    with pytest.raises(ProfilesError, match=r"entries.0: test vector 0 expects profile \d .* chooses \d"):
+        ProfileSet.load(path)
+
+
+def test_vectors_follow_an_entry_that_changed_after_loading(path):
+    ProfileSet.load(path).save(path)
+    changed = ProfileSet.load(path).entries[0].model_copy(update={"constraints": ("m % tile == 0",)})
+    ProfileSet([changed]).save(path)
+    assert ProfileSet.load(path).entries == [changed]
+    assert None in [vector["index"] for vector in json.loads(path.read_text())["entries"][0]["test_vectors"]]
