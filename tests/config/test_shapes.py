@@ -83,6 +83,7 @@ def test_a_table_gives_each_template_its_rows(tmp_path):
         ("m,n\n1,2\n", "line 2, k: is required"),
         ("m,n,k,weights\n1,2,3,4\n", "did you mean `weight`"),
         ("m,n,k,weight\n1,2,3,-1\n", "line 2, weight: should be a number above 0"),
+        ("layer,m,n,k\na,1,2,3\nTotal,1,2,3\n", "line 3.*totals"),
         ("a,b\n1,2\n", "name its columns m, n, k"),
     ],
 )

@@ -23,7 +23,11 @@ def _powers_of_two(low: int, high: int) -> list[int]:
     return [2**exponent for exponent in range(low.bit_length() - 1, high.bit_length())]
 
 
-_VECTORS = {"simple": [(10**7,)], "intermediate": _lengths(10), "full": _lengths(100)}
+_VECTORS: dict[str, list[tuple[int, ...]]] = {
+    "simple": [(10**7,)],
+    "intermediate": _lengths(10),
+    "full": _lengths(100),
+}
 _MATRICES: dict[str, list[tuple[int, ...]]] = {
     "simple": [(1536, 1536)],
     "intermediate": [
