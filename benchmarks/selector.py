@@ -1,0 +1,115 @@
+"""Checks that Python, C and scikit-learn choose alike, and times a choice."""
+
+import ctypes
+import statistics
+import subprocess
+import tempfile
+import timeit
+from pathlib import Path
+
+import click
+import numpy as np
+
+from tunewright.export.c_header import write_c
+from tunewright.profiles.selector import as_forest, fit_regressor
+from tunewright_kernels import Library
+from tunewright_kernels.device import Dispatch
+from tunewright_kernels.discovery import open_device
+from tunewright_kernels.forest import feature_values
+from tunewright_kernels.profiles import Entry, ProfileSet
+from tunewright_kernels.templates import get_template
+
+TUNED_SHAPES, PROFILES, NEW_SHAPES = 100, 12, 10_000
+C_SPEEDUP_TARGET = 100
+LAUNCH_FRACTION_TARGET = 0.1
+GEMM = get_template("gemm_nn")
+EMPTY_KERNELS = {"opencl": "__kernel void empty() {}", "cuda": 'extern "C" __global__ void empty() {}'}
+SELECT_ALL = """
+#include "tunewright_profiles.h"
+void select_all(const int64_t *shapes, int count, int64_t *choices) {
+    for (int row = 0; row < count; row++)
+        choices[row] = tunewright_select(tunewright_entries, shapes + 3 * row);
+}
+"""
+
+
+def seconds_per_call(function, calls):
+    function()
+    return statistics.median(timeit.repeat(function, number=calls, repeat=7)) / calls
+
+
+def compile_selector(profiles, folder):
+    write_c(profiles, folder)
+    (folder / "select.c").write_text(SELECT_ALL)
+    command = ["cc", "-std=c99", "-O2", "-shared", "-fPIC", "select.c", "-o", "select.so"]
+    subprocess.run(command, cwd=folder, check=True)
+    select_all = ctypes.CDLL(str(folder / "select.so")).select_all
+
+    def select(shapes):
+        choices = np.empty(len(shapes), np.int64)
+        select_all(shapes.ctypes, len(shapes), choices.ctypes)
+        return choices
+
+    return select
+
+
+def choice_and_launch_seconds(profiles, device):
+    library, dtype, shape = Library(profiles, device), np.dtype("float32"), (256, 256, 256)
+    # `_plan` is all that an operation such as `gemm` does to choose.
+    choice = seconds_per_call(lambda: library._plan(GEMM, dtype, shape), 20_000)
+    empty = [Dispatch(device.build(EMPTY_KERNELS[device.info.backend], "empty"), (1,), (1,), ())]
+
+    def launch_many():  # waiting only at the end gives a launch its lowest cost
+        for _ in range(500):
+            device.launch(empty, {})
+        device.finish()
+
+    return choice, seconds_per_call(launch_many, 1) / 500
+
+
+@click.command(help=__doc__)
+@click.option("--device", "device_name", help="An id or part of a name; by default a GPU, else the CPU.")
+def main(device_name):
+    device, rng = open_device(device_name), np.random.default_rng(0)
+    tuned, shapes = (
+        np.exp2(rng.uniform(0, 14, (count, 3))).astype(np.int64) for count in (TUNED_SHAPES, NEW_SHAPES)
+    )
+    # Random speeds make close votes common, so agreement is harder than on real timings.
+    fractions = rng.uniform(0.2, 1, (TUNED_SHAPES, PROFILES))
+    features, model = fit_regressor(tuned, fractions, np.ones(TUNED_SHAPES), seed=0)
+    default = GEMM.space(device.info, "float32", dict.fromkeys(GEMM.size_names, 256)).starts[0]
+    entry = Entry(
+        device_kind=device.info.kind,
+        operation=GEMM.name,
+        dtype="float32",
+        size_names=GEMM.size_names,
+        profiles=[default] * PROFILES,
+        forest=as_forest(features, model),
+    )
+    profiles = ProfileSet([entry])
+    rows = np.array([feature_values(features, shape) for shape in shapes.tolist()], np.float32)
+    in_python = [entry.rank(dict(zip(GEMM.size_names, shape, strict=True)))[0] for shape in shapes.tolist()]
+    with tempfile.TemporaryDirectory() as folder:
+        select = compile_selector(profiles, Path(folder))
+        agreed = np.sum((select(shapes) == in_python) & (model.predict(rows).argmax(axis=1) == in_python))
+        c_seconds = seconds_per_call(lambda: select(shapes), 3) / NEW_SHAPES
+    predict_seconds = seconds_per_call(lambda: model.predict(rows[:1]), 20)
+    choice_seconds, launch_seconds = choice_and_launch_seconds(profiles, device)
+
+    speedup, fraction = predict_seconds / c_seconds, choice_seconds / launch_seconds
+    results = {
+        f"Python, C and scikit-learn choose alike on {agreed:,} of {NEW_SHAPES:,} shapes": agreed
+        == NEW_SHAPES,
+        f"C selector {c_seconds * 1e6:.2f} us, scikit-learn {predict_seconds * 1e6:,.0f} us: "
+        f"{speedup:,.0f} times as fast (target {C_SPEEDUP_TARGET})": speedup >= C_SPEEDUP_TARGET,
+        f"Repeated choice {choice_seconds * 1e6:.2f} us, empty launch {launch_seconds * 1e6:.1f} us: "
+        f"{fraction:.3f} of it (target under {LAUNCH_FRACTION_TARGET})": fraction < LAUNCH_FRACTION_TARGET,
+    }
+    print(f"{device.info.name}; {len(entry.forest.roots)} trees, {TUNED_SHAPES} shapes, {PROFILES} profiles")
+    for line, met in results.items():
+        print(f"{line}: {'met' if met else 'MISSED'}")
+    raise SystemExit(not all(results.values()))
+
+
+if __name__ == "__main__":
+    main()
