@@ -8,6 +8,7 @@ from tunewright_kernels.errors import BuildError, InvalidConfiguration, Unsuppor
 from tunewright_kernels.measure import Testbed
 from tunewright_kernels.recipe import Launch, Recipe
 from tunewright_kernels.templates.gemm import Gemm
+from tunewright_kernels.templates.gemm_recipe import Epilogue
 
 FAULTS = ["none", "drops a term", "skips an element", "gives NaN", "does nothing", "rounds its inputs"]
 SOURCE = """
@@ -26,6 +27,9 @@ SIZES = {"m": 5, "n": 7, "k": 100}
 
 
 class FaultyGemm(Gemm):
+    def __init__(self):
+        super().__init__("nn", Epilogue())
+
     def recipe(self, params, dtype):
         arguments = ("m", "n", "k", "fault", "a", "b", "c")
         launch = Launch(
