@@ -4,12 +4,13 @@ import os
 
 from .device import Device
 from .discovery import open_device
+from .operations.custom import CustomOperations
 from .operations.gemm import GemmOperations
 from .operations.streaming import StreamingOperations
 from .profiles import ProfileSet
 
 
-class Library(GemmOperations, StreamingOperations):
+class Library(GemmOperations, StreamingOperations, CustomOperations):
     """Runs kernels on one device. Threads may share it."""
 
     @classmethod

@@ -7,7 +7,7 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Status, Trial
 
 if TYPE_CHECKING:
-    from tunewright.api import Run, check, cluster, profile, resume, search
+    from tunewright.api import Run, check, cluster, profile, resume, search, train
 
 __all__ = [
     "InputError",
@@ -20,6 +20,7 @@ __all__ = [
     "profile",
     "resume",
     "search",
+    "train",
 ]
 
 

@@ -127,7 +127,7 @@ def test_a_changed_header_stops_a_resume(project, file):
         ("space.n=[1]", "rename"),
         ("settings.arguments.x.dtype=", "required"),
         ("settings.flops=2 * N", "`N`"),
-        ("shapes=[{n: 8}, {n: 1e12}]", "does not fit"),
+        ("shapes=[{n: 8}, {n: 0}]", "from 1"),
     ],
 )
 def test_wrong_settings_are_named(project, file, override, expected):

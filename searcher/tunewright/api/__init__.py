@@ -2,5 +2,6 @@
 
 from tunewright.api.launch import check, cluster, profile, resume, search
 from tunewright.api.run import Run
+from tunewright.api.training import train
 
-__all__ = ["Run", "check", "cluster", "profile", "resume", "search"]
+__all__ = ["Run", "check", "cluster", "profile", "resume", "search", "train"]

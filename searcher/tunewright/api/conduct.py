@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tunewright.config.search import Plan, Search
-from tunewright.core.errors import TunewrightError
+from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable
 from tunewright.core.trial import Params, Problem
@@ -13,6 +13,7 @@ from tunewright.profiles.campaign import Campaign
 from tunewright.study.finals import hold_finals
 from tunewright.study.search import Study
 from tunewright.study.session import Scope, Session
+from tunewright_kernels.expressions import parse
 
 
 def conduct_search(session: Session, definition: Search, plan: Plan | None, priors: Sequence[Params]) -> None:
@@ -20,6 +21,7 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
     problem, device = definition.problem(), None
     if problem:
         device = _devices(session, every_kind=False)[0]
+        _note_entries(session, definition, [problem])
     if problem or plan is None:
         plan = definition.plan(device, problem)
     scope = Scope(device["kind"] if device else None, problem)
@@ -31,13 +33,38 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
 
 
 def conduct_campaigns(session: Session, definition: Search, priors: Sequence[Params]) -> None:
-    groups = defaultdict(list)
-    for problem in definition.problems():
-        groups[problem.operation, problem.dtype].append(problem)
+    _note_entries(session, definition, definition.problems())
+    session.ledger.set_facts(weights=definition.weights(), max_profiles=definition.max_profiles)
+    reasons = []
     for device in _devices(session, every_kind=True):
+        groups = defaultdict(list)
+        for problem in definition.problems():
+            reasons.append(definition.why_unfit(device, problem))
+            if reasons[-1]:
+                session.observer.notice(f"Skipping {problem}: {reasons[-1]}")
+            else:
+                groups[problem.operation, problem.dtype].append(problem)
         spaces = _DeviceSpaces(definition, device, priors)
         for problems in groups.values():
             Campaign(session, device["kind"], problems, spaces, definition.options).run()
+    if all(reasons):
+        raise InputError(f"none fits the device ({reasons[0]}); add a smaller one", "shapes")
+
+
+def _note_entries(session: Session, definition: Search, problems: Sequence[Problem]) -> None:
+    """What an export needs besides the timings, so that it needs no source file."""
+    used = {name for text in definition.constraints for name in parse(text).names}
+    entries = {
+        f"{problem.operation} {problem.dtype}": {
+            "constraints": definition.constraints,
+            "constants": {
+                name: value for name, value in definition.settings(problem).items() if name in used
+            },
+            "kernel": getattr(definition.trainable, "source", None),
+        }
+        for problem in problems
+    }
+    session.ledger.set_facts(entries=entries)
 
 
 @dataclass(frozen=True)

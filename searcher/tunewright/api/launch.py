@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from tunewright.config.overrides import with_overrides
 from tunewright.config.search import CALLABLE, Plan, Search
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.plain_yaml import dump_document, parse_document
-from tunewright.core.trial import Params
+from tunewright.core.trainable import DeviceDescription
+from tunewright.core.trial import Params, Problem
 from tunewright.core.workers import Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package, hash_files
@@ -91,7 +92,7 @@ def check(source: Source, *, overrides: Mapping[str, Any] | None = None) -> dict
     definition = Search.load(source, overrides)
     problems = definition.problems() if definition.has_shapes else [definition.problem()]
     definition.check_all(problems[1:])
-    plan = definition.plan(None, problems[0], _CHECK_COUNT_SECONDS)
+    plan = definition.plan(None, _first_fitting(definition, problems), _CHECK_COUNT_SECONDS)
     _prior_starts(definition)
     return {
         "name": definition.name,
@@ -127,11 +128,10 @@ class _Launch:
         self._plan: Plan | None = None
         if definition.timed and executor == "ray" and joins_a_cluster(address):
             # What is valid depends on a device that this machine may not have.
-            for problem in problems:
-                definition.space({}, problem)
+            definition.space({}, _first_fitting(definition, problems, device={}))
         else:
             definition.check_all(problems[1:])
-            self._plan = definition.plan(None, problems[0])
+            self._plan = definition.plan(None, _first_fitting(definition, problems))
         self.hashes = hash_files(definition.files)
         self._package = Package.of(definition.trainable, definition.folder, self.hashes, definition.timeout)
 
@@ -176,6 +176,13 @@ class _Launch:
                 conduct_campaigns(session, definition, self._prior_starts)
             else:
                 conduct_search(session, definition, self._plan, self._prior_starts)
+
+
+def _first_fitting(
+    definition: Search, problems: Sequence[Problem | None], device: DeviceDescription | None = None
+) -> Problem | None:
+    """With none that fits it is the first, so that planning says why."""
+    return next((each for each in problems if each and not definition.why_unfit(device, each)), problems[0])
 
 
 def new_run_folder(name: str) -> Path:

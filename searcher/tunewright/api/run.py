@@ -3,12 +3,16 @@
 from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Trial
 from tunewright.export import Results, export
 from tunewright.ledger import Ledger
+from tunewright.profiles.entries import selectors_of
+from tunewright.profiles.report import report
+from tunewright_kernels.vendors import is_vendor
 
 PROFILES_NAME = "profiles.json"
 
@@ -36,7 +40,8 @@ class Run:
         """The best trial of each shape and kind of device. Raises TunewrightError if there is none."""
         groups = defaultdict(list)
         for trial in self.trials:
-            groups[trial.device_kind, str(trial.problem)].append(trial)
+            if not (trial.problem and is_vendor(trial.params)):
+                groups[trial.device_kind, str(trial.problem)].append(trial)
         winners = [ranked[0] for group in groups.values() if (ranked := self.objective.rank(group))]
         if not winners:
             errors = Counter(trial.error for trial in self.trials).most_common(1)
@@ -49,6 +54,10 @@ class Run:
         if len(self.winners) > 1:
             raise InputError("has a best trial for each shape; use `winners`", file=str(self.folder))
         return self.winners[0]
+
+    def selector_reports(self) -> list[dict[str, Any]]:
+        """For each device, operation and type: the forest's cross-validated accuracy, shape by shape too."""
+        return [report(selector) for selector in selectors_of([(self.facts, self.trials)])]
 
     def export(self, format: str, to: str | Path) -> None:
         """Raises TunewrightError if no trial succeeded, though a CSV of the failures is written first."""

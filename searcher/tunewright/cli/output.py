@@ -34,3 +34,32 @@ def _print_trial(trial: Trial) -> None:
     click.echo(f"Best{f' for {trial.problem}' if trial.problem else ''}: trial {trial.number}")
     click.echo(f"  params   {describe(trial.params)}")
     click.echo(f"  metrics  {describe(trial.metrics)}")
+
+
+def print_selector_reports(reports: Sequence[dict[str, Any]]) -> None:
+    for report in reports:
+        click.echo(
+            f"\n{report['operation']} {report['dtype']} on {report['device']}: {report['profiles']} of "
+            f"{report['candidates']} profiles kept, losing {report['pruning_loss']:.1%}"
+        )
+        columns = ("profile", "time", "unseen", "best_single", "vendor", "vendor_time")
+        shown = [name for name in columns if any(shape[name] is not None for shape in report["shapes"])]
+        rows = [
+            [describe(shape["sizes"]), *(_cell(shape[name]) for name in shown)] for shape in report["shapes"]
+        ]
+        print_table(["shape", *(name.replace("_", " ") for name in shown)], rows)
+        for name, title in (
+            ("forest", "The forest, on unseen shapes"),
+            ("best_single", "The best single profile"),
+        ):
+            if accuracy := report[name]:
+                skipped = accuracy["fallbacks"]
+                click.echo(
+                    f"{title}: {accuracy['mean']:.3f} of the best speed, worst {accuracy['worst']:.3f}, "
+                    f"NRMSE {accuracy['nrmse']:.3f}"
+                    + (f"; its first pick had no time on {skipped}" if skipped else "")
+                )
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

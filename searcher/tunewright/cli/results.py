@@ -1,11 +1,12 @@
 """Commands that read a run's folder."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 import tunewright
-from tunewright.cli.output import json_option, print_json, print_table, print_winners
+from tunewright.cli.output import json_option, print_json, print_selector_reports, print_table, print_winners
 from tunewright.core.trial import describe
 
 _folder = click.argument("folder", type=click.Path(path_type=Path))
@@ -54,7 +55,7 @@ def best(folder: Path, as_json: bool) -> None:
     "--format",
     "format_name",
     required=True,
-    help="yaml or json: the best config. csv: all trials. profiles: for Library.load.",
+    help="yaml or json: the best config. csv: all trials. For kernels: profiles, c or isaac.",
 )
 @click.option("--to", "path", required=True, type=click.Path(path_type=Path), help="The file to write.")
 def export(folder: Path, format_name: str, path: Path) -> None:
@@ -63,4 +64,26 @@ def export(folder: Path, format_name: str, path: Path) -> None:
     click.echo(f"Wrote {path}", err=True)
 
 
-COMMANDS = (trials, best, export)
+def _names(_context: click.Context, _option: click.Parameter, text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--to", required=True, type=click.Path(path_type=Path), help="The profiles file to merge into.")
+@click.option("--max-profiles", type=click.IntRange(1), help="Keep at most this many for each entry.")
+@click.option("--sizes", default="", callback=_names, help="A table's shape columns, as in m,n,k.")
+@click.option("--params", default="", callback=_names, help="Its columns that identify a candidate.")
+@click.option("--time", default="value", show_default=True, help="Its column of times.")
+@click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Use only these of its rows.")
+@click.option("--operation", help="The name to file it under. [default: the table's]")
+@click.option("--dtype", default="float32", show_default=True, help="The type to file it under.")
+@click.option("--device", default="recorded", show_default=True, help="The device kind to file it under.")
+@json_option
+def train(sources: tuple[Path, ...], where: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Train the selector from run folders, or from a table of timings."""
+    filters = {name: value for name, _, value in (text.partition("=") for text in where)}
+    (print_json if as_json else print_selector_reports)(tunewright.train(sources, where=filters, **options))
+
+
+COMMANDS = (trials, best, export, train)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tunewright
-from tunewright.cli.output import json_option, print_json, print_winners
+from tunewright.cli.output import json_option, print_json, print_selector_reports, print_winners
 from tunewright.core.errors import InputError, TunewrightError
 
 if TYPE_CHECKING:
@@ -150,7 +150,11 @@ def _see_through(launch: Callable[[], "Run"], folder: Path) -> None:
             )
             print_winners(stopped)
         raise
-    print_winners(finished)
+    reports = finished.selector_reports() if finished.is_campaign else []
+    if reports:
+        print_selector_reports(reports)
+    else:
+        print_winners(finished)
 
 
 COMMANDS = (init, check, run, profile, resume)

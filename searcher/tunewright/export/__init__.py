@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.export import kernels, tables
+from tunewright.export import c_header, isaac, kernels, tables
 from tunewright.export.results import Results
 
 __all__ = ["FORMATS", "Results", "export"]
@@ -13,7 +13,9 @@ FORMATS: dict[str, Callable[[Results, Path], None]] = {
     "yaml": tables.write_yaml,
     "json": tables.write_json,
     "csv": tables.write_csv,
-    "profiles": kernels.write_profiles,
+    "profiles": kernels.of_profiles(kernels.merge_profiles),
+    "c": kernels.of_profiles(c_header.write_c),
+    "isaac": kernels.of_profiles(isaac.write_isaac),
 }
 
 

@@ -8,10 +8,11 @@ from tunewright.core.options import SearchOptions
 from tunewright.core.space import Space
 from tunewright.core.trial import Params, Problem, Trial, canonical
 from tunewright.profiles.neighbours import neighbours
-from tunewright.profiles.table import TimingTable, is_vendor
+from tunewright.profiles.table import TimingTable
 from tunewright.study.finals import time_side_by_side
 from tunewright.study.search import NOTICEABLE_GAIN, Study
 from tunewright.study.session import Scope, Session
+from tunewright_kernels.vendors import is_vendor
 
 _GUESSES = 5
 _CHALLENGERS = 3

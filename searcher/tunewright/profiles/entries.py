@@ -1,37 +1,109 @@
-"""Turns a run's timings into the entries of a profiles file."""
+"""Turns timings into the entries of a profiles file: it prunes, then trains the forest."""
 
-import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tunewright.core.trial import Trial, canonical
-from tunewright.profiles.selector import train_forest
-from tunewright_kernels.profiles import Entry, ProfileSet
+from tunewright.core.errors import InputError
+from tunewright.core.trial import Params, Trial, canonical
+from tunewright.profiles.pruning import prune
+from tunewright.profiles.table import TimingTable
+from tunewright.study.search import NOTICEABLE_GAIN
+from tunewright_kernels.profiles import Entry
+from tunewright_kernels.vendors import is_vendor
+
+RunRecord = tuple[Mapping[str, Any], Sequence[Trial]]
 
 
-def profile_set(facts: Mapping[str, Any], trials: Sequence[Trial], winners: Sequence[Trial]) -> ProfileSet:
-    """The profiles are the winners of the shapes, and a forest learns which suits which shape."""
-    profiles = {canonical(trial.params): trial.params for trial in winners}
-    problems = [trial.problem for trial in winners if trial.problem]
-    timings = {
-        (str(trial.problem), canonical(trial.params)): trial.metrics["time_ms"] if trial.ok else math.inf
-        for trial in trials
-    }
-    times = np.array(
-        [[timings.get((str(problem), key), math.nan) for key in profiles] for problem in problems]
-    )
-    size_names = tuple(problems[0].sizes)
-    shapes = [list(problem.sizes.values()) for problem in problems]
-    (device,) = facts["devices"]
-    entry = Entry(
-        device_kind=device["kind"],
-        device=device,
-        operation=problems[0].operation,
-        dtype=problems[0].dtype,
-        size_names=size_names,
-        profiles=list(profiles.values()),
-        forest=train_forest(size_names, shapes, times, seed=facts["seed"]),
-    )
-    return ProfileSet([entry])
+@dataclass(frozen=True)
+class Selector:
+    """For one operation and type on one kind of device."""
+
+    device: dict[str, Any]
+    operation: str
+    dtype: str
+    candidates: TimingTable
+    max_profiles: int | None = None
+    # Further fields of the entry: constraints, and a user's own kernel.
+    extras: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def pruning(self) -> tuple[list[int], float]:
+        """Vendors take no part, so that the file serves as well where they are not installed."""
+        own = [at for at, params in enumerate(self.candidates.profiles) if not is_vendor(params)]
+        room = self.max_profiles and max(1, self.max_profiles - len(self._winning_vendors))
+        kept, loss = prune(self.candidates.keeping(own), room)
+        return [own[at] for at in kept], loss
+
+    @cached_property
+    def own(self) -> TimingTable:
+        return self.candidates.keeping(self.pruning[0])
+
+    @cached_property
+    def _winning_vendors(self) -> list[int]:
+        times = np.nan_to_num(self.candidates.times, nan=np.inf, posinf=np.inf)
+        vendor = np.array([is_vendor(params) for params in self.candidates.profiles])
+        to_beat = times[:, ~vendor].min(axis=1, keepdims=True) * (1 - NOTICEABLE_GAIN)
+        return np.flatnonzero(vendor & (times < to_beat).any(axis=0)).tolist()
+
+    def entry(self) -> Entry:
+        table = self.candidates.keeping([*self.pruning[0], *self._winning_vendors][: self.max_profiles])
+        return Entry(
+            device_kind=self.device["kind"],
+            device=self.device,
+            operation=self.operation,
+            dtype=self.dtype,
+            size_names=table.size_names,
+            profiles=table.profiles,
+            forest=table.forest,
+            **self.extras,
+        )
+
+
+def selectors_of(runs: Sequence[RunRecord], max_profiles: int | None = None) -> list[Selector]:
+    """One for each device, operation and type on which one of our kernels worked in these runs."""
+    groups: dict[tuple[str | None, str, str], list[Trial]] = defaultdict(list)
+    sources: dict[tuple[str | None, str, str], Mapping[str, Any]] = {}
+    for facts, trials in runs:
+        for trial in trials:
+            if trial.problem:
+                key = trial.device_kind, trial.problem.operation, trial.problem.dtype
+                groups[key].append(trial)
+                if _source_of(sources.setdefault(key, facts), *key[1:]) != _source_of(facts, *key[1:]):
+                    raise InputError(f"the runs tuned different sources of `{key[1]}`; train on those of one")
+    weights = {problem: weight for facts, _ in runs for problem, weight in facts.get("weights", {}).items()}
+    selectors = []
+    for (kind, operation, dtype), trials in groups.items():
+        facts, profiles = sources[kind, operation, dtype], _candidates(trials)
+        if not all(map(is_vendor, profiles)):
+            device = next(device for device in facts["devices"] if device["kind"] == kind)
+            table = TimingTable.from_trials(trials, profiles, weights, facts["seed"])
+            limit = max_profiles or facts.get("max_profiles")
+            selectors.append(
+                Selector(device, operation, dtype, table, limit, facts["entries"][f"{operation} {dtype}"])
+            )
+    return selectors
+
+
+def _source_of(facts: Mapping[str, Any], operation: str, dtype: str) -> str | None:
+    return (facts["entries"][f"{operation} {dtype}"]["kernel"] or {}).get("source")
+
+
+def _candidates(trials: Sequence[Trial]) -> list[Params]:
+    """The finalists and vendors; and the fastest of a shape that has no finalist, as in a stopped run."""
+    by_problem = defaultdict(list)
+    for trial in trials:
+        if trial.ok:
+            by_problem[str(trial.problem)].append(trial)
+    chosen = []
+    for group in by_problem.values():
+        own = sorted(
+            (trial for trial in group if not is_vendor(trial.params)), key=lambda t: t.metrics["time_ms"]
+        )
+        chosen += [trial for trial in own if trial.finalist] or own[:1]
+        chosen += [trial for trial in group if is_vendor(trial.params)]
+    return list({canonical(trial.params): trial.params for trial in chosen}.values())

@@ -78,6 +78,8 @@ def cross_validate(
         return None
     scores = np.zeros_like(fractions)
     for seen, unseen in KFold(min(folds, len(usable)), shuffle=True, random_state=seed).split(usable):
+        if fractions.shape[1] == 1:
+            break  # there is nothing to choose
         rows = usable[seen]
         forest = as_forest(*fit_regressor(sizes[rows], fractions[rows], importance[rows], seed))
         scores[usable[unseen]] = [forest.predict(shape) for shape in sizes[usable[unseen]].tolist()]

@@ -8,14 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from tunewright.core.trial import Params, Trial, canonical
+from tunewright.core.trial import Params, Status, Trial, canonical
 from tunewright.profiles.selector import CrossValidation, cross_validate, train_forest
 from tunewright_kernels.forest import Forest
-
-
-def is_vendor(params: Params) -> bool:
-    """A vendor's library competes as the profile `{"vendor": NAME}`."""
-    return params.keys() == {"vendor"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +37,7 @@ class TimingTable:
         timings = {
             (str(trial.problem), canonical(trial.params)): trial.metrics["time_ms"] if trial.ok else math.inf
             for trial in sorted(trials, key=lambda trial: (not trial.ok, trial.finalist))
+            if trial.status is not Status.LOST
         }
         keys = list(map(canonical, profiles))
         return cls(

@@ -13,6 +13,7 @@ from tunewright.core.trainable import (
     KernelTrainable,
     Placement,
     SpaceSpec,
+    UnfitError,
 )
 from tunewright.core.trial import Problem
 from tunewright.core.validation import validate
@@ -22,11 +23,10 @@ from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 from tunewright_trainables.kernels.includes import Source
 from tunewright_trainables.kernels.sizes import complete_sizes
-from tunewright_trainables.kernels.user_settings import KernelSettings
+from tunewright_trainables.kernels.user_settings import BACKENDS, KernelSettings
 from tunewright_trainables.kernels.user_template import UserTemplate, evaluate
 from tunewright_trainables.user_code import FunctionReference
 
-_BACKENDS = {".cl": "opencl", ".opencl": "opencl", ".cu": "cuda"}
 _ENTRIES = re.compile(r"(?:kernel|__global__)\b[^;{]*?\bvoid\s+(\w+)\s*\(")
 # What would let a value run on past its own #define.
 _UNSAFE_IN_A_DEFINE = re.compile(r"[\x00-\x1f]|/\*|(\\|\?\?/)\s*$")
@@ -37,9 +37,9 @@ class UserKernel(KernelTrainable):
         self._settings = given = validate(KernelSettings, settings, "settings")
         self.settings = settings
         path = (folder / given.source).resolve()
-        if path.suffix.lower() not in _BACKENDS:
+        if Path(given.source).suffix.lower() not in BACKENDS:
             raise InputError("should end in .cl for OpenCL or .cu for CUDA; rename it", "settings.source")
-        self._backend = _BACKENDS[path.suffix.lower()]
+        self._backend = BACKENDS[Path(given.source).suffix.lower()]
         self._source = Source(path, [folder / name for name in given.includes])
         text = self._source.text
         if not re.search(rf"\b{re.escape(re.split(r'[<:]', given.entry)[0])}\b|##", text):
@@ -54,6 +54,10 @@ class UserKernel(KernelTrainable):
         self._template = UserTemplate(given, text, self._data)
         rates = {"gflops": given.flops, "gbps": given.bytes}
         self.metrics = ("time_ms", *(name for name, amount in rates.items() if amount))
+
+    @property
+    def source(self) -> dict[str, Any]:
+        return self._template.description.model_dump(mode="json")
 
     def files(self) -> list[Path]:
         return [
@@ -76,13 +80,13 @@ class UserKernel(KernelTrainable):
 
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
         self._template.operands(problem.dtype, problem.sizes)
-        self._template.scalars(problem.sizes)
-        self._template.work(problem.sizes)
         info = device_info(device, self._settings.device, self._backend)
         try:
             check_problem(info, self._template, problem.dtype, problem.sizes)
         except UnsupportedError as error:
-            raise InputError(str(error), "settings") from None
+            raise UnfitError(str(error), "settings") from None
+        self._template.scalars(problem.sizes)
+        self._template.work(problem.sizes)
         return SpaceSpec()
 
     def check_parameter(self, name: str, values: Sequence[Any]) -> None:

@@ -8,6 +8,7 @@ from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
 from tunewright.core.validation import Section
 
+BACKENDS = {".cl": "opencl", ".opencl": "opencl", ".cu": "cuda"}
 DTYPES = (
     *("float16", "float32", "float64", "int8", "int16", "int32", "int64"),
     *("uint8", "uint16", "uint32", "uint64"),

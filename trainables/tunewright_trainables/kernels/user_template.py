@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from tunewright.core.space import parse_expression
 from tunewright_kernels.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.expressions import ExpressionError
-from tunewright_kernels.recipe import Launch, Recipe
+from tunewright_kernels.profiles import KernelArgument, KernelSource
+from tunewright_kernels.recipe import Recipe
 from tunewright_kernels.templates import Operand, Template, TuningSpace
 from tunewright_kernels.workload import Expected, Workload
-from tunewright_trainables.kernels.user_settings import DTYPES, Argument, KernelSettings
+from tunewright_trainables.kernels.user_settings import BACKENDS, DTYPES, Argument, KernelSettings
 
 RELATIVE_TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
 _SAMPLE_ELEMENTS = 100_000
@@ -61,17 +63,29 @@ class UserTemplate(Template):
         return TuningSpace({}, [], [])
 
     def recipe(self, params: Mapping[str, Any], dtype: str) -> Recipe:
-        settings = self._settings
-        defines = {
-            name: int(value) if isinstance(value, bool) else str(value)
-            for name, value in params.items()
-            if value is not None
-        }
-        sizes = tuple(settings.global_size), tuple(settings.local_size)
-        launch = Launch(
-            self._source, defines, settings.entry, *sizes, tuple(settings.arguments), portable=False
+        return self.description.recipe(params)
+
+    @cached_property
+    def description(self) -> KernelSource:
+        """All that it takes to run the kernel, which a profiles file carries."""
+        settings, arguments = self._settings, []
+        for name, argument in settings.arguments.items():
+            stored = name in self._stored and argument.shape is None
+            shape = list(map(str, self._stored[name].shape)) if stored else argument.shape
+            value = None if argument.value is None else str(argument.value)
+            arguments.append(
+                KernelArgument(
+                    name=name, dtype=self._dtypes[name], shape=shape, value=value, output=argument.output
+                )
+            )
+        return KernelSource(
+            source=self._source,
+            backend=BACKENDS[Path(settings.source).suffix.lower()],
+            entry=settings.entry,
+            global_size=settings.global_size,
+            local_size=settings.local_size,
+            arguments=arguments,
         )
-        return Recipe((launch,), constants=params)
 
     def operands(self, dtype: str, sizes: Mapping[str, int]) -> dict[str, Operand]:
         arguments = self._settings.arguments
