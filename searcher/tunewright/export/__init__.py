@@ -4,7 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.export import c_header, isaac, kernels, tables
+from tunewright.export import kernels, tables
+from tunewright.export.c_header import write_c
+from tunewright.export.isaac import write_isaac
 from tunewright.export.results import Results
 
 __all__ = ["FORMATS", "Results", "export"]
@@ -14,8 +16,8 @@ FORMATS: dict[str, Callable[[Results, Path], None]] = {
     "json": tables.write_json,
     "csv": tables.write_csv,
     "profiles": kernels.of_profiles(kernels.merge_profiles),
-    "c": kernels.of_profiles(c_header.write_c),
-    "isaac": kernels.of_profiles(isaac.write_isaac),
+    "c": kernels.of_profiles(write_c),
+    "isaac": kernels.of_profiles(write_isaac),
 }
 
 
