@@ -11,7 +11,6 @@ import tunewright
 from tunewright.core.tables import read_table
 from tunewright.profiles.entries import Selector
 from tunewright.profiles.recorded import read_timings
-from tunewright.profiles.report import report
 from tunewright_kernels.discovery import open_device
 from tunewright_kernels.measure import Testbed
 from tunewright_kernels.profiles import ProfileSet
@@ -110,10 +109,10 @@ def recorded():
                 timings = read_timings(path, MOE_SIZES, ["block_m", "kernel"], "value", where)
             except tunewright.InputError:
                 continue  # nothing of this kind worked
-            result = report(Selector({"kind": "recorded"}, "moe", "float32", timings))
-            reached += [shape["unseen"] for shape in result["shapes"] if shape["unseen"]]
-            single += [shape["best_single"] for shape in result["shapes"] if shape["best_single"]]
-            fallbacks += result["forest"]["fallbacks"] if result["forest"] else 0
+            if result := Selector({"kind": "recorded"}, "moe", "float32", timings).own.cross_validate():
+                reached += [value for value in result.fractions if not np.isnan(value)]
+                single += [value for value in result.best_single.fractions if not np.isnan(value)]
+                fallbacks += result.fallbacks
         print(
             f"{path.name}, {len(reached)} cases: {summary(reached)}, target 0.96; {fallbacks} picks had no "
             f"time; best single profile {summary(single)}"

@@ -138,7 +138,7 @@ def test_space_and_constraints_reach_the_templates_that_know_their_names():
     definition.check_all([product, dot])
     assert "split_k" in definition.space({}, product)[0].names
     assert "split_k" not in definition.space({}, dot)[0].names
-    assert not definition.allows(product, {"split_k": 16})
+    assert not definition.allows(None, product, {"split_k": 16})
     with pytest.raises(InputError, match="no such parameter"):
         search(["gemm", "reduce_1d"], "simple", space={"splat": [1]}).space({}, dot)
 

@@ -11,10 +11,10 @@ from hypothesis.extra.numpy import arrays
 from tunewright.core.objective import Objective
 from tunewright.core.options import SearchOptions
 from tunewright.core.space import Space
-from tunewright.core.trial import Outcome, Problem, Status
+from tunewright.core.trial import Outcome, Problem, Status, Trial
 from tunewright.ledger import Ledger
 from tunewright.profiles.campaign import Campaign
-from tunewright.profiles.entries import selectors_of
+from tunewright.profiles.entries import Selector, selectors_of
 from tunewright.profiles.pruning import prune
 from tunewright.profiles.report import report
 from tunewright.profiles.table import TimingTable
@@ -125,3 +125,21 @@ def test_pruning_loses_under_one_percent_or_stops_at_the_limit(times, limit):
     kept, loss = prune(table_of(times), limit)
     assert len(set(kept)) == len(kept) <= limit
     assert loss < 0.01 or len(kept) == limit
+
+
+def test_a_profile_is_never_picked_for_a_shape_on_which_it_was_wrong():
+    trials = [
+        Trial(0, {"tile": 8}, Status.OK, {"time_ms": 1}, problem=PROBLEMS[0], device_kind="a"),
+        Trial(1, {"tile": 8}, Status.WRONG_RESULT, {}, problem=PROBLEMS[1], device_kind="a"),
+    ]
+    (selector,) = selectors_of([(FACTS, trials)])
+    assert [selector.entry().rank({"n": n}) for n in SIZES[:2]] == [[0], []]
+    assert [fault["problem"] for fault in report(selector)["faults"]] == [str(PROBLEMS[1])]
+
+
+def test_neither_pruning_nor_missing_timings_flatter_the_report():
+    def summary(times, max_profiles):
+        return report(Selector({"kind": "a"}, "op", "float32", table_of(times), max_profiles))["forest"]
+
+    assert summary([[1, 4], [2, 1]], 1)["worst"] == 0.5
+    assert summary([[1, np.nan], [np.nan, 1]], None) is None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tunewright.config.search import Plan, Search
+from tunewright.core.counting import require_a_valid_point
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable
@@ -21,11 +22,11 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
     problem, device = definition.problem(), None
     if problem:
         device = _devices(session, every_kind=False)[0]
-        _note_entries(session, definition, [problem])
+        _note_entry(session, definition, device, problem)
     if problem or plan is None:
         plan = definition.plan(device, problem)
     scope = Scope(device["kind"] if device else None, problem)
-    Study(session, scope, plan.space, definition.options, _with_priors(plan, priors)).run(
+    Study(session, scope, plan.space, definition.options, _with_priors(plan.starts, priors)).run(
         definition.name, plan.size
     )
     if problem:
@@ -33,38 +34,34 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
 
 
 def conduct_campaigns(session: Session, definition: Search, priors: Sequence[Params]) -> None:
-    _note_entries(session, definition, definition.problems())
     session.ledger.set_facts(weights=definition.weights(), max_profiles=definition.max_profiles)
     reasons = []
     for device in _devices(session, every_kind=True):
-        groups = defaultdict(list)
+        spaces, groups = _DeviceSpaces(definition, device, priors), defaultdict(list)
         for problem in definition.problems():
-            reasons.append(definition.why_unfit(device, problem))
+            reasons.append(spaces.why_skipped(problem))
             if reasons[-1]:
                 session.observer.notice(f"Skipping {problem}: {reasons[-1]}")
             else:
                 groups[problem.operation, problem.dtype].append(problem)
-        spaces = _DeviceSpaces(definition, device, priors)
         for problems in groups.values():
+            _note_entry(session, definition, device, problems[0])
             Campaign(session, device["kind"], problems, spaces, definition.options).run()
     if all(reasons):
         raise InputError(f"none fits the device ({reasons[0]}); add a smaller one", "shapes")
 
 
-def _note_entries(session: Session, definition: Search, problems: Sequence[Problem]) -> None:
+def _note_entry(session: Session, definition: Search, device: DeviceDescription, problem: Problem) -> None:
     """What an export needs besides the timings, so that it needs no source file."""
-    used = {name for text in definition.constraints for name in parse(text).names}
-    entries = {
-        f"{problem.operation} {problem.dtype}": {
-            "constraints": definition.constraints,
-            "constants": {
-                name: value for name, value in definition.settings(problem).items() if name in used
-            },
-            "kernel": getattr(definition.trainable, "source", None),
-        }
-        for problem in problems
+    constraints = definition.constraints(device, problem)
+    used = {name for text in constraints for name in parse(text).names}
+    entry = {
+        "constraints": constraints,
+        "constants": {name: value for name, value in definition.settings(problem).items() if name in used},
+        "kernel": getattr(definition.trainable, "source", None),
     }
-    session.ledger.set_facts(entries=entries)
+    entries = session.ledger.facts().get("entries", {})
+    session.ledger.set_facts(entries=entries | {f"{problem.operation} {problem.dtype}": entry})
 
 
 @dataclass(frozen=True)
@@ -74,19 +71,31 @@ class _DeviceSpaces:
     priors: Sequence[Params]
 
     def space(self, problem: Problem) -> tuple[Space, list[Params]]:
-        plan = self.definition.plan(self.device, problem, count_seconds=0)
-        return plan.space, _with_priors(plan, self.priors)
+        space, starts = self.definition.space(self.device, problem)
+        options = self.definition.options
+        starts = [*filter(None, [options.start]), *([] if options.strategy == "grid" else starts)]
+        return space, _with_priors(starts, self.priors)
+
+    def why_skipped(self, problem: Problem) -> str | None:
+        if reason := self.definition.why_unfit(self.device, problem):
+            return reason
+        space, _ = self.space(problem)
+        try:
+            require_a_valid_point(space)
+        except InputError as error:
+            return error.message
+        return None
 
     def allows(self, problem: Problem, params: Params) -> bool:
-        return self.definition.allows(problem, params)
+        return self.definition.allows(self.device, problem, params)
 
     def vendors(self, problem: Problem) -> list[Params]:
         assert isinstance(self.definition.trainable, KernelTrainable)
         return self.definition.trainable.vendor_profiles(self.device, problem)
 
 
-def _with_priors(plan: Plan, priors: Sequence[Params]) -> list[Params]:
-    return [*plan.starts[:1], *priors, *plan.starts[1:]]
+def _with_priors(starts: Sequence[Params], priors: Sequence[Params]) -> list[Params]:
+    return [*starts[:1], *priors, *starts[1:]]
 
 
 def _devices(session: Session, *, every_kind: bool) -> list[DeviceDescription]:

@@ -59,8 +59,15 @@ class Run:
         """For each device, operation and type: the forest's cross-validated accuracy, shape by shape too."""
         return [report(selector) for selector in selectors_of([(self.facts, self.trials)])]
 
-    def export(self, format: str, to: str | Path) -> None:
+    def export(self, format: str, to: str | Path, device: str | None = None) -> None:
         """Raises TunewrightError if no trial succeeded, though a CSV of the failures is written first."""
         if format.lower() == "csv" and not any(trial.ok for trial in self.trials):
             export(Results(self.folder, self.facts, self.trials, []), format, Path(to))
-        export(Results(self.folder, self.facts, self.trials, self.winners), format, Path(to))
+        trials, winners = (
+            [trial for trial in group if (device or "").lower() in (trial.device_kind or "").lower()]
+            for group in (self.trials, self.winners)
+        )
+        if not winners:
+            kinds = ", ".join(each["kind"] for each in self.facts["devices"]) or "none"
+            raise InputError(f"has no result on `{device}`; its devices are {kinds}", file=str(self.folder))
+        export(Results(self.folder, self.facts, trials, winners), format, Path(to))

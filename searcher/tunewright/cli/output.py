@@ -53,12 +53,17 @@ def print_selector_reports(reports: Sequence[dict[str, Any]]) -> None:
             ("best_single", "The best single profile"),
         ):
             if accuracy := report[name]:
-                skipped = accuracy["fallbacks"]
                 click.echo(
                     f"{title}: {accuracy['mean']:.3f} of the best speed, worst {accuracy['worst']:.3f}, "
-                    f"NRMSE {accuracy['nrmse']:.3f}"
-                    + (f"; its first pick had no time on {skipped}" if skipped else "")
+                    f"NRMSE {accuracy['nrmse']:.3f}, judged on {accuracy['judged']} of {len(rows)} shapes"
                 )
+            else:
+                click.echo(f"{title}: too few timings to judge")
+        for fault in report["faults"]:
+            click.echo(
+                f"Warning: profile {fault['profile']} ended as {fault['status']} on {fault['problem']}. "
+                "It is kept off that shape; add a constraint to keep it off similar ones."
+            )
 
 
 def _cell(value: Any) -> str:

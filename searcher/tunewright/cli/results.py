@@ -58,9 +58,10 @@ def best(folder: Path, as_json: bool) -> None:
     help="yaml or json: the best config. csv: all trials. For kernels: profiles, c or isaac.",
 )
 @click.option("--to", "path", required=True, type=click.Path(path_type=Path), help="The file to write.")
-def export(folder: Path, format_name: str, path: Path) -> None:
+@click.option("--device", help="Only the results on the device with this in its name.")
+def export(folder: Path, format_name: str, path: Path, device: str | None) -> None:
     """Write a run's results to a file."""
-    tunewright.Run(folder).export(format_name, path)
+    tunewright.Run(folder).export(format_name, path, device)
     click.echo(f"Wrote {path}", err=True)
 
 

@@ -151,10 +151,10 @@ class Search:
         with self.blamed():
             return self._kernel.why_unfit(device, problem)
 
-    @property
-    def constraints(self) -> list[str]:
-        """The file's own."""
-        return [str(text) for text in self._file.constraints]
+    def constraints(self, device: DeviceDescription | None, problem: Problem) -> list[str]:
+        """The file's own, less those that name what only its other templates have."""
+        foreign = self._foreign_names(device, problem)
+        return [str(text) for text in self._file.constraints if foreign.isdisjoint(_names_in(text))]
 
     def settings(self, problem: Problem) -> dict[str, Any]:
         """The settings as constraints see them: with this problem's type and layout, not a list."""
@@ -208,9 +208,10 @@ class Search:
                 starts.insert(0, self.options.start)
         return Plan(space, starts, size)
 
-    def allows(self, problem: Problem, params: Params) -> bool:
+    def allows(self, device: DeviceDescription | None, problem: Problem, params: Params) -> bool:
         """Whether the file's own constraints hold."""
-        return satisfies(self._file.constraints, self.settings(problem) | problem.sizes | params)
+        constraints = self._file.constraints and self.constraints(device, problem)
+        return satisfies(constraints, self.settings(problem) | problem.sizes | params)
 
     def check_all(self, problems: Sequence[Problem | None]) -> None:
         """The quick part of `plan`, on this machine's device, for a sample of the problems that fit it."""

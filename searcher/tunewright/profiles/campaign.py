@@ -79,11 +79,14 @@ class Campaign:
         incumbent = next(iter(self._own_ranking(scope)), None) if guesses else None
         if incumbent and not extended:
             around = neighbours(space, incumbent.params)
-            if incumbent.metrics["time_ms"] < _TOO_SHORT_TO_TUNE_MS:
-                around = []
+            verdict = "is a local optimum"
+            if _time_ms(incumbent) < _TOO_SHORT_TO_TUNE_MS:
+                around, verdict = [], "is too short to tune"
             self._measure(scope, around or [], limit)
             if around is not None and not self._is_beaten(scope, incumbent):
-                self._session.observer.notice(f"{title}: trial {incumbent.number} is a local optimum")
+                if around and limit and len(self._session.trials(scope)) >= limit:
+                    verdict = "is the best within the budget"
+                self._session.observer.notice(f"{title}: trial {incumbent.number} {verdict}")
                 return self._prefer_known(scope)
         patient = incumbent and limit and not extended and self._options.strategy != "grid"
         patience = max(_MIN_PATIENCE, limit // 8) if patient and limit else None

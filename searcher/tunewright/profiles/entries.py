@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.errors import InputError
-from tunewright.core.trial import Params, Trial, canonical
+from tunewright.core.trial import Params, Status, Trial, canonical
 from tunewright.profiles.pruning import prune
 from tunewright.profiles.table import TimingTable
 from tunewright.study.search import NOTICEABLE_GAIN
@@ -30,12 +30,14 @@ class Selector:
     max_profiles: int | None = None
     # Further fields of the entry: constraints, and a user's own kernel.
     extras: Mapping[str, Any] = field(default_factory=dict)
+    # The trials in which a configuration was wrong or crashed.
+    faults: Sequence[Trial] = ()
 
     @cached_property
     def pruning(self) -> tuple[list[int], float]:
         """Vendors take no part, so that the file serves as well where they are not installed."""
         own = [at for at, params in enumerate(self.candidates.profiles) if not is_vendor(params)]
-        room = self.max_profiles and max(1, self.max_profiles - len(self._winning_vendors))
+        room = self.max_profiles and max(1, self.max_profiles - bool(self._winning_vendors))
         kept, loss = prune(self.candidates.keeping(own), room)
         return [own[at] for at in kept], loss
 
@@ -45,13 +47,17 @@ class Selector:
 
     @cached_property
     def _winning_vendors(self) -> list[int]:
+        """The one that wins most shapes comes first."""
         times = np.nan_to_num(self.candidates.times, nan=np.inf, posinf=np.inf)
         vendor = np.array([is_vendor(params) for params in self.candidates.profiles])
         to_beat = times[:, ~vendor].min(axis=1, keepdims=True) * (1 - NOTICEABLE_GAIN)
-        return np.flatnonzero(vendor & (times < to_beat).any(axis=0)).tolist()
+        winners = np.flatnonzero(vendor & (times < to_beat).any(axis=0)).tolist()
+        return sorted(winners, key=lambda at: -(times[:, at] < to_beat[:, 0]).sum())
 
     def entry(self) -> Entry:
         table = self.candidates.keeping([*self.pruning[0], *self._winning_vendors][: self.max_profiles])
+        bans = [_ban(trial) for trial in self.faults if trial.params in table.profiles]
+        constraints = list(dict.fromkeys([*self.extras.get("constraints", ()), *bans]))
         return Entry(
             device_kind=self.device["kind"],
             device=self.device,
@@ -60,7 +66,7 @@ class Selector:
             size_names=table.size_names,
             profiles=table.profiles,
             forest=table.forest,
-            **self.extras,
+            **{**self.extras, "constraints": constraints},
         )
 
 
@@ -73,8 +79,11 @@ def selectors_of(runs: Sequence[RunRecord], max_profiles: int | None = None) -> 
             if trial.problem:
                 key = trial.device_kind, trial.problem.operation, trial.problem.dtype
                 groups[key].append(trial)
-                if _source_of(sources.setdefault(key, facts), *key[1:]) != _source_of(facts, *key[1:]):
-                    raise InputError(f"the runs tuned different sources of `{key[1]}`; train on those of one")
+                name = f"{key[1]} {key[2]}"
+                if sources.setdefault(key, facts)["entries"][name] != facts["entries"][name]:
+                    raise InputError(
+                        f"the runs differ in the kernel or constraints of {name}; train them apart"
+                    )
     weights = {problem: weight for facts, _ in runs for problem, weight in facts.get("weights", {}).items()}
     selectors = []
     for (kind, operation, dtype), trials in groups.items():
@@ -83,14 +92,17 @@ def selectors_of(runs: Sequence[RunRecord], max_profiles: int | None = None) -> 
             device = next(device for device in facts["devices"] if device["kind"] == kind)
             table = TimingTable.from_trials(trials, profiles, weights, facts["seed"])
             limit = max_profiles or facts.get("max_profiles")
-            selectors.append(
-                Selector(device, operation, dtype, table, limit, facts["entries"][f"{operation} {dtype}"])
-            )
+            faults = [trial for trial in trials if trial.status in (Status.WRONG_RESULT, Status.CRASHED)]
+            extras = facts["entries"][f"{operation} {dtype}"]
+            selectors.append(Selector(device, operation, dtype, table, limit, extras, faults))
     return selectors
 
 
-def _source_of(facts: Mapping[str, Any], operation: str, dtype: str) -> str | None:
-    return (facts["entries"][f"{operation} {dtype}"]["kernel"] or {}).get("source")
+def _ban(trial: Trial) -> str:
+    """A constraint that keeps this configuration off this shape."""
+    assert trial.problem
+    values = trial.problem.sizes | trial.params
+    return f"not ({' and '.join(f'{name} == {value!r}' for name, value in values.items())})"
 
 
 def _candidates(trials: Sequence[Trial]) -> list[Params]:

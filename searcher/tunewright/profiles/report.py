@@ -1,6 +1,5 @@
 """How good a selector is, with our own kernels alone and on shapes that it did not train on."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,22 +10,24 @@ from tunewright_kernels.vendors import is_vendor
 
 
 def report(selector: Selector) -> dict[str, Any]:
-    """Plain JSON. The accuracies are None with fewer than two shapes."""
+    """Plain JSON. The oracle is the fastest of our candidates, pruned or not, so pruning cannot flatter."""
     table, candidates = selector.own, selector.candidates
-    validation = table.cross_validate()
     vendors = [at for at, params in enumerate(candidates.profiles) if is_vendor(params)]
+    with np.errstate(invalid="ignore"):
+        kept = np.fmin.reduce(np.delete(candidates.times, vendors, 1), 1) / np.fmin.reduce(table.times, 1)
+    validation = table.cross_validate()
+    unseen, single = _judged(validation, kept), _judged(validation and validation.best_single, kept)
     shapes = []
     for row, shape in enumerate(table.shapes):
-        best = _fastest(table.times[row])
-        vendor = _fastest(candidates.times[row, vendors])
+        best, vendor = _fastest(table.times[row]), _fastest(candidates.times[row, vendors])
         shapes.append(
             {
                 "sizes": dict(zip(table.size_names, shape, strict=True)),
                 "weight": float(table.weights[row]),
                 "profile": best,
                 "time": None if best is None else float(table.times[row, best]),
-                "unseen": _number(validation.fractions[row]) if validation else None,
-                "best_single": _number(validation.best_single.fractions[row]) if validation else None,
+                "unseen": None if np.isnan(unseen[row]) else float(unseen[row]),
+                "best_single": None if np.isnan(single[row]) else float(single[row]),
                 "vendor": None if vendor is None else candidates.profiles[vendors[vendor]]["vendor"],
                 "vendor_time": None if vendor is None else float(candidates.times[row, vendors[vendor]]),
             }
@@ -38,9 +39,18 @@ def report(selector: Selector) -> dict[str, Any]:
         "candidates": len(candidates.profiles) - len(vendors),
         "profiles": len(table.profiles),
         "pruning_loss": selector.pruning[1],
-        "forest": _accuracy(validation) if validation else None,
-        "best_single": _accuracy(validation.best_single) if validation else None,
+        "forest": _summary(unseen, table.weights),
+        "best_single": _summary(single, table.weights),
         "shapes": shapes,
+        "faults": [
+            {
+                "profile": table.profiles.index(trial.params),
+                "problem": str(trial.problem),
+                "status": trial.status.value,
+            }
+            for trial in selector.faults
+            if trial.params in table.profiles
+        ],
     }
 
 
@@ -48,14 +58,21 @@ def _fastest(times: np.ndarray) -> int | None:
     return int(np.nanargmin(times)) if np.isfinite(times).any() else None
 
 
-def _number(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+def _judged(accuracy: Accuracy | None, kept: np.ndarray) -> np.ndarray:
+    """Each shape's fraction of the oracle; NaN where the pick has no time there to be judged by."""
+    if accuracy is None:
+        return np.full(len(kept), np.nan)
+    return np.where(accuracy.gave_way, np.nan, kept * accuracy.fractions)
 
 
-def _accuracy(accuracy: Accuracy) -> dict[str, float]:
+def _summary(fractions: np.ndarray, weights: np.ndarray) -> dict[str, float] | None:
+    known = ~np.isnan(fractions)
+    if not known.any():
+        return None
+    fractions, weights = fractions[known], weights[known]
     return {
-        "mean": accuracy.geometric_mean,
-        "worst": accuracy.worst,
-        "nrmse": accuracy.nrmse,
-        "fallbacks": accuracy.fallbacks,
+        "mean": float(np.exp(np.average(np.log(fractions), weights=weights))),
+        "worst": float(fractions.min()),
+        "nrmse": float(np.sqrt(np.average((1 - fractions) ** 2, weights=weights))),
+        "judged": int(known.sum()),
     }

@@ -33,7 +33,11 @@ class Accuracy:
     worst: float
     nrmse: float  # root mean square of the speed lost, with each shape's best speed as 1
     fractions: tuple[float, ...]  # for each shape; nan where no profile worked
-    fallbacks: int  # shapes on which the first choice gave way
+    gave_way: tuple[bool, ...]  # for each shape, whether the first choice did
+
+    @property
+    def fallbacks(self) -> int:
+        return sum(self.gave_way)
 
 
 @dataclass(frozen=True)
@@ -199,5 +203,5 @@ def _accuracy(scores: np.ndarray, fractions: np.ndarray, weights: np.ndarray) ->
         worst=float(reached[usable].min()),
         nrmse=float(np.sqrt(np.average((1 - reached[usable]) ** 2, weights=weights[usable]))),
         fractions=tuple(reached.tolist()),
-        fallbacks=int((choices != scores.argmax(axis=1))[usable].sum()),
+        gave_way=tuple(((choices != scores.argmax(axis=1)) & usable).tolist()),
     )
