@@ -14,6 +14,10 @@ _BUDGET_SECONDS = 0.05
 _LONG_RUN_MS, _LONG_RUNS = 200.0, 3
 # After this many runs, give up on a candidate whose fastest is this many times the time to beat.
 _HOPELESS = ((1, 2.5), (3, 1.4), (5, 1.15))
+# One delay in scheduling can be this long, so less than this proves nothing.
+_HICCUP_MS = 10.0
+# A rival's turn leaves caches cold and threads spinning for about this long.
+_SETTLING_MS, _MAX_SETTLING_RUNS = 1.0, 10
 
 _MIN_ROUNDS, _MAX_ROUNDS = 5, 300
 # A shorter comparison would report the machine's mood, and not the kernel's time.
@@ -38,6 +42,8 @@ def time_alone(timer: Timer, to_beat_ms: float | None) -> list[float]:
 
 def _hopeless(samples: list[float], to_beat_ms: float | None) -> bool:
     # Noise only ever adds time, so the fastest run is the candidate's best case.
+    if len(samples) < _MIN_RUNS and sum(samples) < _HICCUP_MS:
+        return False
     return to_beat_ms is not None and any(
         len(samples) >= runs and min(samples) > factor * to_beat_ms for runs, factor in _HOPELESS
     )
@@ -50,13 +56,23 @@ def time_in_turns(timers: Sequence[Timer]) -> list[list[float]]:
     for rounds in range(1, _MAX_ROUNDS + 1 if timers else 0):
         rng.shuffle(order)  # or each would always inherit the same neighbour's caches
         for index in order:
-            samples[index].append(timers[index]())
+            samples[index].append(_settled(timers[index]))
         seconds = time.perf_counter() - started
         if rounds < _MIN_ROUNDS or seconds < _MIN_COMPARISON_SECONDS:
             continue
         if seconds >= _MAX_COMPARISON_SECONDS or winner_is_clear(samples):
             break
     return samples
+
+
+def _settled(timer: Timer) -> float:
+    spent_ms = 0.0
+    for _ in range(_MAX_SETTLING_RUNS):
+        time_ms = timer()
+        if spent_ms >= _SETTLING_MS or time_ms >= _HICCUP_MS:
+            break
+        spent_ms += time_ms
+    return time_ms
 
 
 def winner_is_clear(samples: Sequence[Sequence[float]]) -> bool:

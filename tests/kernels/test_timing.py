@@ -41,3 +41,8 @@ def test_outputs_are_compared_without_wrapping_or_rounding(got, wanted, toleranc
     else:
         with pytest.raises(WrongResult):
             check_output("x", got, Expected(wanted, **tolerance))
+
+
+def test_one_delay_does_not_rule_out_a_short_kernel():
+    times = itertools.chain([3.0], itertools.repeat(0.2))
+    assert np.median(timing.time_alone(lambda: next(times), to_beat_ms=0.25)) == 0.2
