@@ -81,3 +81,10 @@ def read_source(*names: str) -> str:
     """These files as one text, which needs no include path."""
     folder = resources.files(__package__) / "sources"
     return "\n".join((folder / f"{name}.cl").read_text(encoding="utf-8") for name in names)
+
+
+def describe_allowed(values: range | tuple[Any, ...]) -> str:
+    if isinstance(values, tuple):
+        return f"one of {', '.join(map(str, values))}"
+    kind = "a whole number" if values.step == 1 else f"a multiple of {values.step}"
+    return f"{kind} from {values[0]} to {values[-1]}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InvalidConfiguration
 from ..recipe import Launch, Recipe, Workspace
-from .base import read_source, type_defines
+from .base import describe_allowed, read_source, type_defines
 from .gemm_tensor import TENSOR_PARAMETERS, tensor_launch
 
 Defines = dict[str, int | str]
@@ -226,15 +226,8 @@ def _check(params: Mapping[str, Any]) -> None:
         )
     for name, values in allowed.items():
         if name not in params:
-            raise InvalidConfiguration(f"the {family} family needs {name}: {_describe(values)}")
+            raise InvalidConfiguration(f"the {family} family needs {name}: {describe_allowed(values)}")
         if type(params[name]) is not type(values[0]) or params[name] not in values:
-            raise InvalidConfiguration(f"{name} must be {_describe(values)}; got {params[name]!r}")
+            raise InvalidConfiguration(f"{name} must be {describe_allowed(values)}; got {params[name]!r}")
     if params.get("vector_axis") == "k" and not params["pack_b"]:
         raise InvalidConfiguration("vector_axis k needs pack_b, as it reads only one operand in place")
-
-
-def _describe(values: range | tuple[Any, ...]) -> str:
-    if isinstance(values, tuple):
-        return f"one of {', '.join(map(str, values))}"
-    kind = "a whole number" if values.step == 1 else f"a multiple of {values.step}"
-    return f"{kind} from {values[0]} to {values[-1]}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InvalidConfiguration
 from ..recipe import Launch, Recipe, Workspace
-from .base import read_source, type_defines
+from .base import describe_allowed, read_source, type_defines
 
 Params = Mapping[str, Any]
 
@@ -191,7 +191,7 @@ def _check(params: Params, own: tuple[str, ...], cpu: tuple[str, ...], gpu: tupl
     for name in names:
         values, value = _ALLOWED[name], params.get(name)
         if type(value) is not type(values[0]) or value not in values:
-            raise InvalidConfiguration(f"{name} must be {_describe(values)}; got {value!r}")
+            raise InvalidConfiguration(f"{name} must be {describe_allowed(values)}; got {value!r}")
     if unknown := sorted(params.keys() - set(names)):
         raise InvalidConfiguration(
             f"with group_size {group_size} there is no {', '.join(unknown)}; it takes {', '.join(names)}"
@@ -200,10 +200,3 @@ def _check(params: Params, own: tuple[str, ...], cpu: tuple[str, ...], gpu: tupl
         raise InvalidConfiguration(
             f"group_cols is {params['group_cols']}; make it at most group_size, which is {group_size}"
         )
-
-
-def _describe(values: range | tuple[Any, ...]) -> str:
-    if isinstance(values, tuple):
-        return f"one of {', '.join(map(str, values))}"
-    kind = "a whole number" if values.step == 1 else f"a multiple of {values.step}"
-    return f"{kind} from {values[0]} to {values[-1]}"
