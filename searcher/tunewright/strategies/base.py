@@ -1,11 +1,12 @@
 """What a strategy implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from random import Random
 
 from tunewright.core.options import SearchOptions
 from tunewright.core.sampling import Sampler
+from tunewright.core.score import Prior, Score
 from tunewright.core.space import Point, Space
 
 
@@ -16,7 +17,9 @@ class Strategy(ABC):
     matter of telling a fresh strategy the recorded results.
     """
 
-    def __init__(self, space: Space, seen: Set[Point], options: SearchOptions) -> None:
+    def __init__(
+        self, space: Space, seen: Set[Point], options: SearchOptions, priors: Sequence[Prior] = ()
+    ) -> None:
         self.space = space
         # The study's own set of finished and running points.
         self.seen = seen
@@ -27,5 +30,5 @@ class Strategy(ABC):
     def ask(self, rng: Random) -> Point | None:
         """A valid point outside `seen`, or None when there is none for now."""
 
-    def tell(self, point: Point, cost: float | None) -> None:  # noqa: B027
+    def tell(self, point: Point, cost: float | Score | None) -> None:  # noqa: B027
         """Lower cost is better; None means that the trial failed."""

@@ -4,7 +4,7 @@ It has no generations to wait for: each request is bred from the results at hand
 trial never leaves another device idle.
 """
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from random import Random
 from types import FunctionType
@@ -13,6 +13,7 @@ from typing import Any
 from deap import base, tools
 
 from tunewright.core.options import SearchOptions
+from tunewright.core.score import Prior, Score
 from tunewright.core.space import Point, Space
 from tunewright.strategies.base import Strategy
 from tunewright.strategies.genome import Genome
@@ -38,7 +39,9 @@ def _drawing_from(rng: Random, operator: Any) -> Callable[..., Any]:
 
 
 class Genetic(Strategy):
-    def __init__(self, space: Space, seen: Set[Point], options: SearchOptions) -> None:
+    def __init__(
+        self, space: Space, seen: Set[Point], options: SearchOptions, priors: Sequence[Prior] = ()
+    ) -> None:
         super().__init__(space, seen, options)
         self._genome = Genome(space)
         self._members: list[_Member] = []
@@ -46,10 +49,10 @@ class Genetic(Strategy):
         self._crossover = _drawing_from(self._rng, tools.cxTwoPoint)
         self._mutate = _drawing_from(self._rng, tools.mutFlipBit)
 
-    def tell(self, point: Point, cost: float | None) -> None:
+    def tell(self, point: Point, cost: float | Score | None) -> None:
         if cost is None:
             return
-        self._members.append(_Member(point, _Fitness((cost,))))
+        self._members.append(_Member(point, _Fitness(Score.of(cost).costs[:1])))
         if len(self._members) == 2 * self.options.population:
             self._members = tools.selNSGA2(self._members, self.options.population)
 
