@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from random import Random
 
 from tunewright.core.options import SearchOptions
+from tunewright.core.score import Prior
 from tunewright.core.space import Point, Space
 from tunewright.core.trial import Params, Trial
 from tunewright.core.workers import Task
@@ -24,12 +25,13 @@ class Study:
         options: SearchOptions,
         starts: Sequence[Params] = (),
         patience: int | None = None,
+        priors: Sequence[Prior] = (),
     ) -> None:
         """With `patience`, a kernel's search ends after that many trials with no noticeable gain."""
         self._patience = patience
         self._session, self._scope, self._space, self._options = session, scope, space, options
         self._seen: set[Point] = set()
-        self._strategy = STRATEGIES[options.strategy](space, self._seen, options)
+        self._strategy = STRATEGIES[options.strategy](space, self._seen, options, priors)
         self._starts = iter(starts)
         self._best_time: float | None = None
         self._earlier = session.trials(scope)
