@@ -18,6 +18,8 @@ def count(space: Space, seconds: float) -> int | None:
     Partial points that agree on every parameter a later rule reads have the same completions,
     so they are counted together. That is what makes 10^12 combinations countable.
     """
+    if space.rows is not None:
+        return len(space.rows)
     if space.continuous:
         return None
     deadline = time.monotonic() + seconds

@@ -22,6 +22,8 @@ class Sampler:
 
     def draw(self, rng: Random, seen: Container[Point] = ()) -> Point | None:
         """A valid point outside `seen`: uniform while those are common, by backtracking when rare."""
+        if self._space.rows is not None:
+            return _draw_row(self._space.rows, rng, seen)
         repeats = 0
         for _ in range(_BLIND_DRAWS):
             point = self._space.settle(rng.randrange(domain.count) for domain in self._space.domains)
@@ -52,6 +54,14 @@ class Sampler:
             if self._steps_left <= 0:
                 break
         return None
+
+
+def _draw_row(rows: Sequence[Point], rng: Random, seen: Container[Point]) -> Point | None:
+    for _ in range(_BLIND_DRAWS):
+        if (point := rng.choice(rows)) not in seen:
+            return point
+    left = [point for point in rows if point not in seen]
+    return rng.choice(left) if left else None
 
 
 def _shuffled(indices: Sequence[int], rng: Random) -> Iterable[int]:

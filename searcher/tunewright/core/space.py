@@ -58,6 +58,9 @@ class _Entry:
 
 
 class Space:
+    # The valid points, where they come from a list and not from rules.
+    rows: Sequence[Point] | None = None
+
     def __init__(
         self,
         parameters: Mapping[str, Any],

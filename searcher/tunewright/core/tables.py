@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -55,19 +55,24 @@ class Table:
             raise InputError(f"`{name}` could be any of {matches}; match its case", file=str(self.path))
         raise InputError(f"has no column `{name}`; {suggest(name, self.names)}", file=str(self.path))
 
+    def texts(self, name: str) -> Sequence[str]:
+        return self._cells[self.find(name)]
+
     def column(self, name: str) -> Sequence[Cell]:
         """All int, else all float, else all text; an empty cell is None."""
-        cells = self._cells[self.find(name)]
+        cells = self.texts(name)
         if all(_is_number(text) for text in set(cells) if text):
             return self.numbers(name)
         return [text or None for text in cells]
 
-    def numbers(self, name: str) -> Sequence[Number | None]:
-        """Like `column`, where text is an error."""
+    def numbers(self, name: str, blanks: Container[str] = ()) -> Sequence[Number | None]:
+        """Like `column`, where text is an error, unless its lower case is among `blanks`."""
         name = self.find(name)
         cells = self._cells[name]
         parsed: dict[str, Number] = {}
         for text in filter(None, dict.fromkeys(cells)):
+            if text.lower() in blanks:
+                continue
             try:
                 parsed[text] = self._parse_number(text)
             except ValueError as problem:
@@ -128,7 +133,10 @@ class Table:
 
 def read_table(path: Path) -> Table:
     """The table in a UTF-8 text file, which is gzipped if its name ends in `.gz`."""
-    text = _read_text(path)
+    return parse_table(read_text(path), path)
+
+
+def parse_table(text: str, path: Path) -> Table:
     try:
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(text, candidate))
         width = _usual_width(_sample(text, separator))[0]
@@ -149,7 +157,7 @@ def read_table(path: Path) -> Table:
     return Table(path, list(columns), lines, columns, separator)
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:

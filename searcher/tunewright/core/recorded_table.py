@@ -1,0 +1,111 @@
+"""Tells the parameters of a table of results from its metrics. It knows `export --format csv` too."""
+
+import json
+from collections.abc import Sequence
+from itertools import dropwhile
+
+from tunewright.core.errors import InputError
+from tunewright.core.recorded_columns import FAILURE_WORDS, Columns
+from tunewright.core.tables import Cell, Number, Table
+from tunewright.core.trial import Status, canonical
+
+_NO_RESULT = {*FAILURE_WORDS, *Status, "", "-", "na", "n/a", "#n/a", "null", "none", "error"} - {Status.OK}
+_PROBLEM = ("device", "operation", "dtype")
+
+
+def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str] | None) -> Columns:
+    """Unless `parameters` lists them, they are the columns before the first metric."""
+    exported = [name.lower() for name in (*table.names[:2], *table.names[-2:])] == [
+        *("number", "status", "seconds", "error")
+    ]
+    names = _exported_names(table) if exported else list(table.names)
+    has_status = exported or ("status" in table and {*map(str.lower, table.texts("status"))} <= {*Status, ""})
+    if has_status and not exported:
+        names.remove(table.find("status"))
+    spelt = {name: _metric_column(table, name) for name in ("value", *metrics, *["time_ms"] * exported)}
+    results = list(dict.fromkeys(column for column in spelt.values() if column in names))
+    if not results:
+        raise InputError(
+            f"has no column `{next(iter(metrics), 'value')}`; give the column of results that name, "
+            f"or name it under `objective` (the columns are {', '.join(table.names)})"
+        )
+    if parameters is None:
+        first = min(map(names.index, results))
+        varied = names[:first] or [name for name in names if name not in results]
+        _refuse_doubt(table, varied, [name for name in names if name not in (*varied, *results)])
+    else:
+        varied = [table.find(name) for name in parameters]
+    label = {
+        name: name.removeprefix("params.").removeprefix("metrics.") if exported else name for name in names
+    }
+    label |= {column: name for name, column in spelt.items() if column}
+    measured = {label[name]: table.numbers(name, _NO_RESULT) for name in results}
+    for name in names:
+        if name not in (*varied, *results) and (numbers := _numbers_if_any(table, name)):
+            measured[label[name]] = numbers
+    return Columns(
+        {label.get(name, name): _parameter_cells(table, name, exported=exported) for name in varied},
+        measured,
+        label[results[0]],
+        _failures(table, results[0], has_status=has_status),
+    )
+
+
+def _metric_column(table: Table, metric: str) -> str | None:
+    return next((table.find(name) for name in (f"metrics.{metric}", metric) if name in table), None)
+
+
+def _exported_names(table: Table) -> list[str]:
+    """Without the trials' own columns, and without a kernel's problem where there is only one."""
+    names = list(table.names[2:-2])
+    if tuple(names[: len(_PROBLEM)]) != _PROBLEM:
+        return names
+    return list(dropwhile(lambda name: len(set(table.texts(name))) == 1, names)) or names
+
+
+def _refuse_doubt(table: Table, parameters: Sequence[str], others: Sequence[str]) -> None:
+    """A column among the metrics that tells rows apart may be a parameter."""
+    if not others:
+        return
+    rows = list(zip(*map(table.texts, parameters), strict=True))
+    distinct = len(set(rows))
+    for name in others:
+        if distinct < len(rows) and len(set(zip(rows, table.texts(name), strict=True))) > distinct:
+            raise InputError(
+                f"`{name}` differs between rows with the same {', '.join(parameters)}, so it could be a "
+                "parameter or a metric; list the parameters under `settings.parameters`"
+            )
+
+
+def _numbers_if_any(table: Table, name: str) -> Sequence[Number | None] | None:
+    try:
+        return table.numbers(name, _NO_RESULT)
+    except InputError:
+        return None  # a column of notes
+
+
+def _parameter_cells(table: Table, name: str, *, exported: bool) -> Sequence[Cell]:
+    texts = table.texts(name)
+    if not exported and not isinstance(next(filter(None, column := table.column(name)), 0), str):
+        return column
+    cells = {text: canonical(_value_of(text, exported=exported)) for text in set(texts) if text}
+    return list(map(cells.get, texts))
+
+
+def _value_of(text: str, *, exported: bool) -> object:
+    try:
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text, parse_constant=str)
+    except (ValueError, RecursionError):
+        # The export puts an apostrophe before what a spreadsheet would take for a formula.
+        return text[1:] if exported and text.startswith(("'=", "'+", "'-", "'@")) else text
+
+
+def _failures(table: Table, main: str, *, has_status: bool) -> dict[int, tuple[Status, str]]:
+    statuses = FAILURE_WORDS | {status.value: status for status in Status if status is not Status.OK}
+    words = table.texts("status" if has_status else main)
+    errors = table.texts("error") if has_status and "error" in table else [""] * len(table)
+    return {
+        row: (statuses[word], errors[row])
+        for row, word in enumerate(map(str.lower, words))
+        if word in statuses
+    }
