@@ -33,6 +33,8 @@ class Progress(Observer):
         self._searching = True
         self._done = self._done_before = len(earlier)
         self._failures = Counter(trial.status for trial in earlier if trial.error)
+        self._pruned = sum(trial.status is Status.PRUNED for trial in earlier)
+        self._missed = sum(bool(trial.missed) for trial in earlier)
         self._best = next(iter(objective.rank(earlier)), None)
         self._started = time.monotonic()
         self._printed_at, self._printed_count = 0.0, -1
@@ -54,8 +56,10 @@ class Progress(Observer):
             if self._failures[trial.status] <= _FAILURES_SHOWN_PER_STATUS:
                 first_line = trial.error.partition("\n")[0]
                 self.notice(f"trial {trial.number} {trial.status} ({describe(trial.params)}): {first_line}")
-        cost = self._objective.cost
-        if trial.ok and (self._best is None or cost(trial.metrics) < cost(self._best.metrics)):
+        self._pruned += trial.status is Status.PRUNED
+        self._missed += bool(trial.missed)
+        costs, eligible = self._objective.costs, trial.ok and not trial.missed
+        if eligible and (self._best is None or costs(trial.metrics) < costs(self._best.metrics)):
             self._best = trial
         if not self._live and time.monotonic() - self._printed_at >= _SECONDS_BETWEEN_LINES:
             self._print_line()
@@ -73,11 +77,16 @@ class Progress(Observer):
         self.notice(f"{self._title}: {self._summary(running)}")
 
     def _summary(self, running: bool) -> str:
-        metric = self._objective.metric
         parts = [f"{self._done}/{max(self._total, self._done) if self._total else '?'} done"]
-        parts.append(
-            f"best {describe({metric: self._best.metrics[metric]})}" if self._best else "no best yet"
-        )
+        if best := self._best:
+            values = {goal.metric: best.metrics[goal.metric] for goal in self._objective.goals}
+            parts.append(f"best {describe(values)}")
+        else:
+            parts.append("no best yet")
+        if self._missed:
+            parts.append(f"{self._missed} missed `require`")
+        if self._pruned:
+            parts.append(f"{self._pruned} pruned")
         kinds = ", ".join(f"{count} {status}" for status, count in self._failures.items())
         parts.append(
             f"{self._failures.total()} failed"

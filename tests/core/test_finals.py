@@ -24,13 +24,13 @@ class ScriptedDevice:
             )
 
 
-def winner(ledger, first, again, budget=None):
-    session = Session(ledger, ScriptedDevice(first, again), OBJECTIVE, seed=0)
+def winner(ledger, first, again, budget=None, objective=OBJECTIVE):
+    session = Session(ledger, ScriptedDevice(first, again), objective, seed=0)
     Study(
         session, SCOPE, Space({"x": list(range(len(first)))}), SearchOptions(strategy="grid", budget=budget)
     ).run("")
     hold_finals(session, SCOPE)
-    return OBJECTIVE.rank(ledger.trials())[0]
+    return objective.rank(ledger.trials())[0]
 
 
 def test_a_lucky_timing_or_a_flaky_kernel_does_not_win(tmp_path):
@@ -43,6 +43,14 @@ def test_a_lucky_timing_or_a_flaky_kernel_does_not_win(tmp_path):
 def test_a_sixth_kernel_gets_its_turn_when_the_finalists_fall_behind_it(tmp_path):
     with Ledger.create(tmp_path, {}) as ledger:
         assert winner(ledger, first=[1] * 5 + [1.2], again=[1.5] * 5 + [1.2]).params == {"x": 5}
+
+
+def test_a_finalist_that_misses_a_requirement_when_timed_again_does_not_win(tmp_path):
+    objective = Objective.parse({"minimize": "time_ms"}, "time_ms >= 1")
+    with Ledger.create(tmp_path, {}) as ledger:
+        best = winner(ledger, first=[0.5, 1.0, 1.2], again=[1.0, 0.9, 1.2], objective=objective)
+        assert (best.params, best.finalist) == ({"x": 2}, True)
+        assert [objective.marked(trial).finalist for trial in ledger.trials()] == [False, False, True]
 
 
 def test_an_extended_run_holds_new_finals(tmp_path):

@@ -65,3 +65,19 @@ def test_a_lost_actors_trial_runs_once_more(project):
 def test_an_absent_gpu_is_an_error_and_no_wait(project):
     with pytest.raises(tunewright.TunewrightError, match=r"64 GPUs.* has 2 GPUs"):
         tunewright.search({"trainable": len, "space": {"x": [1]}, "resources": {"gpus": 64}}, out="out")
+
+
+def test_asha_stops_trials_in_the_actors(project):
+    def learn(config):
+        for epoch in range(1, config["epochs"] + 1):
+            yield config["x"] + 1 / epoch
+
+    search = {
+        "trainable": learn,
+        "settings": {"epochs": 9},
+        "space": {"x": [1, 2, 0]},
+        "search": {"strategy": "grid", "early_stopping": "asha"},
+        "resources": {"workers": 1},
+    }
+    trials = tunewright.search(search, out="out").trials
+    assert [(trial.status, len(trial.epochs)) for trial in trials] == [("ok", 9), ("pruned", 1), ("ok", 9)]

@@ -22,7 +22,7 @@ _PACKAGES = (
     "tensorflow",
     "keras",
 )
-_FIXED_KEYS = ("trainable", "settings", "files", "space", "constraints", "objective")
+_FIXED_KEYS = ("trainable", "settings", "files", "space", "constraints", "objective", "require")
 
 
 def package_versions() -> dict[str, str]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.objective import Objective
-from tunewright.core.trial import Trial
+from tunewright.core.plain_yaml import parse_document
+from tunewright.core.trial import Trial, describe
 from tunewright.export import Results, export
 from tunewright.ledger import Ledger
 from tunewright.profiles.entries import selectors_of
@@ -24,9 +25,11 @@ class Run:
         self.folder = Path(folder)
         with Ledger.open(self.folder) as ledger:
             self.facts = ledger.facts()
-            self.trials: list[Trial] = sorted(ledger.trials(), key=lambda trial: trial.number)
+            recorded = sorted(ledger.trials(), key=lambda trial: trial.number)
         self.name: str = self.facts["name"]
-        self.objective = Objective.parse(self.facts["objective"])
+        require = parse_document(self.facts.get("search", "{}")).get("require")
+        self.objective = Objective.parse(self.facts["objective"], require, self.facts.get("settings"))
+        self.trials: list[Trial] = list(map(self.objective.marked, recorded))
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r}, {len(self.trials)} trials)"
@@ -44,16 +47,36 @@ class Run:
                 groups[trial.device_kind, str(trial.problem)].append(trial)
         winners = [ranked[0] for group in groups.values() if (ranked := self.objective.rank(group))]
         if not winners:
-            errors = Counter(trial.error for trial in self.trials).most_common(1)
-            cause = "".join(f"; {count} of {len(self.trials)} ended with: {error}" for error, count in errors)
-            raise TunewrightError(f"no trial succeeded in {self.folder}{cause}")
+            raise TunewrightError(self._why_no_winner())
         return winners
 
     @property
     def best(self) -> Trial:
+        """With several goals: the member of the front that is best in the first."""
         if len(self.winners) > 1:
             raise InputError("has a best trial for each shape; use `winners`", file=str(self.folder))
         return self.winners[0]
+
+    @cached_property
+    def front(self) -> list[Trial]:
+        """The Pareto front, starting with `best`. Raises TunewrightError if it is empty."""
+        if self.is_campaign:
+            raise InputError("has a best trial for each shape, and no front", file=str(self.folder))
+        if not (front := self.objective.front(self.trials)):
+            raise TunewrightError(self._why_no_winner())
+        return front
+
+    def _why_no_winner(self) -> str:
+        if misses := [trial for trial in self.trials if trial.missed]:
+            nearest = min(misses, key=lambda trial: self.objective.gap(trial.metrics, trial.params))
+            return (
+                f"no trial in {self.folder} meets `require`; the nearest is trial {nearest.number} "
+                f"({describe(nearest.params)}), which misses `{'` and `'.join(nearest.missed)}` "
+                f"with {describe(nearest.metrics)}. Loosen `require`, or search further"
+            )
+        errors = Counter(trial.error for trial in self.trials if trial.error).most_common(1)
+        cause = "".join(f"; {count} of {len(self.trials)} ended with: {error}" for error, count in errors)
+        return f"no trial succeeded in {self.folder}{cause}"
 
     def selector_reports(self) -> list[dict[str, Any]]:
         """For each device, operation and type: the forest's cross-validated accuracy, shape by shape too."""
@@ -61,7 +84,7 @@ class Run:
 
     def export(self, format: str, to: str | Path, device: str | None = None) -> None:
         """Raises TunewrightError if no trial succeeded, though a CSV of the failures is written first."""
-        if format.lower() == "csv" and not any(trial.ok for trial in self.trials):
+        if format.lower() == "csv" and not any(trial.ok and not trial.missed for trial in self.trials):
             export(Results(self.folder, self.facts, self.trials, []), format, Path(to))
         trials, winners = (
             [trial for trial in group if (device or "").lower() in (trial.device_kind or "").lower()]

@@ -1,6 +1,7 @@
 """Prints results on standard output."""
 
 import json
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,20 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 def print_winners(run: "Run") -> None:
     for trial in run.winners:
         _print_trial(trial)
+    if len(run.objective.goals) > 1:
+        click.echo(
+            f"It leads in {run.objective.metric} on a front of {len(run.front)}; "
+            f"list them with: tunewright best {shlex.quote(str(run.folder))} --front"
+        )
+
+
+def print_front(run: "Run") -> None:
+    metrics = [goal.metric for goal in run.objective.goals]
+    rows = [
+        (trial.number, *(f"{trial.metrics[name]:.6g}" for name in metrics), describe(trial.params))
+        for trial in run.front
+    ]
+    print_table(("number", *metrics, "params"), rows)
 
 
 def _print_trial(trial: Trial) -> None:

@@ -6,8 +6,15 @@ from typing import Any
 import click
 
 import tunewright
-from tunewright.cli.output import json_option, print_json, print_selector_reports, print_table, print_winners
-from tunewright.core.trial import describe
+from tunewright.cli.output import (
+    json_option,
+    print_front,
+    print_json,
+    print_selector_reports,
+    print_table,
+    print_winners,
+)
+from tunewright.core.trial import Status, Trial, describe
 
 _folder = click.argument("folder", type=click.Path(path_type=Path))
 
@@ -21,27 +28,41 @@ def trials(folder: Path, as_json: bool) -> None:
     if as_json:
         print_json([trial.record() for trial in run.trials])
         return
-    metric = run.objective.metric
+    metrics = [goal.metric for goal in run.objective.goals]
     rows = [
         (
             trial.number,
             trial.status,
-            f"{trial.metrics[metric]:.6g}" if trial.ok else "",
+            *(
+                f"{trial.metrics[name]:.6g}" if trial.ok or trial.status is Status.PRUNED else ""
+                for name in metrics
+            ),
             f"{trial.problem}: {describe(trial.params)}" if run.is_campaign else describe(trial.params),
-            trial.error or "",
+            trial.error or _remark(trial),
         )
         for trial in run.trials
     ]
-    print_table(("number", "status", metric, "params", "error"), rows)
+    print_table(("number", "status", *metrics, "params", "error"), rows)
+
+
+def _remark(trial: Trial) -> str:
+    if trial.status is Status.PRUNED:
+        return f"stopped after epoch {len(trial.epochs)}"
+    return f"misses {'; '.join(trial.missed)}" if trial.missed else ""
 
 
 @click.command()
 @_folder
+@click.option("--front", is_flag=True, help="List the Pareto front of several objectives.")
 @json_option
-def best(folder: Path, as_json: bool) -> None:
+def best(folder: Path, as_json: bool, front: bool = False) -> None:
     """Show the best trial; after `profile`, that of each shape."""
     run = tunewright.Run(folder)
-    if not as_json:
+    if front and as_json:
+        print_json([trial.record() for trial in run.front])
+    elif front:
+        print_front(run)
+    elif not as_json:
         print_winners(run)
     elif run.is_campaign:
         print_json([trial.record() for trial in run.winners])

@@ -91,11 +91,15 @@ def check(file: Path, overrides: dict[str, Any], as_json: bool) -> None:
         extent = (
             f"{'too many to count' if size is None else f'{size:,} valid'} of {combinations:,} combinations"
         )
-    ((direction, metric),) = summary["objective"].items()
+    goals = " and ".join(
+        f"{direction} {', '.join(metrics) if isinstance(metrics, list) else metrics}"
+        for direction, metrics in summary["objective"].items()
+    )
     click.echo(f"{file} is valid.")
     click.echo(f"  space   {', '.join(summary['parameters'])}: {extent}")
-    trials = f"up to {budget:,} trials" if budget else "all of it"
-    click.echo(f"  search  {summary['strategy']}, {trials}, to {direction} {metric}")
+    unlimited = "all of it" if summary["strategy"] == "grid" else "until `search.time` is used up"
+    trials = f"up to {budget:,} trials" if budget else unlimited
+    click.echo(f"  search  {summary['strategy']}, {trials}, to {goals}")
 
 
 @click.command()

@@ -12,10 +12,11 @@ from typing import Any
 
 from pydantic import Field, field_validator, model_validator
 
+from tunewright.config.goals import check_campaign_goals, check_goals, check_required_names
 from tunewright.config.overrides import with_overrides
 from tunewright.config.shapes import Shapes, read_shapes
 from tunewright.core.counting import count, require_a_valid_point, try_constraints
-from tunewright.core.errors import InputError, suggest
+from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.options import Resources, SearchOptions, TrialOptions
 from tunewright.core.plain_yaml import plain, read_document
@@ -42,6 +43,7 @@ class _SearchFile(Section):
     space: dict[str, Any] = Field(default_factory=dict)
     constraints: list[Any] = Field(default_factory=list)
     objective: Any = None
+    require: Any = None
     search: SearchOptions = SearchOptions()
     resources: Resources = Resources()
     trial: TrialOptions = TrialOptions()
@@ -97,13 +99,10 @@ class Search:
             self.max_profiles: int | None = file.max_profiles
             self.trainable: Trainable = load_trainable(function or file.trainable, file.settings, folder)
             self.timeout = file.trial.timeout or self.trainable.timeout
-            self.objective = Objective.parse(file.objective or self.trainable.objective)
-            known = self.trainable.metrics
-            if known is not None and self.objective.metric not in known:
-                metric = self.objective.metric
-                raise InputError(
-                    f"`{file.trainable}` has no metric `{metric}`; {suggest(metric, known)}", "objective"
-                )
+            self.objective = Objective.parse(
+                file.objective or self.trainable.objective, file.require, self.trainable.settings
+            )
+            check_goals(self.objective, self.options, self.trainable, str(file.trainable))
             if self.timed and 0 < (self.resources.gpus or 1) < 1:
                 raise InputError("a timed kernel cannot share its GPU; use 1", "resources.gpus")
             self.files = sorted({*self.trainable.files(), *_data_files(file.files, folder)})
@@ -140,7 +139,10 @@ class Search:
 
     def problems(self) -> list[Problem]:
         """What `profile` tunes for: the distinct shapes of every operation and type."""
-        return list(self._shapes.problems)
+        problems = list(self._shapes.problems)
+        with self.blamed():
+            check_campaign_goals(self.objective, self.options)
+        return problems
 
     def weights(self) -> dict[str, float]:
         """How much each problem counts, by `str(problem)`."""
@@ -168,6 +170,8 @@ class Search:
         """The space, and the trainable's own starting points."""
         file, trainable = self._file, self.trainable
         with self.blamed():
+            if listed := trainable.listed_space([self.objective.metric]):
+                return listed.narrowed(file.space, file.constraints, trainable.settings), []
             foreign: set[str] = set()
             if isinstance(trainable, KernelTrainable) and problem:
                 trainable = trainable.variant(problem)
@@ -193,6 +197,7 @@ class Search:
         space, starts = self.space(device, problem)
         is_grid = self.options.strategy == "grid"
         with self.blamed():
+            check_required_names(self.objective, self.trainable, space.names)
             require_a_valid_point(space)
             size = count(space, max(count_seconds, 10) if is_grid else count_seconds)
             if size is None:
@@ -256,7 +261,7 @@ class Search:
                     "a grid cannot cover a continuous range; add `points: 5`, or use another strategy",
                     f"space.{name}",
                 )
-        if self.options.budget is None and (size or space.combinations) > MAX_GRID_SIZE:
+        if not (self.options.budget or self.options.time) and (size or space.combinations) > MAX_GRID_SIZE:
             raise InputError(
                 f"a grid may have {MAX_GRID_SIZE:,} configurations, and this one has up to "
                 f"{size or space.combinations:,}; set `search.budget`, or use another strategy",

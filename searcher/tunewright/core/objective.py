@@ -1,61 +1,155 @@
 """What makes one trial better than another."""
 
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
-from tunewright.core.trial import Metrics, Outcome, Status, Trial
+from tunewright.core.requirements import distance, read_requirements
+from tunewright.core.score import Score
+from tunewright.core.trial import Metrics, Outcome, Params, Status, Trial
+from tunewright_kernels.expressions import ExpressionError, MissingName, parse
 
 _SIGNS = {"minimize": 1, "maximize": -1}
+_MAX_GOALS = 16
 
 
 @dataclass(frozen=True)
 class Objective:
+    """`metric`, `direction` and `cost` are those of the first goal."""
+
     metric: str
     direction: str = "minimize"
+    further_goals: tuple["Objective", ...] = ()
+    require: tuple[str, ...] = ()
+    # A requirement may use these, besides metrics and parameters.
+    settings: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def parse(cls, spec: Any) -> "Objective":
+    def parse(cls, spec: Any, require: Any = None, settings: Mapping[str, Any] | None = None) -> "Objective":
         if not isinstance(spec, Mapping) or not spec:
             raise InputError(f"should look like {{minimize: loss}}, not {spec!r}", "objective")
-        goals = []
+        goals: dict[str, Objective] = {}
         for direction, metrics in spec.items():
+            key = f"objective.{direction}"
             if direction not in _SIGNS:
-                raise InputError(f"unknown key; {suggest(direction, _SIGNS)}", f"objective.{direction}")
+                raise InputError(f"unknown key; {suggest(direction, _SIGNS)}", key)
             for metric in metrics if isinstance(metrics, list) else [metrics]:
                 if not isinstance(metric, str):
-                    raise InputError(f"should name a metric, not {metric!r}", f"objective.{direction}")
-                goals.append(cls(metric, direction))
-        if len(goals) != 1:
-            raise InputError("several objectives are not supported; name one metric", "objective")
-        return goals[0]
+                    raise InputError(f"should name a metric, not {metric!r}", key)
+                if metric in goals:
+                    raise InputError(f"`{metric}` is named twice; keep one", key)
+                goals[metric] = cls(metric, direction)
+        if not 1 <= len(goals) <= _MAX_GOALS:
+            raise InputError(f"should name 1 to {_MAX_GOALS} metrics, not {len(goals)}", "objective")
+        first, *further = goals.values()
+        return cls(first.metric, first.direction, tuple(further), read_requirements(require), settings or {})
 
-    def spec(self) -> dict[str, str]:
-        return {self.direction: self.metric}
+    @cached_property
+    def goals(self) -> tuple["Objective", ...]:
+        """In the order they were written, each with one metric."""
+        return Objective(self.metric, self.direction), *self.further_goals
+
+    def spec(self) -> dict[str, Any]:
+        """The goals, as a search file has them."""
+        metrics: dict[str, list[str]] = {}
+        for goal in self.goals:
+            metrics.setdefault(goal.direction, []).append(goal.metric)
+        return {direction: names if len(names) > 1 else names[0] for direction, names in metrics.items()}
 
     def cost(self, metrics: Metrics) -> float:
         """Lower is better."""
         return _SIGNS[self.direction] * metrics[self.metric]
 
-    def judge(self, outcome: Outcome) -> Outcome:
-        """Fails an outcome that has no usable value of the metric."""
-        if outcome.status is not Status.OK or is_number(outcome.metrics.get(self.metric)):
+    def costs(self, metrics: Metrics) -> tuple[float, ...]:
+        return tuple([goal.cost(metrics) for goal in self.goals])
+
+    def score(self, trial: Trial) -> Score | None:
+        """None for a failure. A missed requirement falls short by less than 1, and a pruned trial by more."""
+        if trial.status is Status.PRUNED:
+            return Score(1 + 1 / (1 + len(trial.epochs)), self.costs(trial.metrics))
+        if not trial.ok:
+            return None
+        gap = math.log1p(min(self.gap(trial.metrics, trial.params), 1e300))
+        return Score(gap / (1 + gap), self.costs(trial.metrics))
+
+    def gap(self, metrics: Metrics, params: Params) -> float:
+        """How far these results are from meeting the requirements; infinite where one cannot be judged."""
+        if not self.require:
+            return 0.0
+        values = self._values(metrics, params)
+        return sum(distance(text, values) for text in self.require)
+
+    def marked(self, trial: Trial) -> Trial:
+        """With the requirements that it missed. They follow from its latest metrics, so none is stored."""
+        if not (self.require and trial.ok):
+            return trial
+        values = self._values(trial.metrics, trial.params)
+        missed = tuple(text for text in self.require if distance(text, values))
+        return replace(trial, missed=missed, finalist=False) if missed else trial
+
+    def judge(self, outcome: Outcome, params: Params | None = None) -> Outcome:
+        """Fails an outcome that has no usable value of a metric that a goal or a requirement needs."""
+        if outcome.status not in (Status.OK, Status.PRUNED):
             return outcome
-        if self.metric in outcome.metrics:
-            value = outcome.metrics[self.metric]
-            error = (
-                f"the metric `{self.metric}` is {'NaN, infinite or None' if value is None else repr(value)}"
-            )
-        else:
-            reported = ", ".join(f"`{name}`" for name in outcome.metrics) or "nothing"
-            error = f"the metric `{self.metric}` is missing; the trial reported {reported}"
-        return replace(outcome, status=Status.FAILED, error=error)
+        metrics = outcome.metrics
+        errors = [_unusable(goal.metric, metrics) for goal in self.goals if not goal._has_value(metrics)]
+        if outcome.status is Status.OK:
+            errors += filter(None, (self._unjudgeable(text, metrics, params or {}) for text in self.require))
+        return replace(outcome, status=Status.FAILED, error=errors[0]) if errors else outcome
 
     def rank(self, trials: Iterable[Trial]) -> list[Trial]:
-        """The successful trials, best first. A finalist outranks a kernel that was timed only once."""
+        """The successful trials that meet the requirements, best first; further goals break ties.
+
+        A finalist outranks a kernel that was timed only once.
+        """
         return sorted(
-            (trial for trial in trials if trial.ok),
-            key=lambda trial: (not trial.finalist, self.cost(trial.metrics), trial.number),
+            (trial for trial in trials if trial.ok and not self.gap(trial.metrics, trial.params)),
+            key=lambda trial: (not trial.finalist, self.costs(trial.metrics), trial.number),
         )
+
+    def front(self, trials: Iterable[Trial]) -> list[Trial]:
+        """Those of `rank` that no other beats in one goal without losing in another."""
+        import moocore  # and NumPy with it, which a trial's process may never need
+
+        ranked = self.rank(trials)
+        rivals = [trial for trial in ranked if trial.finalist] or ranked
+        if len(rivals) < 2 or not self.further_goals:
+            return [trial for trial in rivals if self.cost(trial.metrics) == self.cost(rivals[0].metrics)]
+        kept = moocore.is_nondominated([self.costs(trial.metrics) for trial in rivals], keep_weakly=True)
+        return [trial for trial, keep in zip(rivals, kept, strict=True) if keep]
+
+    def _has_value(self, metrics: Metrics) -> bool:
+        return is_number(metrics.get(self.metric))
+
+    def _values(self, metrics: Metrics, params: Params) -> dict[str, Any]:
+        values = {**self.settings, **params, **metrics}
+        for name, value in metrics.items():
+            if value is None or (isinstance(value, float) and not math.isfinite(value)):
+                del values[name]
+        return values
+
+    def _unjudgeable(self, text: str, metrics: Metrics, params: Params) -> str | None:
+        values = self._values(metrics, params)
+        try:
+            parse(text)(values)
+        except MissingName:
+            return f"`require` has `{text}`, but {_unusable(min(parse(text).names - set(values)), metrics)}"
+        except ExpressionError as error:
+            return f"`require`: {error}"
+        return None
+
+
+def _unusable(name: str, metrics: Metrics) -> str:
+    if name in metrics:
+        value = metrics[name]
+        return f"the metric `{name}` is {'NaN, infinite or None' if value is None else repr(value)}"
+    reported = ", ".join(f"`{name}`" for name in metrics) or "nothing"
+    return f"the metric `{name}` is missing; the trial reported {reported}"
+
+
+def no_worse(costs: Iterable[float], than: Iterable[float]) -> bool:
+    return all(one <= other for one, other in zip(costs, than, strict=True))

@@ -1,5 +1,6 @@
 """The sections of a search file that steer a search: `search`, `resources` and `trial`."""
 
+import re
 from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -9,6 +10,18 @@ from tunewright.core.validation import Section
 
 STRATEGY_NAMES = ("grid", "random", "genetic")
 DEFAULT_BUDGET = 100
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+}
+_TIME_PART = re.compile(r"\s*(\d{1,12}(?:\.\d+)?|\.\d+)\s*([a-z]+)\s*")
+
+
+class EarlyStopping(Section):
+    grace_epochs: int = Field(1, ge=1, le=10**9)
+    reduction_factor: int = Field(3, ge=2, le=100)
 
 
 class SearchOptions(Section):
@@ -21,6 +34,32 @@ class SearchOptions(Section):
     crossover: float = Field(0.4, ge=0, le=1)
     mutation: float = Field(0.4, ge=0, le=1)
     flip_probability: float | None = Field(None, gt=0, le=1)
+    time: float | None = Field(None, gt=0)
+    target: float | None = None
+    patience: int | None = Field(None, ge=1)
+    early_stopping: EarlyStopping | None = None
+
+    @field_validator("time", mode="before")
+    @classmethod
+    def _time_in_seconds(cls, time: Any) -> Any:
+        if not isinstance(time, str) or time.isdecimal():
+            return time
+        text = time.lower()
+        parts = _TIME_PART.findall(text)
+        if not parts or _TIME_PART.sub("", text) or any(unit not in _SECONDS for _, unit in parts):
+            raise ValueError(f"should be seconds, or a time like 90s, 10m or 1h30m, not {time!r}")
+        return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
+
+    @field_validator("early_stopping", mode="before")
+    @classmethod
+    def _early_stopping_by_name(cls, value: Any) -> Any:
+        if value is None or isinstance(value, dict | EarlyStopping):
+            return value
+        if str(value).lower() not in ("asha", "true", "false"):
+            raise ValueError(
+                f"should be `asha`, `false` or a mapping like {{grace_epochs: 2}}, not {value!r}"
+            )
+        return None if str(value).lower() == "false" else {}
 
     @field_validator("strategy")
     @classmethod
@@ -37,7 +76,7 @@ class SearchOptions(Section):
 
     @property
     def trial_limit(self) -> int | None:
-        return self.budget or (None if self.strategy == "grid" else DEFAULT_BUDGET)
+        return self.budget or (None if self.strategy == "grid" or self.time else DEFAULT_BUDGET)
 
 
 class Resources(Section):

@@ -65,6 +65,14 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Epoch:
+    """What a running trial has just yielded. The first is number 1."""
+
+    number: int
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
 class Trial:
     """A finished trial, as the ledger holds it."""
 
@@ -82,6 +90,8 @@ class Trial:
     device_kind: str | None = None
     # Whether its metrics come from the closing, interleaved comparison of the fastest kernels.
     finalist: bool = False
+    # The entries of `require` that it does not meet.
+    missed: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -102,6 +112,7 @@ class Trial:
             "problem": self.problem and asdict(self.problem),
             "device": self.device_kind,
             "finalist": self.finalist,
+            "missed": list(self.missed),
             "epochs": self.epochs,
             "log": self.log,
         }

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tunewright.core.objective import Objective
+from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Job, Outcome, Trial
+from tunewright.core.trial import Epoch, Job, Outcome, Trial
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,13 @@ class Task:
     # Gets an outcome for each job, and the worker's name.
     on_done: Callable[[list[Outcome], str], None]
     interleaved: bool = False
+    # Whether to stop the trial here. Where it is given, the trial waits for it after each epoch.
+    stops_after: Callable[[Epoch], bool] | None = None
+
+
+class Scheduler(Protocol):
+    def stops(self, number: int, rung: int, cost: float) -> bool:
+        """Enters a trial at a rung, which is a count of epochs, and says whether it is behind there."""
 
 
 class Workers(Protocol):
@@ -26,6 +34,9 @@ class Workers(Protocol):
 
     def run(self, next_task: Callable[[], Task | None], device_kind: str | None = None) -> None:
         """Keeps the workers busy until `next_task` has nothing and no task is running."""
+
+    def scheduler(self, options: EarlyStopping) -> Scheduler:
+        """A new one, with empty rungs."""
 
 
 class Observer:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
-from tunewright.core.trial import Outcome, Status, TrialFailure
+from tunewright.core.trial import Epoch, Metrics, Outcome, Status, TrialFailure
 
 LOG_TAIL_BYTES = 8_000
 _LIVENESS_CHECK_SECONDS = 0.5
@@ -48,14 +48,20 @@ class Child:
         self._poller.register(self._connection, select.POLLIN)
         self._poller.register(self._output, select.POLLIN)
         self._log = b""
+        # Those that arrived during the latest call.
+        self.epochs: list[Metrics] = []
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def call(self, method: str, *arguments: Any, timeout: float | None) -> Any:
-        """Raises TrialFailure if the call fails. If the child died or ran out of time, it is gone."""
-        deadline = time.monotonic() + (timeout or math.inf)
+    def call(self, method: str, *arguments: Any, timeout: float | None, spent: float = 0) -> Any:
+        """Raises TrialFailure if the call fails. If the child died or ran out of time, it is gone.
+
+        `spent` is the part of the time-out that earlier calls have used.
+        """
+        deadline = time.monotonic() + (timeout or math.inf) - spent
+        self.epochs = []
         with suppress(EOFError, ConnectionError):
             self._connection.send((method, arguments))
             while (seconds_left := deadline - time.monotonic()) > 0:
@@ -63,9 +69,11 @@ class Child:
                 if self._output.fileno() in ready:
                     self._read_output()
                 if self._connection.fileno() in ready:
-                    return self._receive()
+                    if not isinstance(message := self._connection.recv(), Epoch):
+                        return self._unpack(*message)
+                    self.epochs.append(message.metrics)
                 # A process that the trial forked can hold the connection open after the child's death.
-                if not self.alive:
+                elif not self.alive:
                     raise EOFError
             self.kill()
             raise TrialFailure(Status.TIMED_OUT, f"no result within {timeout:g} s (`trial.timeout`)")
@@ -74,8 +82,7 @@ class Child:
         self.kill()
         raise TrialFailure(Status.CRASHED, _describe_exit(self._process.returncode))
 
-    def _receive(self) -> Any:
-        reply, restart = self._connection.recv()
+    def _unpack(self, reply: Any, restart: bool) -> Any:
         if restart:
             self.kill()
         if isinstance(reply, Outcome):

@@ -7,14 +7,14 @@ import os
 import pickle
 import sys
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, Evaluator, KernelEvaluator, Placement
-from tunewright.core.trial import Job, Metrics, Outcome, Status, TrialFailure
+from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure
 
 _MAX_ERROR_LENGTH = 2_000
 
@@ -22,6 +22,10 @@ _MAX_ERROR_LENGTH = 2_000
 class Server:
     evaluator: Evaluator
     damaged = False
+
+    def __init__(self, tell: Callable[[Epoch], None] = lambda _: None) -> None:
+        """`tell` gets each epoch at once, so that it outlives this process."""
+        self._tell = tell
 
     def open(
         self, trainable: bytes, placement: Placement, folder: Path, import_paths: Sequence[str]
@@ -31,12 +35,28 @@ class Server:
         self.evaluator = pickle.loads(trainable).open(placement)
         return self.evaluator.device if isinstance(self.evaluator, KernelEvaluator) else None
 
-    def evaluate(self, job: Job) -> list[Outcome]:
+    def evaluate(self, job: Job, pausing: bool = False) -> list[Outcome] | None:
+        """With `pausing` it returns None after each epoch, until `go_on` is called."""
         result = self.evaluator.evaluate(job)
         if not isinstance(result, Iterator):
             return [Outcome(Status.OK, _metrics(result))]
-        epochs = [_metrics(epoch) for epoch in result]
-        return [Outcome(Status.OK, epochs[-1] if epochs else {}, epochs=epochs)]
+        self._coming, self._pausing = result, pausing
+        self._epochs: list[Metrics] = []
+        return self.go_on(stop=False)
+
+    def go_on(self, stop: bool) -> list[Outcome] | None:
+        paused = False
+        try:
+            for result in () if stop else self._coming:
+                self._epochs.append(_metrics(result))
+                self._tell(Epoch(len(self._epochs), self._epochs[-1]))
+                if paused := self._pausing:
+                    return None
+        finally:
+            if not paused and isinstance(self._coming, Generator):
+                self._coming.close()
+        epochs = self._epochs
+        return [Outcome(Status.PRUNED if stop else Status.OK, epochs[-1] if epochs else {}, epochs=epochs)]
 
     def delegate(self, method: str, *arguments: Any) -> Any:
         return getattr(self.evaluator, method)(*arguments)
@@ -94,7 +114,7 @@ def main() -> None:
     faulthandler.enable()
     connection = Connection(int(sys.argv.pop()))
     os.set_inheritable(connection.fileno(), False)
-    server = Server()
+    server = Server(connection.send)
     while True:
         try:
             method, arguments = connection.recv()

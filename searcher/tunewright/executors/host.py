@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, Placement
-from tunewright.core.trial import Job, Outcome, TrialFailure
+from tunewright.core.trial import Epoch, Job, Metrics, Outcome, TrialFailure
 from tunewright.executors.child import LOG_TAIL_BYTES
 from tunewright.executors.package import Package
 from tunewright.executors.runner import SET_UP_SECONDS, Runner
@@ -32,6 +32,17 @@ class Opened:
     hardware: str = ""
     # How many jobs it would like to be told of at once.
     batch_size: int = 1
+
+
+@dataclass
+class _Underway:
+    """What the running jobs have come to so far."""
+
+    job_count: int
+    timeout: float | None
+    seconds: float = 0.0
+    log: str = ""
+    epochs: list[Metrics] = field(default_factory=list)
 
 
 class Host:
@@ -70,27 +81,52 @@ class Host:
         return Opened(device=device, hardware=f"{self._machine} {device['id']} {gpu}", batch_size=batch_size)
 
     def run(
-        self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = ()
-    ) -> list[Outcome] | TunewrightError:
-        """`upcoming` has all the jobs of a batch, when these are its first."""
-        runner, timeout = self._runner, self._timeout
-        started = time.perf_counter()
+        self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = (), pausing: bool = False
+    ) -> list[Outcome] | Epoch | TunewrightError:
+        """`upcoming` has all the jobs of a batch, when these are its first.
+
+        With `pausing`, a trial that yields gives its first epoch, and waits for `go_on`.
+        """
+        timeout = self._timeout
+        if interleaved:
+            timeout = timeout and timeout * 2 * len(jobs) + 10
+        self._underway = _Underway(len(jobs), timeout)
         try:
             if error := self._set_up(jobs[0]):
                 return error
             # A kernel that hangs or crashes as it is compiled takes the set-up with it.
             if self._compile_ahead(upcoming) and (error := self._set_up(jobs[0])):
                 return error
-            started = time.perf_counter()
-            if interleaved:
-                outcomes, log = runner.call("compare", jobs, timeout=timeout and timeout * 2 * len(jobs) + 10)
-            else:
-                outcomes, log = runner.call("evaluate", jobs[0], timeout=timeout)
         except TrialFailure as failure:
-            outcomes, log = [Outcome(failure.status, error=str(failure))] * len(jobs), failure.log
-        seconds = (time.perf_counter() - started) / len(jobs)
+            return [Outcome(failure.status, error=str(failure), log=failure.log[-LOG_TAIL_BYTES:])] * len(
+                jobs
+            )
+        return self._advance("compare", jobs) if interleaved else self._advance("evaluate", jobs[0], pausing)
+
+    def go_on(self, stop: bool) -> list[Outcome] | Epoch:
+        """The waiting trial's next epoch, or its outcome."""
+        return self._advance("go_on", stop)
+
+    def _advance(self, method: str, *arguments: Any) -> list[Outcome] | Epoch:
+        underway, started = self._underway, time.perf_counter()
+        try:
+            outcomes, log = self._runner.call(
+                method, *arguments, timeout=underway.timeout, spent=underway.seconds
+            )
+        except TrialFailure as failure:
+            outcomes, log = [Outcome(failure.status, error=str(failure))] * underway.job_count, failure.log
+        underway.seconds += time.perf_counter() - started
+        underway.log = (underway.log + log)[-LOG_TAIL_BYTES:]
+        underway.epochs += self._runner.epochs
+        if outcomes is None:
+            return Epoch(len(underway.epochs), underway.epochs[-1])
         return [
-            replace(outcome, log=(log + outcome.log)[-LOG_TAIL_BYTES:], seconds=seconds)
+            replace(
+                outcome,
+                log=(underway.log + outcome.log)[-LOG_TAIL_BYTES:],
+                seconds=underway.seconds / underway.job_count,
+                epochs=underway.epochs,
+            )
             for outcome in outcomes
         ]
 

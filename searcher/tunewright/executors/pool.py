@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tunewright.core.errors import TunewrightError
+from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Job, Outcome, Status
-from tunewright.core.workers import Observer, Task
+from tunewright.core.trial import Epoch, Job, Outcome, Status
+from tunewright.core.workers import Observer, Scheduler, Task
 from tunewright.executors.host import Opened
 from tunewright.executors.package import Package
+from tunewright.executors.ray_cluster import importing_ray
 
 _WAIT_NOTICE_SECONDS = 20
 _WAIT_LIMIT_SECONDS = 600
@@ -120,6 +122,12 @@ class Pool(ABC):
             else:
                 self._wait_until(lambda: bool(idle()))
 
+    def scheduler(self, options: EarlyStopping) -> Scheduler:
+        with importing_ray():
+            from tunewright.executors.ray_asha import Asha
+
+        return Asha(options)
+
     def _wait_until(self, condition: Callable[[], bool]) -> None:
         started = time.monotonic()
         while not condition():
@@ -166,8 +174,18 @@ class Pool(ABC):
 
     def _send(self, worker: Worker, upcoming: Sequence[Job] = ()) -> None:
         task = self._busy[worker][0].task
-        future = worker.call(task.label, "run", task.jobs, task.interleaved, upcoming)
-        self._when_done(future, lambda done: self._on_finished(worker, done))
+        self._call(worker, "run", task.jobs, task.interleaved, upcoming, task.stops_after is not None)
+
+    def _call(self, worker: Worker, method: str, *arguments: Any) -> None:
+        future = worker.call(self._busy[worker][0].task.label, method, *arguments)
+        self._when_done(future, lambda done: self._on_reply(worker, done))
+
+    def _on_reply(self, worker: Worker, future: Future[Any]) -> None:
+        stops_after = self._busy[worker][0].task.stops_after
+        if stops_after and not future.exception() and isinstance(epoch := future.result(), Epoch):
+            self._call(worker, "go_on", stops_after(epoch))
+        else:
+            self._on_finished(worker, future)
 
     def _on_finished(self, worker: Worker, future: Future[list[Outcome] | TunewrightError]) -> None:
         attempt = self._busy[worker].popleft()

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from tunewright.core.errors import TunewrightError
@@ -31,6 +31,11 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def importing_ray() -> AbstractContextManager[None]:
+    """Under `uv run`, Ray would otherwise rebuild the whole environment for each worker."""
+    return environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"})
+
+
 def joins_a_cluster(address: str | None) -> bool:
     return _is_connected() or (address or os.environ.get("RAY_ADDRESS") or "local") != "local"
 
@@ -46,8 +51,7 @@ def connected(address: str | None, observer: Observer) -> Iterator[None]:
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
-    # Under `uv run`, Ray would otherwise rebuild the whole environment for each worker.
-    with environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}):
+    with importing_ray():
         import ray
     with ExitStack() as stack:
         stack.callback(ray.shutdown)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tunewright.core.trainable import DeviceDescription, Placement
-from tunewright.core.trial import Status, TrialFailure
+from tunewright.core.trial import Metrics, Status, TrialFailure
 from tunewright.executors.child import Child
 from tunewright.executors.package import Package
 
@@ -50,14 +50,19 @@ class Runner:
             self._child.kill()
             raise
 
-    def call(self, method: str, *arguments: Any, timeout: float | None) -> tuple[Any, str]:
+    def call(self, method: str, *arguments: Any, timeout: float | None, spent: float = 0) -> tuple[Any, str]:
         """The reply, and what the process printed meanwhile. Raises TrialFailure."""
         assert self._child
         try:
-            return self._child.call(method, *arguments, timeout=timeout), self._child.take_log()
+            return self._child.call(method, *arguments, timeout=timeout, spent=spent), self._child.take_log()
         except TrialFailure as failure:
             failure.log = self._child.take_log() + failure.log
             raise
+
+    @property
+    def epochs(self) -> list[Metrics]:
+        """Those that the latest call yielded, however it ended."""
+        return self._child.epochs if self._child else []
 
     def close(self) -> None:
         """May be called from another thread, to end a running call."""

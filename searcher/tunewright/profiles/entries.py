@@ -109,7 +109,7 @@ def _candidates(trials: Sequence[Trial]) -> list[Params]:
     """The finalists and vendors; and the fastest of a shape that has no finalist, as in a stopped run."""
     by_problem = defaultdict(list)
     for trial in trials:
-        if trial.ok:
+        if trial.ok and not trial.missed:
             by_problem[str(trial.problem)].append(trial)
     chosen = []
     for group in by_problem.values():

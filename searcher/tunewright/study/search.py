@@ -1,6 +1,7 @@
 """Runs a strategy over a space until the budget or the space is used up."""
 
 from collections.abc import Sequence
+from functools import partial
 from random import Random
 
 from tunewright.core.options import SearchOptions
@@ -9,9 +10,11 @@ from tunewright.core.space import Point, Space
 from tunewright.core.trial import Params, Trial
 from tunewright.core.workers import Task
 from tunewright.strategies import STRATEGIES
+from tunewright.study.early_stopping import Pruner
+from tunewright.study.ending import NOTICEABLE_GAIN, Ending
 from tunewright.study.session import Scope, Session
 
-NOTICEABLE_GAIN = 0.02
+__all__ = ["NOTICEABLE_GAIN", "Study"]
 
 
 class Study:
@@ -27,20 +30,27 @@ class Study:
         patience: int | None = None,
         priors: Sequence[Prior] = (),
     ) -> None:
-        """With `patience`, a kernel's search ends after that many trials with no noticeable gain."""
-        self._patience = patience
+        """`patience` stands in for that of the options, and counts only the trials from here on."""
         self._session, self._scope, self._space, self._options = session, scope, space, options
         self._seen: set[Point] = set()
         self._strategy = STRATEGIES[options.strategy](space, self._seen, options, priors)
         self._starts = iter(starts)
         self._best_time: float | None = None
+        self._ending = Ending(session, scope, options, patience)
+        self._pruner: Pruner | None = None
+        if stopping := options.early_stopping:
+            self._pruner = Pruner(session.objective, stopping, lambda: session.workers.scheduler(stopping))
         self._earlier = session.trials(scope)
         self._started = len(self._earlier)
+        self._running = 0
         for trial in self._earlier:
             if (point := space.find(trial.params)) is not None:
                 self._seen.add(point)
+                if self._pruner:
+                    self._pruner.replay(trial)
                 self._learn(point, trial)
-        self._last_gain_at = self._started
+        if options.patience is None:
+            self._ending.trials_without_gain = 0
 
     def run(self, title: str, size: int | None = None) -> None:
         """`size` is the number of valid configurations, where that is known."""
@@ -51,12 +61,15 @@ class Study:
             self._session.workers.run(self._next_task, self._scope.device_kind)
         finally:
             self._session.observer.end()
+            self._ending.clock.save()
+        if reason := self._ending.reason():
+            self._session.observer.notice(f"{title} ended: {reason}.")
 
     def _next_task(self) -> Task | None:
         limit = self._options.trial_limit
         if limit is not None and self._started >= limit:
             return None
-        if self._patience is not None and self._started - self._last_gain_at >= self._patience:
+        if self._ending.reason(self._running):
             return None
         proposal = self._next_start() or self._ask()
         if proposal is None:
@@ -64,8 +77,10 @@ class Study:
         point, params = proposal
         self._seen.add(point)
         self._started += 1
+        self._running += 1
+        stops_after = partial(self._pruner.stops, self._session.next_number, params) if self._pruner else None
         return self._session.task(
-            self._scope, params, self._best_time, lambda trial: self._learn(point, trial)
+            self._scope, params, self._best_time, partial(self._on_recorded, point), stops_after
         )
 
     def _next_start(self) -> tuple[Point, Params] | None:
@@ -80,11 +95,17 @@ class Study:
         point = self._strategy.ask(Random(f"{self._options.seed}:{self._session.next_number}"))
         return None if point is None else (point, self._space.decode(point))
 
+    def _on_recorded(self, point: Point, trial: Trial) -> None:
+        self._running -= 1
+        self._ending.clock.note(trial)
+        self._learn(point, trial)
+
     def _learn(self, point: Point, trial: Trial) -> None:
-        objective = self._session.objective
-        self._strategy.tell(point, objective.cost(trial.metrics) if trial.ok else None)
-        if trial.ok and trial.problem:
+        score = self._session.objective.score(trial)
+        self._strategy.tell(point, score)
+        self._ending.learn(trial, score)
+        if self._pruner:
+            self._pruner.ended(trial)
+        if trial.ok and trial.problem and not trial.missed:
             time_ms = trial.metrics["time_ms"]
-            if self._best_time is None or time_ms < self._best_time * (1 - NOTICEABLE_GAIN):
-                self._last_gain_at = self._started
             self._best_time = min(self._best_time or time_ms, time_ms)

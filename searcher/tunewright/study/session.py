@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tunewright.core.objective import Objective
-from tunewright.core.trial import Job, Outcome, Params, Problem, Trial, describe
+from tunewright.core.trial import Epoch, Job, Outcome, Params, Problem, Trial, describe
 from tunewright.core.workers import Observer, Task, Workers
 from tunewright.ledger import Ledger
 
@@ -37,20 +37,26 @@ class Session:
         self.next_number = next(self._free_numbers)
 
     def trials(self, scope: Scope) -> list[Trial]:
-        return self.ledger.trials(scope.device_kind, scope.problem)
+        return list(map(self.objective.marked, self.ledger.trials(scope.device_kind, scope.problem)))
 
     def task(
-        self, scope: Scope, params: Params, best_so_far: float | None, on_recorded: Callable[[Trial], None]
+        self,
+        scope: Scope,
+        params: Params,
+        best_so_far: float | None,
+        on_recorded: Callable[[Trial], None],
+        stops_after: Callable[[Epoch], bool] | None = None,
     ) -> Task:
         """The next trial, which is recorded before anything else hears of its result."""
         number, self.next_number = self.next_number, next(self._free_numbers)
 
         def record(outcomes: list[Outcome], worker: str) -> None:
-            outcome = self.objective.judge(outcomes[0])
+            outcome = self.objective.judge(outcomes[0], params)
             trial = Trial(
                 number, params, **vars(outcome), finished_at=time.time(), worker=worker, **vars(scope)
             )
             self.ledger.add(trial)
+            trial = self.objective.marked(trial)
             on_recorded(trial)
             self.observer.trial(trial)
 
@@ -58,4 +64,5 @@ class Session:
             f"trial {number}: {describe(params)}",
             [Job(params, self.seed, scope.problem, best_so_far)],
             record,
+            stops_after=stops_after,
         )
