@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from tunewright.core.errors import suggest
 from tunewright.core.validation import Section
 
-STRATEGY_NAMES = ("grid", "random", "genetic")
+STRATEGY_NAMES = ("grid", "random", "genetic", "guided")
 DEFAULT_BUDGET = 100
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),

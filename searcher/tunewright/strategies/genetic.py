@@ -5,32 +5,22 @@ trial never leaves another device idle.
 """
 
 from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass
 from random import Random
 from types import FunctionType
 from typing import Any
 
-from deap import base, tools
+from deap import tools
 
 from tunewright.core.options import SearchOptions
 from tunewright.core.score import Prior, Score
 from tunewright.core.space import Point, Space
 from tunewright.strategies.base import Strategy
 from tunewright.strategies.genome import Genome
+from tunewright.strategies.ranking import Result, best_first
 
 _BREEDING_ATTEMPTS = 100
 # Breeding starts after this many trials, and fills the rest of the population.
 _FIRST_PARENTS = 8
-
-
-class _Fitness(base.Fitness):
-    weights = (-1.0,)
-
-
-@dataclass(frozen=True)
-class _Member:
-    point: Point
-    fitness: _Fitness
 
 
 def _drawing_from(rng: Random, operator: Any) -> Callable[..., Any]:
@@ -44,7 +34,8 @@ class Genetic(Strategy):
     ) -> None:
         super().__init__(space, seen, options)
         self._genome = Genome(space)
-        self._members: list[_Member] = []
+        # Best first.
+        self._members: list[Result] = []
         self._rng = Random()
         self._crossover = _drawing_from(self._rng, tools.cxTwoPoint)
         self._mutate = _drawing_from(self._rng, tools.mutFlipBit)
@@ -52,9 +43,8 @@ class Genetic(Strategy):
     def tell(self, point: Point, cost: float | Score | None) -> None:
         if cost is None:
             return
-        self._members.append(_Member(point, _Fitness(Score.of(cost).costs[:1])))
-        if len(self._members) == 2 * self.options.population:
-            self._members = tools.selNSGA2(self._members, self.options.population)
+        members = [*self._members, Result(point, Score.of(cost))]
+        self._members = best_first(members)[: self.options.population]
 
     def ask(self, rng: Random) -> Point | None:
         if (
@@ -82,5 +72,7 @@ class Genetic(Strategy):
         return self.space.settle(self._genome.decode(bits, parents, rng))
 
     def _pick_parent(self) -> Point:
-        entrants = self._rng.choices(self._members, k=self.options.population)
-        return max(entrants, key=lambda member: member.fitness.wvalues).point
+        score = self._members[0].score
+        # A front needs parents from all along it. One objective is served best by its few leaders.
+        entrants = 2 if score and len(score.costs) > 1 else max(2, self.options.population * 2 // 3)
+        return self._members[min(self._rng.choices(range(len(self._members)), k=entrants))].point

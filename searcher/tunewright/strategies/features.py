@@ -1,0 +1,98 @@
+"""Points as numbers that a model can compare. No parameter's name is looked at."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tunewright.core.parameters import Domain
+from tunewright.core.space import ABSENT, Space
+
+# Rows of indices. They are floats because a range may count more values than an integer holds.
+Genes = np.ndarray
+
+# In a longer range only a value's place counts; longer lists of choices share their columns.
+_MAX_DISTINCT = 64
+# How much each kind of difference is expected to matter, before any result says otherwise.
+_PLACE_WEIGHT, _IDENTITY_WEIGHT, _SWITCH_WEIGHT, _ROUNDNESS_WEIGHT = 1.2, 0.3, 0.5, 0.3
+_RANGE_WEIGHT = 3.0
+# With more parameters than this the weights shrink, or all points would seem unrelated.
+_FULL_WEIGHT_PARAMETERS = 14
+
+
+@dataclass(frozen=True)
+class _Aspect:
+    """One way in which the values of a parameter differ."""
+
+    position: int
+    weight: float
+    count: int
+    # A row for each index, and a last one for an absent parameter. Without it, the place in the range.
+    table: np.ndarray | None = None
+
+    def columns(self, genes: Genes) -> np.ndarray:
+        indices = genes[:, self.position]
+        if self.table is None:
+            return np.where(indices == ABSENT, 0.5, indices / float(self.count - 1))[:, None]
+        return self.table[np.where(indices == ABSENT, -1, indices % (len(self.table) - 1)).astype(int)]
+
+
+class Features:
+    """Each value's place in its range, its identity, and whether it is a power of two."""
+
+    def __init__(self, space: Space) -> None:
+        self._aspects = [
+            aspect for position, domain in enumerate(space.domains) for aspect in _aspects(position, domain)
+        ]
+        varying = len({aspect.position for aspect in self._aspects})
+        self.weights = np.array([aspect.weight for aspect in self._aspects])
+        self.weights *= min(1, _FULL_WEIGHT_PARAMETERS / max(varying, 1))
+        # The aspect that each column belongs to.
+        widths = [1 if aspect.table is None else aspect.table.shape[1] for aspect in self._aspects]
+        self.groups = np.repeat(np.arange(len(widths)), widths)
+
+    def of(self, genes: Genes) -> np.ndarray:
+        return np.hstack([aspect.columns(genes) for aspect in self._aspects])
+
+
+def powers_of_two(domain: Domain) -> list[bool]:
+    """Which values are, in a short list of sizes that has several such and others; else nothing."""
+    if not domain.ordered or domain.count > _MAX_DISTINCT:
+        return []
+    values = [domain.value(index) for index in range(domain.count)]
+    if not all(isinstance(value, int) and value > 0 for value in values):
+        return []
+    flags = [value.bit_count() == 1 for value in values]
+    return flags if 1 < sum(flags) < len(flags) else []
+
+
+def _aspects(position: int, domain: Domain) -> Iterator[_Aspect]:
+    def tabled(weight: float, rows: np.ndarray) -> _Aspect:
+        rows = rows.reshape(len(rows), -1)
+        return _Aspect(position, weight, domain.count, np.vstack([rows, rows.mean(axis=0)]))
+
+    if domain.count == 1:
+        return
+    if domain.count == 2:
+        yield tabled(_SWITCH_WEIGHT, np.arange(2.0))
+    elif not domain.ordered:
+        yield tabled(_SWITCH_WEIGHT, np.eye(min(domain.count, _MAX_DISTINCT)) * 0.5**0.5)
+    elif domain.count > _MAX_DISTINCT:
+        yield _Aspect(position, _RANGE_WEIGHT, domain.count)
+    else:
+        yield tabled(_PLACE_WEIGHT, _places(domain))
+        yield tabled(_IDENTITY_WEIGHT, np.eye(domain.count) * 0.5**0.5)
+        if flags := powers_of_two(domain):
+            yield tabled(_ROUNDNESS_WEIGHT, np.array(flags, float))
+
+
+def _places(domain: Domain) -> np.ndarray:
+    """From 0 to 1. Sizes act by their ratios, so positive values lie halfway to a logarithmic scale."""
+    places = np.linspace(0, 1, domain.count)
+    values = [domain.value(index) for index in range(domain.count)]
+    if min(values) <= 0:
+        return places
+    logs = np.array([math.log(value) for value in values])
+    span = logs[-1] - logs[0]
+    return (places + (logs - logs[0]) / span) / 2 if span else places

@@ -1,0 +1,71 @@
+"""What an earlier search expects of the points of this space, which may only partly be its own."""
+
+from bisect import bisect
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+from tunewright.core.parameters import Domain, is_number
+from tunewright.core.score import Prior
+from tunewright.core.space import ABSENT, Space
+from tunewright.strategies.features import Genes
+from tunewright.strategies.surrogate import merits
+
+_TREES = 8
+_FAVOURITES = 60
+# Of a larger table, the best half of this many rows is kept, and an even sample of the others.
+_MAX_ROWS = 20_000
+
+
+class Adviser:
+    """A forest over the parameters that the prior shares with the space."""
+
+    def __init__(self, space: Space, prior: Prior) -> None:
+        costs = np.array([np.inf if cost is None else cost for cost in prior.costs])
+        order, half = np.argsort(costs, kind="stable"), _MAX_ROWS // 2
+        order = np.concatenate([order[:half], order[half :: max(1, (len(order) - half) // half)]])
+        locators = [(name, _locator(domain)) for name, domain in zip(space.names, space.domains, strict=True)]
+        rows = (prior.params[index] for index in order.tolist())
+        places = np.array(
+            [[locate(row[name]) if name in row else ABSENT for name, locate in locators] for row in rows],
+            float,
+        )
+        # Rows that differ only in parameters which this space lacks count with the best of them.
+        kept = np.sort(np.unique(places, axis=0, return_index=True)[1])
+        places, merit = places[kept], merits(costs)[order[kept]]
+        self._scales = np.array([float(domain.count) for domain in space.domains])
+        self.informative = bool(np.ptp(merit) > 0)
+        # Its best rows, best first, with ABSENT where it has nothing to say.
+        best = places[:_FAVOURITES]
+        self.favourites: Genes = np.where(best == ABSENT, ABSENT, np.clip(best.round(), 0, self._scales - 1))
+        self._forest = ExtraTreesRegressor(_TREES, random_state=0).fit(places / self._scales, merit)
+
+    def opinion(self, genes: Genes) -> np.ndarray:
+        # Asking the trees directly spares the forest's set-up, which takes longer than they do.
+        rows = np.ascontiguousarray(genes / self._scales, np.float32)
+        return np.mean([tree.predict(rows, check_input=False) for tree in self._forest.estimators_], axis=0)
+
+
+def advisers(space: Space, priors: Sequence[Prior]) -> list[Adviser]:
+    """Less those that share no parameter with the space, or prefer nothing."""
+    return [each for prior in priors if len(prior.costs) and (each := Adviser(space, prior)).informative]
+
+
+def _locator(domain: Domain) -> Callable[[Any], float]:
+    """A value's index. A number that the domain lacks lies between its neighbours, or just outside."""
+    sign = 1 if not domain.ordered or domain.value(0) <= domain.value(domain.count - 1) else -1
+
+    def locate(value: Any) -> float:
+        index = domain.index(value)
+        if index is not None:
+            return index
+        if not (domain.ordered and is_number(value)):
+            return ABSENT
+        searched = range(min(domain.count, 2**62))
+        return bisect(searched, sign * value, key=lambda index: sign * domain.value(index)) - 0.5
+
+    remembered = lru_cache(maxsize=None, typed=True)(locate)
+    return lambda value: locate(value) if isinstance(value, list | dict) else remembered(value)
