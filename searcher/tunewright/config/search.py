@@ -170,7 +170,7 @@ class Search:
         """The space, and the trainable's own starting points."""
         file, trainable = self._file, self.trainable
         with self.blamed():
-            if listed := trainable.listed_space([self.objective.metric]):
+            if listed := trainable.listed_space([goal.metric for goal in self.objective.goals]):
                 return listed.narrowed(file.space, file.constraints, trainable.settings), []
             foreign: set[str] = set()
             if isinstance(trainable, KernelTrainable) and problem:
@@ -204,14 +204,17 @@ class Search:
                 try_constraints(space)
             if is_grid:
                 self._check_grid(space, size)
-                starts = []
             if self.options.start is not None:
                 try:
                     space.encode(self.options.start)
                 except InputError as error:
                     raise InputError(error.message, "search.start") from None
-                starts.insert(0, self.options.start)
-        return Plan(space, starts, size)
+        return Plan(space, self.ordered_starts(starts), size)
+
+    def ordered_starts(self, suggested: Sequence[Params]) -> list[Params]:
+        """The user's own, then those that the trainable suggests, which a grid has no use for."""
+        own = [] if self.options.start is None else [self.options.start]
+        return own if self.options.strategy == "grid" else [*own, *suggested]
 
     def allows(self, device: DeviceDescription | None, problem: Problem, params: Params) -> bool:
         """Whether the file's own constraints hold."""

@@ -105,8 +105,10 @@ def _refuse_oversize(root: yaml.Node) -> None:
             pending += [(child, depth + 1) for child in children]
 
 
-def dump_document(document: Any) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+def dump_document(document: Any, *, compact: bool = False) -> str:
+    """`compact` puts the innermost lists and mappings on one line, as people write them."""
+    style = None if compact else False
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=style)
 
 
 def plain(value: Any, key: str = "") -> Any:

@@ -45,9 +45,18 @@ class _Result(BaseModel):
     measurements: list[_Measurement] = Field(default_factory=list)
     objectives: list[Any] = Field(default_factory=list)
     times: dict[str, Any] = Field(default_factory=dict)
-    # Our own export adds these two, as T4 has fewer kinds of failure.
+    # Our own export adds these, as T4 has fewer kinds of failure, and one problem on one device.
     status: Any = None
     error: Any = None
+    device: Any = None
+    problem: Any = None
+
+    @property
+    def circumstances(self) -> dict[str, Any]:
+        match self.problem:
+            case {"operation": operation, "dtype": dtype, "sizes": dict(sizes)}:
+                return {"device": self.device, "operation": operation, "dtype": dtype, **sizes}
+        return {}
 
 
 class _T4(BaseModel):
@@ -127,7 +136,10 @@ def _t4_columns(file: _T4) -> Columns:
     main = next(iter(named or [name for values in measured for name in values]), "time")
     directions = file.metadata.get("directions")
     maximized = isinstance(directions, dict) and directions.get(main) == "maximize"
-    configurations = [result.configuration for result in file.results]
+    several = len({canonical(result.circumstances) for result in file.results}) > 1
+    configurations = [
+        (result.circumstances if several else {}) | result.configuration for result in file.results
+    ]
     return _columns(configurations, measured, main, failures, "maximize" if maximized else "minimize")
 
 

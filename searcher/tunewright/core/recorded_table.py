@@ -9,7 +9,7 @@ from tunewright.core.recorded_columns import FAILURE_WORDS, Columns
 from tunewright.core.tables import Cell, Number, Table
 from tunewright.core.trial import Status, canonical
 
-_NO_RESULT = {*FAILURE_WORDS, *Status, "", "-", "na", "n/a", "#n/a", "null", "none", "error"} - {Status.OK}
+_NO_RESULT = {*FAILURE_WORDS, *Status, "", "na", "n/a", "#n/a", "null", "none", "error"} - {Status.OK}
 _PROBLEM = ("device", "operation", "dtype")
 
 
@@ -60,7 +60,9 @@ def _exported_names(table: Table) -> list[str]:
     names = list(table.names[2:-2])
     if tuple(names[: len(_PROBLEM)]) != _PROBLEM:
         return names
-    return list(dropwhile(lambda name: len(set(table.texts(name))) == 1, names)) or names
+    # Nothing marks where the sizes end, but at least one parameter follows them.
+    end = names.index("time_ms") - 1 if "time_ms" in names else len(_PROBLEM)
+    return [*dropwhile(lambda name: len(set(table.texts(name))) == 1, names[:end]), *names[end:]]
 
 
 def _refuse_doubt(table: Table, parameters: Sequence[str], others: Sequence[str]) -> None:
@@ -85,8 +87,8 @@ def _numbers_if_any(table: Table, name: str) -> Sequence[Number | None] | None:
 
 
 def _parameter_cells(table: Table, name: str, *, exported: bool) -> Sequence[Cell]:
-    texts = table.texts(name)
-    if not exported and not isinstance(next(filter(None, column := table.column(name)), 0), str):
+    texts, column = table.texts(name), table.column(name)
+    if not isinstance(next(filter(None, column), 0), str):
         return column
     cells = {text: canonical(_value_of(text, exported=exported)) for text in set(texts) if text}
     return list(map(cells.get, texts))

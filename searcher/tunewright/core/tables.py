@@ -60,17 +60,16 @@ class Table:
 
     def column(self, name: str) -> Sequence[Cell]:
         """All int, else all float, else all text; an empty cell is None."""
-        cells = self.texts(name)
-        if all(_is_number(text) for text in set(cells) if text):
+        if all(map(_is_number, self._distinct[self.find(name)])):
             return self.numbers(name)
-        return [text or None for text in cells]
+        return [text or None for text in self.texts(name)]
 
     def numbers(self, name: str, blanks: Container[str] = ()) -> Sequence[Number | None]:
         """Like `column`, where text is an error, unless its lower case is among `blanks`."""
         name = self.find(name)
         cells = self._cells[name]
         parsed: dict[str, Number] = {}
-        for text in filter(None, dict.fromkeys(cells)):
+        for text in self._distinct[name]:
             if text.lower() in blanks:
                 continue
             try:
@@ -123,12 +122,20 @@ class Table:
     @cached_property
     def _evident_decimal_marks(self) -> set[str]:
         """The marks in those numbers that can be read in only one way."""
-        evident = "".join(
-            text
-            for text in set().union(*self._cells.values())
-            if _DECIMAL.fullmatch(text) and not _DECIMAL_OR_GROUPED.fullmatch(text)
-        )
-        return {mark for mark in ".," if mark in evident}
+        return {
+            mark
+            for mark in ".,"
+            if any(
+                mark in text and _DECIMAL.fullmatch(text) and not _DECIMAL_OR_GROUPED.fullmatch(text)
+                for texts in self._distinct.values()
+                for text in texts
+            )
+        }
+
+    @cached_property
+    def _distinct(self) -> dict[str, list[str]]:
+        """Each column's texts, in the order in which they first appear."""
+        return {name: list(filter(None, dict.fromkeys(cells))) for name, cells in self._cells.items()}
 
 
 def read_table(path: Path) -> Table:
@@ -241,8 +248,9 @@ def _fit(row: Row, width: int) -> Row:
 
 def _named_columns(names: Sequence[str], body: list[Row], header_line: int) -> dict[str, Sequence[str]]:
     columns: dict[str, Sequence[str]] = {}
-    transposed = zip(*(cells for _, cells in body), strict=True)
-    for index, (name, cells) in enumerate(zip(names, transposed, strict=True)):
+    flat = [cell for _, cells in body for cell in cells]
+    for index, name in enumerate(names):
+        cells = flat[index :: len(names)]
         if name in columns:
             raise InputError(f"two columns are called `{name}`; rename one", f"line {header_line}")
         if name:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.core.errors import InputError
+from tunewright.core.listed_space import ListedSpace
 from tunewright.core.trial import Job, Metrics, Params, Problem, TrialFailure
 
 DeviceDescription = dict[str, Any]
@@ -66,6 +67,10 @@ class Trainable(ABC):
 
     def default_space(self) -> SpaceSpec:
         return SpaceSpec()
+
+    def listed_space(self, metrics: Sequence[str]) -> ListedSpace | None:
+        """The only configurations that it can evaluate, if so limited, in a search for `metrics`."""
+        return None
 
     def check_parameter(self, name: str, values: Sequence[Any]) -> None:  # noqa: B027
         """Refuses an entry of the user's `space`, given its choices or the ends of its range."""

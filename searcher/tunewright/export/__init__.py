@@ -7,7 +7,8 @@ from tunewright.core.errors import InputError, suggest
 from tunewright.export import kernels, tables
 from tunewright.export.c_header import write_c
 from tunewright.export.isaac import write_isaac
-from tunewright.export.results import Results
+from tunewright.export.results import Results, writing
+from tunewright.export.t4 import write_t4
 
 __all__ = ["FORMATS", "Results", "export"]
 
@@ -15,6 +16,7 @@ FORMATS: dict[str, Callable[[Results, Path], None]] = {
     "yaml": tables.write_yaml,
     "json": tables.write_json,
     "csv": tables.write_csv,
+    "t4": write_t4,
     "profiles": kernels.of_profiles(kernels.merge_profiles),
     "c": kernels.of_profiles(write_c),
     "isaac": kernels.of_profiles(write_isaac),
@@ -26,9 +28,5 @@ def export(results: Results, format_name: str, path: Path) -> None:
         raise InputError(f"unknown format `{format_name}`; {suggest(format_name, FORMATS)}")
     if path.resolve().parent == results.folder.resolve() and path.name.startswith("ledger.sqlite"):
         raise InputError("is the run's own record; choose another path", file=str(path))
-    try:
+    with writing(path):
         FORMATS[format_name.lower()](results, path)
-    except OSError as error:
-        raise InputError(
-            f"cannot be written ({error.strerror}); choose another path", file=str(path)
-        ) from None

@@ -1,10 +1,14 @@
 """What an export is made from, and how it reaches the disk."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tunewright.core.errors import InputError
+from tunewright.core.objective import Objective
 from tunewright.core.trial import Trial
 
 
@@ -15,6 +19,21 @@ class Results:
     trials: list[Trial]
     # The best trial of each shape and kind of device.
     winners: list[Trial]
+
+    @property
+    def objective(self) -> Objective:
+        """Its goals alone: a trial itself says which requirements it missed."""
+        return Objective.parse(self.facts["objective"])
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot be written ({error.strerror}); choose another path", file=str(path)
+        ) from None
 
 
 def write_text(path: Path, text: str) -> None:

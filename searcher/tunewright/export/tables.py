@@ -23,22 +23,28 @@ def write_json(results: Results, path: Path) -> None:
 
 def _best_configs(results: Results) -> dict[str, Any]:
     heading = {name: results.facts[name] for name in ("name", "trainable", "objective", "settings")}
-    records = [
-        {
-            key: value
-            for key, value in trial.record().items()
-            if key in ("number", "problem", "device", "params", "metrics")
-        }
-        for trial in results.winners
-    ]
-    return heading | ({"best": records} if results.facts["command"] == "profile" else records[0])
+    if results.facts["command"] == "profile":
+        return heading | {"best": list(map(_summary, results.winners))}
+    best = heading | _summary(results.winners[0])
+    if len(results.objective.goals) == 1:
+        return best
+    front = results.objective.front(trial for trial in results.trials if not trial.missed)
+    return best | {"front": list(map(_summary, front))}
+
+
+def _summary(trial: Trial) -> dict[str, Any]:
+    kept = ("number", "problem", "device", "params", "metrics")
+    return {key: value for key, value in trial.record().items() if key in kept}
 
 
 def write_csv(results: Results, path: Path) -> None:
     rows = [_cells(trial) for trial in results.trials]
     groups = ("trial", "problem", "params", "metrics", "outcome")
+    # The goals lead the metrics, which shows `replay` where the parameters end.
+    goals = [("metrics", goal.metric) for goal in results.objective.goals]
     columns = sorted(
-        dict.fromkeys(column for row in rows for column in row), key=lambda c: groups.index(c[0])
+        dict.fromkeys(column for row in rows for column in row),
+        key=lambda column: (groups.index(column[0]), column not in goals),
     )
     names = [name for _, name in columns]
     header = [
