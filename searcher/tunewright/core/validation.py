@@ -28,7 +28,7 @@ class Section(pydantic.BaseModel):
 
 
 _NUMBER_TYPES = (int, float, int | None, float | None)
-SectionT = TypeVar("SectionT", bound=Section)
+SectionT = TypeVar("SectionT", bound=pydantic.BaseModel)
 
 
 def validate(model: type[SectionT], data: Any, key: str = "") -> SectionT:
