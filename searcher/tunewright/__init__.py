@@ -7,7 +7,7 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Status, Trial
 
 if TYPE_CHECKING:
-    from tunewright.api import Run, check, cluster, profile, resume, search, train
+    from tunewright.api import Run, check, cluster, compare, profile, resume, search, train
 
 __all__ = [
     "InputError",
@@ -17,6 +17,7 @@ __all__ = [
     "TunewrightError",
     "check",
     "cluster",
+    "compare",
     "profile",
     "resume",
     "search",
