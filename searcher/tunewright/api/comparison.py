@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from random import Random
 
 import numpy as np
 
@@ -146,7 +145,7 @@ def simulate(
     borrowed = (point for point in map(space.find, strategy.borrowed()) if point and point not in seen)
     while True:
         while len(running) < in_flight and len(seen) != options.trial_limit:
-            if (point := next(borrowed, None) or strategy.ask(Random(f"{options.seed}:{len(seen)}"))) is None:
+            if (point := next(borrowed, None) or strategy.propose(len(seen))) is None:
                 break
             seen.add(point)
             running.append(point)

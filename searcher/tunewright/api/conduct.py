@@ -1,12 +1,13 @@
 """Carries out a search or a campaign, once its ledger is open and its workers are up."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tunewright.api.priors import Priors
 from tunewright.config.search import Plan, Search
 from tunewright.core.counting import require_a_valid_point
 from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.score import Prior
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable
 from tunewright.core.trial import Params, Problem
@@ -17,7 +18,7 @@ from tunewright.study.session import Scope, Session
 from tunewright_kernels.expressions import parse
 
 
-def conduct_search(session: Session, definition: Search, plan: Plan | None, priors: Sequence[Params]) -> None:
+def conduct_search(session: Session, definition: Search, plan: Plan | None, priors: Priors) -> None:
     """`plan` is the one made beforehand, which holds only where no device shapes the space."""
     problem, device = definition.problem(), None
     if problem:
@@ -26,14 +27,14 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
     if problem or plan is None:
         plan = definition.plan(device, problem)
     scope = Scope(device["kind"] if device else None, problem)
-    Study(session, scope, plan.space, definition.options, _with_priors(plan.starts, priors)).run(
+    Study(session, scope, plan.space, definition.options, plan.starts, priors=priors.about(problem)).run(
         definition.name, plan.size
     )
     if problem:
         hold_finals(session, scope)
 
 
-def conduct_campaigns(session: Session, definition: Search, priors: Sequence[Params]) -> None:
+def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> None:
     session.ledger.set_facts(weights=definition.weights(), max_profiles=definition.max_profiles)
     reasons = []
     for device in _devices(session, every_kind=True):
@@ -68,13 +69,14 @@ def _note_entry(session: Session, definition: Search, device: DeviceDescription,
 class _DeviceSpaces:
     definition: Search
     device: DeviceDescription
-    priors: Sequence[Params]
+    earlier: Priors
 
     def space(self, problem: Problem) -> tuple[Space, list[Params]]:
         space, starts = self.definition.space(self.device, problem)
-        options = self.definition.options
-        starts = [*filter(None, [options.start]), *([] if options.strategy == "grid" else starts)]
-        return space, _with_priors(starts, self.priors)
+        return space, self.definition.ordered_starts(starts)
+
+    def priors(self, problem: Problem) -> list[Prior]:
+        return self.earlier.about(problem)
 
     def why_skipped(self, problem: Problem) -> str | None:
         if reason := self.definition.why_unfit(self.device, problem):
@@ -92,10 +94,6 @@ class _DeviceSpaces:
     def vendors(self, problem: Problem) -> list[Params]:
         assert isinstance(self.definition.trainable, KernelTrainable)
         return self.definition.trainable.vendor_profiles(self.device, problem)
-
-
-def _with_priors(starts: Sequence[Params], priors: Sequence[Params]) -> list[Params]:
-    return [*starts[:1], *priors, *starts[1:]]
 
 
 def _devices(session: Session, *, every_kind: bool) -> list[DeviceDescription]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.api.conduct import conduct_campaigns, conduct_search
+from tunewright.api.priors import Priors
 from tunewright.api.provenance import package_versions, refuse_changes
 from tunewright.api.run import PROFILES_NAME, Run
 from tunewright.config.overrides import with_overrides
@@ -15,7 +16,7 @@ from tunewright.config.search import CALLABLE, Plan, Search
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.plain_yaml import dump_document, parse_document
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Params, Problem
+from tunewright.core.trial import Problem
 from tunewright.core.workers import Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package, hash_files
@@ -26,7 +27,6 @@ from tunewright.study.session import Session
 
 Source = str | Path | Mapping[str, Any]
 _CHECK_COUNT_SECONDS = 20
-_STARTS_PER_PRIOR = 3
 
 
 def search(
@@ -93,7 +93,7 @@ def check(source: Source, *, overrides: Mapping[str, Any] | None = None) -> dict
     problems = definition.problems() if definition.has_shapes else [definition.problem()]
     definition.check_all(problems[1:])
     plan = definition.plan(None, _first_fitting(definition, problems), _CHECK_COUNT_SECONDS)
-    _prior_starts(definition)
+    _priors(definition)
     return {
         "name": definition.name,
         "trainable": definition.document["trainable"],
@@ -124,7 +124,7 @@ class _Launch:
         self._command, self._search, self._executor, self._address = command, definition, executor, address
         self._observer = Progress() if progress else Observer()
         problems = definition.problems() if command == "profile" else [definition.problem()]
-        self._prior_starts = _prior_starts(definition)
+        self._priors = _priors(definition)
         self._plan: Plan | None = None
         if definition.timed and executor == "ray" and joins_a_cluster(address):
             # What is valid depends on a device that this machine may not have.
@@ -173,9 +173,9 @@ class _Launch:
             ledger.set_facts(search=dump_document(definition.document), address=self._address)
             session = Session(ledger, workers, definition.objective, definition.options.seed, self._observer)
             if self._command == "profile":
-                conduct_campaigns(session, definition, self._prior_starts)
+                conduct_campaigns(session, definition, self._priors)
             else:
-                conduct_search(session, definition, self._plan, self._prior_starts)
+                conduct_search(session, definition, self._plan, self._priors)
 
 
 def _first_fitting(
@@ -198,12 +198,8 @@ def _finished(folder: Path) -> Run:
     return run
 
 
-def _prior_starts(definition: Search) -> list[Params]:
-    starts = []
-    for name in definition.options.prior:
-        try:
-            run = Run(definition.folder / name)
-        except InputError as error:
-            raise InputError(str(error), "search.prior", definition.origin) from None
-        starts += [trial.params for trial in run.objective.rank(run.trials)[:_STARTS_PER_PRIOR]]
-    return starts
+def _priors(definition: Search) -> Priors:
+    try:
+        return Priors([definition.folder / name for name in definition.options.prior], definition.objective)
+    except InputError as error:
+        raise InputError(str(error), "search.prior", definition.origin) from None

@@ -10,6 +10,7 @@ from tunewright.core.validation import Section
 
 STRATEGY_NAMES = ("grid", "random", "genetic", "guided")
 DEFAULT_BUDGET = 100
+_GENETIC_OPTIONS = {"population", "crossover", "mutation", "flip_probability"}
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
@@ -25,7 +26,7 @@ class EarlyStopping(Section):
 
 
 class SearchOptions(Section):
-    strategy: str = "genetic"
+    strategy: str = "guided"
     budget: int | None = Field(None, ge=1)
     seed: int = Field(0, ge=0, lt=2**31)
     start: dict[str, Any] | None = None
@@ -38,6 +39,18 @@ class SearchOptions(Section):
     target: float | None = None
     patience: int | None = Field(None, ge=1)
     early_stopping: EarlyStopping | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _its_options_choose_genetic(cls, data: Any) -> Any:
+        if isinstance(data, dict) and not _GENETIC_OPTIONS.isdisjoint(data):
+            return {"strategy": "genetic", **data}
+        return data
+
+    @field_validator("prior", mode="before")
+    @classmethod
+    def _one_needs_no_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
     @field_validator("time", mode="before")
     @classmethod

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from tunewright.core.options import SearchOptions
+from tunewright.core.score import Prior
 from tunewright.core.space import Space
 from tunewright.core.trial import Params, Problem, Trial, canonical
 from tunewright.profiles.neighbours import neighbours
@@ -28,6 +29,8 @@ class Spaces(Protocol):
 
     def space(self, problem: Problem) -> tuple[Space, list[Params]]:
         """With the configurations worth trying first."""
+
+    def priors(self, problem: Problem) -> list[Prior]: ...
 
     def allows(self, problem: Problem, params: Params) -> bool:
         """By the user's constraints. A profile may lie outside a built-in's space, which is trimmed."""
@@ -90,7 +93,8 @@ class Campaign:
                 return self._prefer_known(scope)
         patient = incumbent and limit and not extended and self._options.strategy != "grid"
         patience = max(_MIN_PATIENCE, limit // 8) if patient and limit else None
-        Study(self._session, scope, space, self._options, starts, patience).run(title)
+        priors = self._spaces.priors(scope.problem)
+        Study(self._session, scope, space, self._options, starts, patience, priors).run(title)
         return self._prefer_known(scope)
 
     def _is_beaten(self, scope: Scope, incumbent: Trial) -> bool:

@@ -15,8 +15,8 @@ Genes = np.ndarray
 # In a longer range only a value's place counts; longer lists of choices share their columns.
 _MAX_DISTINCT = 64
 # How much each kind of difference is expected to matter, before any result says otherwise.
-_PLACE_WEIGHT, _IDENTITY_WEIGHT, _SWITCH_WEIGHT, _ROUNDNESS_WEIGHT = 1.2, 0.3, 0.5, 0.3
-_RANGE_WEIGHT = 3.0
+_PLACE_WEIGHT, _IDENTITY_WEIGHT, _SWITCH_WEIGHT, _ROUNDNESS_WEIGHT = 0.5, 0.15, 0.25, 0.15
+_RANGE_WEIGHT = 4.0
 # With more parameters than this the weights shrink, or all points would seem unrelated.
 _FULL_WEIGHT_PARAMETERS = 14
 

@@ -32,7 +32,7 @@ class Genetic(Strategy):
     def __init__(
         self, space: Space, seen: Set[Point], options: SearchOptions, priors: Sequence[Prior] = ()
     ) -> None:
-        super().__init__(space, seen, options)
+        super().__init__(space, seen, options, priors)
         self._genome = Genome(space)
         # Best first.
         self._members: list[Result] = []

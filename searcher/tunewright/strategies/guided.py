@@ -28,17 +28,20 @@ _ROUNDNESS_BIAS = 2.0
 # The model's cost grows with the cube of what it remembers, so it keeps the best and a sample of the rest.
 _MEMORY, _KEPT_BEST, _KEPT_OTHERS = 240, 90, 70
 _MAX_RUNNING = 64
+# Real numbers can always be refined, so every other trial aims this much below the best, and stays near it.
+_REFINING_SLACK = 1.0
 _RELEARNING_GROWTH, _MAX_RELEARNING_GAP = 1.2, 100
 # Valid points from all over the space. Under tight constraints, blind candidates never get that far.
 _SCOUTS_PER_RESULT, _MAX_SCOUTS, _SCOUTS_PER_BROOD = 4, 600, 100
 
 
 class Guided(Strategy):
+    borrowed_per_prior = 1
+
     def __init__(
         self, space: Space, seen: Set[Point], options: SearchOptions, priors: Sequence[Prior] = ()
     ) -> None:
-        super().__init__(space, seen, options)
-        self._priors = priors
+        super().__init__(space, seen, options, priors)
         self._features, self._breeder = Features(space), Breeder(space)
         self._round_values = [powers_of_two(domain) for domain in space.domains]
         self._results: list[Result] = []
@@ -71,7 +74,7 @@ class Guided(Strategy):
         point = None
         if len(self.seen) >= _OPENING_TRIALS and len({result.score for result in self._results}) > 1:
             point = self._first_new(self._ranked_brood(generator))
-        elif self._priors:
+        elif self.priors:
             point = self._advised(generator)
         point = point or self._opening(rng)
         if point is not None:
@@ -125,8 +128,9 @@ class Guided(Strategy):
             guests = np.vstack([self._some_scouts(rng), *(adviser.favourites for adviser in self._advisers)])
             brood = self._breeder.brood(known[np.argsort(-merit, kind="stable")], guests, rng)
             running = genes([point for point in self._running if point in self.seen][-_MAX_RUNNING:])
+            slack = _REFINING_SLACK if self.space.continuous and len(self.seen) % 2 else 0
             promise = surrogate.expected_improvement(
-                self._relevance, self._inputs(known), merit, self._inputs(running), self._inputs(brood)
+                self._relevance, self._inputs(known), merit, self._inputs(running), self._inputs(brood), slack
             )
         return brood[np.argsort(-promise, kind="stable")]
 
@@ -148,8 +152,8 @@ class Guided(Strategy):
 
     @cached_property
     def _advisers(self) -> "list[Adviser]":
-        if not self._priors:
+        if not self.priors:
             return []
         from tunewright.strategies.transfer import advisers
 
-        return advisers(self.space, self._priors)
+        return advisers(self.space, self.priors)

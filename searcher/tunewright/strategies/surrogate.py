@@ -11,6 +11,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
+from sklearn import config_context
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Kernel
 from threadpoolctl import ThreadpoolController
@@ -103,9 +104,12 @@ def learn_relevance(inputs: Inputs, merit: np.ndarray, groups: np.ndarray, guess
     return Relevance(found[:-2][groups], *found[-2:])
 
 
+@config_context(assume_finite=True, skip_parameter_validation=True)
 def expected_improvement(
-    relevance: Relevance, known: Inputs, merit: np.ndarray, running: Inputs, candidates: Inputs
+    relevance: Relevance, known: Inputs, merit: np.ndarray, running: Inputs, candidates: Inputs, slack: float
 ) -> np.ndarray:
+    """Over the best merit less `slack`."""
+
     def matrix(inputs: Inputs) -> np.ndarray:
         return np.hstack([inputs.opinions, inputs.features * np.sqrt(relevance.column_weights)])
 
@@ -120,7 +124,7 @@ def expected_improvement(
         model.fit(np.vstack([rows, matrix(running)]), np.concatenate([target, believed]))
     mean, deviation = model.predict(matrix(candidates), return_std=True)
     deviation = np.maximum(deviation, 1e-6)
-    lead = (mean + candidates.expected - best) / deviation
+    lead = (mean + candidates.expected - best + slack) / deviation
     return deviation * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / np.sqrt(2 * np.pi))
 
 

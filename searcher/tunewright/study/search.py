@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from random import Random
 
 from tunewright.core.options import SearchOptions
 from tunewright.core.score import Prior
@@ -34,7 +33,7 @@ class Study:
         self._session, self._scope, self._space, self._options = session, scope, space, options
         self._seen: set[Point] = set()
         self._strategy = STRATEGIES[options.strategy](space, self._seen, options, priors)
-        self._starts = iter(starts)
+        self._starts = iter([*starts[:1], *self._strategy.borrowed(), *starts[1:]])
         self._best_time: float | None = None
         self._ending = Ending(session, scope, options, patience)
         self._pruner: Pruner | None = None
@@ -91,8 +90,7 @@ class Study:
         return None
 
     def _ask(self) -> tuple[Point, Params] | None:
-        # A generator per trial number lets a resumed search go on exactly as an unbroken one.
-        point = self._strategy.ask(Random(f"{self._options.seed}:{self._session.next_number}"))
+        point = self._strategy.propose(self._session.next_number)
         return None if point is None else (point, self._space.decode(point))
 
     def _on_recorded(self, point: Point, trial: Trial) -> None:
