@@ -13,7 +13,7 @@ from tunewright.core.space import ABSENT, Space
 Genes = np.ndarray
 
 # In a longer range only a value's place counts; longer lists of choices share their columns.
-_MAX_DISTINCT = 64
+LONG_RANGE = 64
 # How much each kind of difference is expected to matter, before any result says otherwise.
 _PLACE_WEIGHT, _IDENTITY_WEIGHT, _SWITCH_WEIGHT, _ROUNDNESS_WEIGHT = 0.5, 0.15, 0.25, 0.15
 _RANGE_WEIGHT = 4.0
@@ -58,7 +58,7 @@ class Features:
 
 def powers_of_two(domain: Domain) -> list[bool]:
     """Which values are, in a short list of sizes that has several such and others; else nothing."""
-    if not domain.ordered or domain.count > _MAX_DISTINCT:
+    if not domain.ordered or domain.count > LONG_RANGE:
         return []
     values = [domain.value(index) for index in range(domain.count)]
     if not all(isinstance(value, int) and value > 0 for value in values):
@@ -77,8 +77,8 @@ def _aspects(position: int, domain: Domain) -> Iterator[_Aspect]:
     if domain.count == 2:
         yield tabled(_SWITCH_WEIGHT, np.arange(2.0))
     elif not domain.ordered:
-        yield tabled(_SWITCH_WEIGHT, np.eye(min(domain.count, _MAX_DISTINCT)) * 0.5**0.5)
-    elif domain.count > _MAX_DISTINCT:
+        yield tabled(_SWITCH_WEIGHT, np.eye(min(domain.count, LONG_RANGE)) * 0.5**0.5)
+    elif domain.count > LONG_RANGE:
         yield _Aspect(position, _RANGE_WEIGHT, domain.count)
     else:
         yield tabled(_PLACE_WEIGHT, _places(domain))

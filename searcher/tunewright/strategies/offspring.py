@@ -6,7 +6,7 @@ import numpy as np
 
 from tunewright.core.errors import InputError
 from tunewright.core.space import ABSENT, Point, Space
-from tunewright.strategies.features import Genes
+from tunewright.strategies.features import LONG_RANGE, Genes
 
 _CHILDREN = 400
 _STRANGERS = 100
@@ -14,8 +14,7 @@ _MAX_NEIGHBOURS = 150
 _CROSSOVER = 0.3
 # The mean rank of a child's first and second parent.
 _PARENT_RANK, _MATE_RANK = 5, 10
-# A range with more values than this mutates by steps, short ones as often as long ones.
-_LONG_RANGE = 64
+# A long range mutates by steps, short ones as often as long ones.
 _STEP_EXPONENTS = (-2.5, -0.3)
 
 
@@ -23,13 +22,13 @@ class Breeder:
     def __init__(self, space: Space) -> None:
         self._space = space
         self._counts = np.array([float(domain.count) for domain in space.domains])
-        self._stepped = np.array([domain.ordered and domain.count > _LONG_RANGE for domain in space.domains])
+        self._stepped = np.array([domain.ordered and domain.count > LONG_RANGE for domain in space.domains])
         # Every change of one parameter, as its position and new index.
         self._changes = np.array(
             [
                 (position, index)
                 for position, domain in enumerate(space.domains)
-                if domain.count <= _LONG_RANGE
+                if domain.count <= LONG_RANGE
                 for index in range(domain.count)
             ],
             int,

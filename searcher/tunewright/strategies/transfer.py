@@ -11,11 +11,13 @@ from sklearn.ensemble import ExtraTreesRegressor
 from tunewright.core.parameters import Domain, is_number
 from tunewright.core.score import Prior
 from tunewright.core.space import ABSENT, Space
-from tunewright.strategies.features import Genes
+from tunewright.strategies.features import LONG_RANGE, Genes
 from tunewright.strategies.surrogate import merits
 
 _TREES = 8
-_FAVOURITES = 60
+_FAVOURITES, _CONTENDERS = 40, 1000
+# Rows lie in different regions if this share of their parameters differs.
+_UNLIKE_SHARE = 0.4
 # Of a larger table, the best half of this many rows is kept, and an even sample of the others.
 _MAX_ROWS = 20_000
 
@@ -38,9 +40,12 @@ class Adviser:
         places, merit = places[kept], merits(costs)[order[kept]]
         self._scales = np.array([float(domain.count) for domain in space.domains])
         self.informative = bool(np.ptp(merit) > 0)
+        best = places[:_CONTENDERS][merit[:_CONTENDERS] >= np.median(merit)]
+        best = np.where(best == ABSENT, ABSENT, np.clip(best.round(), 0, self._scales - 1))
         # Its best rows, best first, with ABSENT where it has nothing to say.
-        best = places[:_FAVOURITES]
-        self.favourites: Genes = np.where(best == ABSENT, ABSENT, np.clip(best.round(), 0, self._scales - 1))
+        self.favourites: Genes = best[:_FAVOURITES]
+        # The best of each of its good regions. Devices agree more on which are good than on which is best.
+        self.summits: Genes = best[_unlike(best, self._scales)]
         self._forest = ExtraTreesRegressor(_TREES, random_state=0).fit(places / self._scales, merit)
 
     def opinion(self, genes: Genes) -> np.ndarray:
@@ -52,6 +57,21 @@ class Adviser:
 def advisers(space: Space, priors: Sequence[Prior]) -> list[Adviser]:
     """Less those that share no parameter with the space, or prefer nothing."""
     return [each for prior in priors if len(prior.costs) and (each := Adviser(space, prior)).informative]
+
+
+def _unlike(rows: Genes, counts: np.ndarray) -> list[int]:
+    """The first row, the first one unlike it, the first one unlike both, and so on."""
+    needed = max(1, _UNLIKE_SHARE * np.count_nonzero(np.ptp(rows, axis=0)))
+    chosen: list[int] = []
+    remaining = np.arange(len(rows))
+    while len(remaining) and len(chosen) < _FAVOURITES:
+        chosen.append(remaining[0])
+        # In a long range, close values count as the same.
+        differing = np.abs(rows[remaining] - rows[remaining[0]]) > np.where(
+            counts > LONG_RANGE, counts / 10, 0
+        )
+        remaining = remaining[differing.sum(axis=1) >= needed]
+    return chosen
 
 
 def _locator(domain: Domain) -> Callable[[Any], float]:
