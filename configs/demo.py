@@ -18,7 +18,7 @@ def main() -> None:
     out = Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
     with tunewright.cluster():
         heading(
-            "1. A genetic search tunes an OpenCL GEMM, and a forest learns which profile suits which shape"
+            "1. A guided search tunes an OpenCL GEMM, and a forest learns which profile suits which shape"
         )
         gemm = tunewright.profile(CONFIGS / "gemm_profiles.yaml", out / "gemm")
         for trial in gemm.winners:

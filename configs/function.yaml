@@ -6,5 +6,5 @@ space:
   y: {uniform: [-1, 3], step: 0.05}
 constraints: [x * x + y * y <= 4]
 objective: {minimize: height}
-search: {strategy: genetic, budget: 300, seed: 1}
+search: {budget: 100, seed: 1}
 trial: {timeout: 10}

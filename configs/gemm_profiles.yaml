@@ -6,4 +6,4 @@ shapes:
   - {m: 128, n: 128, k: 128}
   - {m: 2048, n: 16, k: 1024}
   - {m: 32, n: 32, k: 16384}
-search: {strategy: genetic, budget: 50, seed: 1}  # the budget is per shape
+search: {budget: 50, seed: 1}  # the budget is per shape
