@@ -43,6 +43,14 @@ def test_a_run_without_our_metric_is_ranked_by_its_own(tmp_path):
     assert Priors([tmp_path], Objective("loss")).about()[0].costs == [1, 0, None]
 
 
+@pytest.mark.parametrize(("require", "costs"), [("size < 5", [2, 1, 0]), ("unrecorded < 5", [0, 1, 2])])
+def test_a_run_is_led_by_what_meets_our_requirements(tmp_path, require, costs):
+    with Ledger.create(tmp_path, {"name": "a", "objective": {"minimize": "loss"}}) as ledger:
+        for number, size in enumerate([9, 6, 1]):
+            ledger.add(Trial(number, {"x": number}, Status.OK, {"loss": number, "size": size}))
+    assert Priors([tmp_path], Objective("loss", require=(require,))).about()[0].costs == costs
+
+
 def test_too_many_are_refused(tmp_path):
     with pytest.raises(InputError, match="may name 32"):
         Priors([tmp_path] * 33)

@@ -96,6 +96,29 @@ def test_the_shapes_of_a_campaign_stay_apart(tmp_path, format_name):
     assert read_recorded(one_shape).params == [{"tile": 4}]
 
 
+def test_a_csv_keeps_the_order_of_the_metrics_and_adds_its_notes_last(tmp_path):
+    trials = [
+        Trial(n, {"x": n}, Status.OK, {"size": 5 + n, "loss": n}, missed=missed)
+        for n, missed in enumerate([(), ("size < 6", "loss < 1")])
+    ]
+    path = exported(tmp_path, "csv", trials, {"minimize": "loss"})
+    assert path.read_text().splitlines() == [
+        "number,status,x,size,loss,seconds,error,missed,first_metric",
+        "0,ok,0,5,0,0.0,,,size",
+        "1,ok,1,6,1,0.0,,size < 6; loss < 1,size",
+    ]
+    recorded = read_recorded(path, ["loss"])
+    assert (recorded.params, recorded.values) == ([{"x": 0}, {"x": 1}], [0, 1])
+
+
+def test_a_pruned_row_says_so_and_t4_is_written_without_a_winner(project, table):
+    project.write("table.csv", "x,status,value\n1,pruned,2\n")
+    project.cli("run", table, "--out", "out", "--executor", "local", status=1)
+    project.cli("export", "out", "--format", "t4", "--to", "t4.json", status=1)
+    (result,) = json.loads((project.folder / "t4.json").read_text())["results"]
+    assert (result["status"], result["error"]) == ("failed", "recorded as pruned")
+
+
 @pytest.mark.parametrize("trials", [model_trials(), kernel_trials()])
 def test_t4_fits_its_schema(tmp_path, shared, trials):
     schema = json.loads(shared("data/formats/t4_results_schema.json").read_text())

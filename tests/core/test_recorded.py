@@ -54,6 +54,8 @@ def test_a_table_reads_the_same_however_it_is_saved_or_ordered(read, text, name)
         ("value\n1\n", "needs 1 to 200 parameters"),
         ("x,value\n1,2\n2,3 ms\n", "line 3, column `value`"),
         ("x,value\n-,-\n1,2\n", "line 2, column `value`"),
+        ("x,value\n1,2\n#DIV/0!,3\n", "line 3, column `x`.*spreadsheet"),
+        ("x,value\n" + "1,2\n" * 10 + "Mean,2\n", "line 12, column `x`.*only text"),
         ("x,value,y\n1,2,1\n1,3,2\n", "`y` differs between rows"),
         ('{"ConfigurationSpace": {}}', "tunewright import"),
         ('{"results": []}', "no results"),
@@ -75,8 +77,14 @@ def test_columns_from_the_first_metric_on_are_not_parameters(read):
     assert read(text, parameters=["x", "size"]).params == [{"x": 1, "size": 7}]
 
 
-def test_an_empty_parameter_cell_is_an_absent_parameter(read):
-    recorded = read("kind,momentum,value\nadam,,1\nsgd,0.5,2\nsgd,0.9,3\n")
+def test_a_word_among_numbers_is_a_value_if_it_recurs_or_is_vouched_for(read):
+    text = "x,value\n" + "1,2\n" * 10 + "auto,3\n"
+    assert read(text + "auto,3\n").params == read(text, parameters=["x"]).params == [{"x": 1}, {"x": "auto"}]
+
+
+@pytest.mark.parametrize("gap", ["", "NaN"])
+def test_an_empty_parameter_cell_is_an_absent_parameter(read, gap):
+    recorded = read(f"kind,momentum,value\nadam,{gap},1\nsgd,0.5,2\nsgd,0.9,3\n")
     assert recorded.params[0] == {"kind": "adam"}
     assert recorded.space().settle([0, 1]) == recorded.space().encode({"kind": "adam"}) == (0, ABSENT)
     assert recorded.space().find({"kind": "sgd"}) is None

@@ -64,5 +64,7 @@ class _ReplayEvaluator(Evaluator):
     def evaluate(self, job: Job) -> Metrics:
         outcome = self._recorded.outcome_at(self._recorded.space().encode(job.params))
         if outcome.status is not Status.OK:
-            raise TrialFailure(outcome.status, str(outcome.error))
+            # A pruned trial's last result is not replayed, and without one it counts as failed.
+            status = Status.FAILED if outcome.status is Status.PRUNED else outcome.status
+            raise TrialFailure(status, str(outcome.error))
         return outcome.metrics

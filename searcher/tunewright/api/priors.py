@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from tunewright.api.run import Run
@@ -63,15 +64,20 @@ def _from_run(run: Run, objective: Objective | None) -> list[tuple[Problem | Non
     finished = [trial for trial in run.trials if trial.ok]
     if not objective or not all(is_number(trial.metrics.get(objective.metric)) for trial in finished):
         objective = run.objective
-    return [(trials[0].problem, _by_place(trials, objective.goals[0])) for trials in groups.values()]
+    return [(trials[0].problem, _by_place(trials, objective)) for trials in groups.values()]
 
 
-def _by_place(trials: Sequence[Trial], goal: Objective) -> Prior:
+def _by_place(trials: Sequence[Trial], objective: Objective) -> Prior:
     """Places stand in for costs, so that a finalist leads as it did in its own run. Equal costs share one."""
-    places: dict[float, int] = {}
-    for trial in goal.rank(trials):
-        places.setdefault(goal.cost(trial.metrics), len(places))
-    costs = [places[goal.cost(trial.metrics)] if trial.ok else None for trial in trials]
+    goal = objective.goals[0]
+
+    def standing(trial: Trial) -> tuple[float, float]:
+        return objective.gap(trial.metrics, trial.params), goal.cost(trial.metrics)
+
+    places: dict[tuple[float, float], int] = {}
+    for key in sorted(map(standing, goal.rank(trials)), key=itemgetter(0)):
+        places.setdefault(key, len(places))
+    costs = [places[standing(trial)] if trial.ok else None for trial in trials]
     return Prior([trial.params for trial in trials], costs)
 
 

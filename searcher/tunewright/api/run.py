@@ -83,8 +83,8 @@ class Run:
         return [report(selector) for selector in selectors_of([(self.facts, self.trials)])]
 
     def export(self, format: str, to: str | Path, device: str | None = None) -> None:
-        """Raises TunewrightError if no trial succeeded, though a CSV of the failures is written first."""
-        if format.lower() == "csv" and not any(trial.ok and not trial.missed for trial in self.trials):
+        """Raises TunewrightError if no trial succeeded, though CSV and T4 are written first."""
+        if format.lower() in ("csv", "t4") and not self.objective.rank(self.trials):
             export(Results(self.folder, self.facts, self.trials, []), format, Path(to))
         trials, winners = (
             [trial for trial in group if (device or "").lower() in (trial.device_kind or "").lower()]

@@ -1,6 +1,7 @@
 """Tells the parameters of a table of results from its metrics. It knows `export --format csv` too."""
 
 import json
+import re
 from collections.abc import Sequence
 from itertools import dropwhile
 
@@ -11,14 +12,18 @@ from tunewright.core.trial import Status, canonical
 
 _NO_RESULT = {*FAILURE_WORDS, *Status, "", "na", "n/a", "#n/a", "null", "none", "error"} - {Status.OK}
 _PROBLEM = ("device", "operation", "dtype")
+# What an export adds after `error`, where it applies.
+_EXPORT_NOTES = ("missed", "first_metric")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+)|Err:\d+")
+# Among this many numbers, a single cell of text is a slip or a row of totals, and not a value like `auto`.
+_MANY_NUMBERS = 10
 
 
 def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str] | None) -> Columns:
     """Unless `parameters` lists them, they are the columns before the first metric."""
-    exported = [name.lower() for name in (*table.names[:2], *table.names[-2:])] == [
-        *("number", "status", "seconds", "error")
-    ]
-    names = _exported_names(table) if exported else list(table.names)
+    own = list(dropwhile(lambda name: name.lower() in _EXPORT_NOTES, reversed(table.names)))[::-1]
+    exported = [name.lower() for name in (*own[:2], *own[-2:])] == ["number", "status", "seconds", "error"]
+    names = _exported_names(table, own[2:-2]) if exported else list(table.names)
     has_status = exported or ("status" in table and {*map(str.lower, table.texts("status"))} <= {*Status, ""})
     if has_status and not exported:
         names.remove(table.find("status"))
@@ -30,11 +35,15 @@ def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str
             f"or name it under `objective` (the columns are {', '.join(table.names)})"
         )
     if parameters is None:
-        first = min(map(names.index, results))
+        marked = exported and table.names[-1].lower() == "first_metric"
+        boundary = _metric_column(table, table.texts(table.names[-1])[0]) if marked else None
+        first = names.index(boundary) if boundary in names else min(map(names.index, results))
         varied = names[:first] or [name for name in names if name not in results]
         _refuse_doubt(table, varied, [name for name in names if name not in (*varied, *results)])
     else:
         varied = [table.find(name) for name in parameters]
+    for name in varied:
+        _refuse_stray_text(table, name, vouched_for=exported or parameters is not None)
     label = {
         name: name.removeprefix("params.").removeprefix("metrics.") if exported else name for name in names
     }
@@ -55,9 +64,8 @@ def _metric_column(table: Table, metric: str) -> str | None:
     return next((table.find(name) for name in (f"metrics.{metric}", metric) if name in table), None)
 
 
-def _exported_names(table: Table) -> list[str]:
-    """Without the trials' own columns, and without a kernel's problem where there is only one."""
-    names = list(table.names[2:-2])
+def _exported_names(table: Table, names: list[str]) -> list[str]:
+    """Without a kernel's problem where there is only one."""
     if tuple(names[: len(_PROBLEM)]) != _PROBLEM:
         return names
     # Nothing marks where the sizes end, but at least one parameter follows them.
@@ -79,6 +87,25 @@ def _refuse_doubt(table: Table, parameters: Sequence[str], others: Sequence[str]
             )
 
 
+def _refuse_stray_text(table: Table, name: str, *, vouched_for: bool) -> None:
+    """It would become one more value of the parameter, and take the order from the others."""
+    words = table.words(name)
+    if not words:
+        return
+    texts = table.texts(name)
+    for word in filter(_SPREADSHEET_ERROR.fullmatch, words):
+        message = f"`{word}` is a spreadsheet's error; write the value, or delete the row"
+        raise table.error(texts.index(word), name, message)
+    lone = len(words) == texts.count(words[0]) == 1 and len(texts) - texts.count("") > _MANY_NUMBERS
+    if lone and not vouched_for:
+        raise table.error(
+            texts.index(words[0]),
+            name,
+            f"`{words[0]}` is the only text among numbers; correct or delete the row, "
+            "or if it is meant, list the parameters under `settings.parameters`",
+        )
+
+
 def _numbers_if_any(table: Table, name: str) -> Sequence[Number | None] | None:
     try:
         return table.numbers(name, _NO_RESULT)
@@ -87,9 +114,10 @@ def _numbers_if_any(table: Table, name: str) -> Sequence[Number | None] | None:
 
 
 def _parameter_cells(table: Table, name: str, *, exported: bool) -> Sequence[Cell]:
-    texts, column = table.texts(name), table.column(name)
-    if not isinstance(next(filter(None, column), 0), str):
-        return column
+    if not table.words(name):
+        # NumPy and pandas fill the gaps of a conditional parameter with NaN.
+        return table.numbers(name, () if exported else ("nan",))
+    texts = table.texts(name)
     cells = {text: canonical(_value_of(text, exported=exported)) for text in set(texts) if text}
     return list(map(cells.get, texts))
 

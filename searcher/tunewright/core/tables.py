@@ -60,9 +60,11 @@ class Table:
 
     def column(self, name: str) -> Sequence[Cell]:
         """All int, else all float, else all text; an empty cell is None."""
-        if all(map(_is_number, self._distinct[self.find(name)])):
-            return self.numbers(name)
-        return [text or None for text in self.texts(name)]
+        return [text or None for text in self.texts(name)] if self.words(name) else self.numbers(name)
+
+    def words(self, name: str) -> list[str]:
+        """The column's distinct texts that are not numbers."""
+        return [text for text in self._distinct[self.find(name)] if not _is_number(text)]
 
     def numbers(self, name: str, blanks: Container[str] = ()) -> Sequence[Number | None]:
         """Like `column`, where text is an error, unless its lower case is among `blanks`."""

@@ -47,6 +47,7 @@ def _record(trial: Trial, objectives: list[str]) -> dict[str, Any]:
     }
     extras = {
         "error": trial.error,
+        "missed": trial.missed,
         "problem": trial.problem and asdict(trial.problem),
         "device": trial.device_kind,
     }

@@ -39,12 +39,13 @@ def _summary(trial: Trial) -> dict[str, Any]:
 
 def write_csv(results: Results, path: Path) -> None:
     rows = [_cells(trial) for trial in results.trials]
-    groups = ("trial", "problem", "params", "metrics", "outcome")
-    # The goals lead the metrics, which shows `replay` where the parameters end.
-    goals = [("metrics", goal.metric) for goal in results.objective.goals]
+    groups = ("trial", "problem", "params", "metrics", "outcome", "require", "layout")
+    metrics = [name for trial in results.trials for name in trial.metrics]
+    if metrics and metrics[0] not in [goal.metric for goal in results.objective.goals]:
+        # Nothing else would show `replay` where the parameters end.
+        rows = [row | {("layout", "first_metric"): metrics[0]} for row in rows]
     columns = sorted(
-        dict.fromkeys(column for row in rows for column in row),
-        key=lambda column: (groups.index(column[0]), column not in goals),
+        dict.fromkeys(column for row in rows for column in row), key=lambda column: groups.index(column[0])
     )
     names = [name for _, name in columns]
     header = [
@@ -72,6 +73,7 @@ def _cells(trial: Trial) -> dict[tuple[str, str], Any]:
         "params": trial.params,
         "metrics": trial.metrics,
         "outcome": {"seconds": trial.seconds, "error": trial.error or ""},
+        "require": {"missed": "; ".join(trial.missed)} if trial.missed else {},
     }
     return {(group, name): value for group, values in groups.items() for name, value in values.items()}
 
