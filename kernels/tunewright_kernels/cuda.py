@@ -62,6 +62,7 @@ def _describe(index: int) -> DeviceInfo:
         shares_host_memory=bool(properties["integrated"]),
         dtypes=("float16", "float32", "int32", "int64", "float64"),
         tensor_cores=properties["major"] >= 8,
+        compute_capability=10 * properties["major"] + properties["minor"],
     )
 
 
@@ -88,7 +89,6 @@ class CudaDevice(Device):
         support = (resources.files(__package__) / "templates/sources/cuda_support.cu").read_text("utf-8")
         try:
             with self._selected():
-                self._capability = int(cupy.cuda.Device(self._index).compute_capability)
                 self._stream = cupy.cuda.Stream.null
                 self._pool = cupy.cuda.MemoryPool()
                 self._started, self._ended = cupy.cuda.Event(), cupy.cuda.Event()
@@ -101,7 +101,7 @@ class CudaDevice(Device):
         weakref.finalize(self, runtime.freeHost, gate_address).atexit = False
 
     def _compile(self, source: str, entry: str) -> Kernel:
-        binary = nvrtc.compile_kernel(source, entry, self._capability)
+        binary = nvrtc.compile_kernel(source, entry, self.info.compute_capability)
         with self._selected():
             try:
                 module = cupy.cuda.Module()

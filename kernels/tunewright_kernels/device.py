@@ -40,6 +40,8 @@ class DeviceInfo:
     dtypes: tuple[str, ...]
     tensor_cores: bool = False
     """Whether kernels can use NVIDIA's float16 matrix instructions (compute capability 8.0 or later)."""
+    compute_capability: int = 0
+    """On CUDA, 90 for 9.0 and so on."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtypes", tuple(self.dtypes))  # JSON hands back a list

@@ -63,6 +63,7 @@ def h100():
         shares_host_memory=False,
         dtypes=("float16", "float32", "int32", "int64", "float64"),
         tensor_cores=True,
+        compute_capability=90,
     )
 
 

@@ -109,12 +109,20 @@ def test_every_family_is_correct_on_any_shape(cuda_device, sample_families, name
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_the_tensor_family_is_correct_with_an_epilogue_and_split_k(cuda_device, sample_families, layout):
-    if not cuda_device.info.tensor_cores:
-        pytest.skip(f"{cuda_device.info.name} has no tensor cores that the family can use")
-    template, rng = gemm_template(layout, alpha=0.5, beta=2, bias=True, relu=True), Random(layout)
-    sample = sample_families(template.space(cuda_device.info, "float16"), layout, count=2)["tensor"]
-    for shape in [(136, 72, 520), *(rng.choices(SIDES, k=3) for _ in range(3))]:
-        testbed = Testbed(cuda_device, template, "float16", dict(zip("mnk", shape, strict=True)))
+@pytest.mark.parametrize(
+    ("family", "dtype"),
+    [("pipelined", "float32"), ("pipelined", "float64"), ("tensor", "float16"), ("warpgroup", "float16")],
+)
+def test_cudas_own_families_are_correct_with_an_epilogue_and_split_k(
+    cuda_device, sample_families, family, dtype, layout
+):
+    rng = Random(f"{family} {dtype} {layout}")
+    templates = gemm_template(layout), gemm_template(layout, alpha=0.5, beta=2, bias=True, relu=True)
+    sample = sample_families(templates[0].space(cuda_device.info, dtype), layout, count=3).get(family)
+    if not sample:
+        pytest.skip(f"{cuda_device.info.name} cannot run the {family} family")
+    shapes = [(136, 72, 520), (520, 528, 1096), *(rng.choices(SIDES, k=3) for _ in range(3))]
+    for template, shape in itertools.product(templates, shapes):
+        testbed = Testbed(cuda_device, template, dtype, dict(zip("mnk", shape, strict=True)))
         for params, split_k in itertools.product(sample, (1, 3)):
             assert testbed.check(params | {"split_k": split_k}).dispatches

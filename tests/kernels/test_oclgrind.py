@@ -51,6 +51,7 @@ def hardware(h100):
         h100,
         backend="opencl",
         tensor_cores=False,
+        compute_capability=0,
         compute_units=2,
         max_group_size=64,
         local_memory_bytes=2**15,

@@ -78,9 +78,10 @@ def type_defines(dtype: str) -> dict[str, int | str]:
 
 @functools.cache
 def read_source(*names: str) -> str:
-    """These files as one text, which needs no include path."""
+    """These files as one text, which needs no include path. A name without a suffix is a .cl file's."""
     folder = resources.files(__package__) / "sources"
-    return "\n".join((folder / f"{name}.cl").read_text(encoding="utf-8") for name in names)
+    files = [name if "." in name else f"{name}.cl" for name in names]
+    return "\n".join((folder / file).read_text(encoding="utf-8") for file in files)
 
 
 def describe_allowed(values: range | tuple[Any, ...]) -> str:

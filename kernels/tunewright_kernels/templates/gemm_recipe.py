@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InvalidConfiguration
 from ..recipe import Launch, Recipe, Workspace
 from .base import describe_allowed, read_source, type_defines
-from .gemm_tensor import TENSOR_PARAMETERS, tensor_launch
+from .gemm_cuda_recipe import CUDA_PARAMETERS, cuda_launch
 
 Defines = dict[str, int | str]
 
@@ -41,7 +41,7 @@ _ALLOWED: dict[str, dict[str, Any]] = {
         "group_cols": _COUNT,
         "stage_depth": range(4, 129, 4),
     },
-    "tensor": TENSOR_PARAMETERS,
+    **CUDA_PARAMETERS,
 }
 
 
@@ -78,7 +78,7 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str, layout: str, epilogue: Ep
         multiply = _vector_launch(params, dtype, layout, defines, arguments)
         scalars |= _even_blocks(params, layout)
     else:
-        launch = tensor_launch if params["family"] == "tensor" else _local_launch
+        launch = cuda_launch if params["family"] in CUDA_PARAMETERS else _local_launch
         multiply = launch(params, dtype, layout, defines, arguments)
     if not partial:
         return Recipe((multiply,), scalars)
@@ -192,7 +192,7 @@ def _local_launch(
     items = params["group_rows"] * params["group_cols"]
     stage_elements = params["stage_depth"] * (rows + cols + stage_padding(layout))
     return Launch(
-        source=read_source(*SHARED_SOURCES, "gemm_local"),
+        source=read_source(*SHARED_SOURCES, "gemm_store", "gemm_local"),
         defines=defines | _as_defines(params, *_ALLOWED["local"].keys() - {"split_k"}),
         entry="gemm_local",
         global_size=(f"ceil_div(m, {rows}) * ceil_div(n, {cols}) * slices * {items}",),

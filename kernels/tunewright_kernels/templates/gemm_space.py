@@ -9,8 +9,8 @@ from typing import Any
 from ..device import DeviceInfo
 from .base import TuningSpace
 from .gemm_cpu_rules import MIN_SLICE_DEPTH, SPLITS, CpuRules, at_most, cover
+from .gemm_cuda_space import with_cuda_families
 from .gemm_recipe import stage_padding, sum_dtype
-from .gemm_tensor import with_tensor_family
 
 Params = dict[str, Any]
 
@@ -25,7 +25,7 @@ def gemm_space(
     if info.type == "cpu":
         return _cpu_space(info, dtype, layout, m, n, k, any_shape)
     space = _gpu_space(info, dtype, layout, m, n, k, any_shape)
-    return with_tensor_family(space, info, dtype, m, n, k, any_shape=any_shape)
+    return with_cuda_families(space, info, dtype, layout, m, n, k, any_shape=any_shape)
 
 
 def _cpu_space(

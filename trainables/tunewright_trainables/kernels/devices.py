@@ -25,6 +25,7 @@ _ANY_GPU = DeviceInfo(
     shares_host_memory=False,
     dtypes=("float16", "float32", "float64", "int32", "int64"),
     tensor_cores=True,
+    compute_capability=90,
 )
 
 

@@ -1,13 +1,21 @@
 // Everything that is particular to CUDA: the names of prelude.cl. It includes no header.
 // Needs REAL (the type computed in), HALF_STORAGE and VECTOR_WIDTH.
 
-#define KERNEL(group_size) extern "C" __global__ void __launch_bounds__(group_size)
+// From compute capability 9.0, the groups of a cluster run at the same time. They share a GROUP_ID.
+#if CLUSTER_SIZE > 1
+#define CLUSTERED __cluster_dims__(CLUSTER_SIZE, 1, 1)
+#define GROUP_ID ((int)(blockIdx.x / CLUSTER_SIZE))
+#else
+#define CLUSTERED
+#define GROUP_ID ((int)blockIdx.x)
+#endif
+
+#define KERNEL(group_size) extern "C" __global__ void __launch_bounds__(group_size) CLUSTERED
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
 #define LOCAL_ARRAY __shared__ __align__(32)
 #define RESTRICT __restrict__
-#define GROUP_ID ((int)blockIdx.x)
 #define LOCAL_ID ((int)threadIdx.x)
 #define BARRIER() __syncthreads()
 #define UNROLL _Pragma("unroll")
@@ -16,7 +24,7 @@
 #define PREFETCH(pointer)
 
 // Local memory sized at launch. Unlike a LOCAL_ARRAY, it may be more than 48 KB on any GPU that has more.
-extern __shared__ __align__(128) unsigned char scratch_memory[];
+extern __shared__ __align__(1024) unsigned char scratch_memory[];
 #define SCRATCH_PARAMETER
 #define SCRATCH ((real*)scratch_memory)
 
