@@ -8,12 +8,13 @@ from .errors import KernelError
 if TYPE_CHECKING:
     from .arrays import DeviceArray
     from .library import Library
+    from .network import Network
     from .runtime import Choice
 
-__all__ = ["Choice", "DeviceArray", "KernelError", "Library"]
+__all__ = ["Choice", "DeviceArray", "KernelError", "Library", "Network"]
 
 # Loaded on first use, so that importing a light module such as `expressions` stays quick.
-_HOMES = {"Choice": ".runtime", "DeviceArray": ".arrays", "Library": ".library"}
+_HOMES = {"Choice": ".runtime", "DeviceArray": ".arrays", "Library": ".library", "Network": ".network"}
 
 
 def __getattr__(name: str) -> Any:

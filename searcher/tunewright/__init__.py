@@ -7,7 +7,18 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Status, Trial
 
 if TYPE_CHECKING:
-    from tunewright.api import Run, check, cluster, compare, profile, resume, search, train
+    from tunewright.api import (
+        Run,
+        check,
+        cluster,
+        compare,
+        profile,
+        resume,
+        search,
+        time_kernel,
+        train,
+        tune_kernel,
+    )
 
 __all__ = [
     "InputError",
@@ -21,7 +32,9 @@ __all__ = [
     "profile",
     "resume",
     "search",
+    "time_kernel",
     "train",
+    "tune_kernel",
 ]
 
 

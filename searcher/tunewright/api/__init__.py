@@ -1,8 +1,20 @@
 """The Python interface, which the commands are written on."""
 
 from tunewright.api.comparison import compare
+from tunewright.api.in_trial import time_kernel, tune_kernel
 from tunewright.api.launch import check, cluster, profile, resume, search
 from tunewright.api.run import Run
 from tunewright.api.training import train
 
-__all__ = ["Run", "check", "cluster", "compare", "profile", "resume", "search", "train"]
+__all__ = [
+    "Run",
+    "check",
+    "cluster",
+    "compare",
+    "profile",
+    "resume",
+    "search",
+    "time_kernel",
+    "train",
+    "tune_kernel",
+]
