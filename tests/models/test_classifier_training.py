@@ -9,28 +9,34 @@ from tunewright.core.trainable import Placement
 from tunewright.core.trial import Job, Status, TrialFailure
 from tunewright_trainables.data.folds import fit_scaling, stratified_folds
 from tunewright_trainables.data.labelled import load_labelled
+from tunewright_trainables.models.base import COST_METRICS
 from tunewright_trainables.models.classifier import Classifier
 from tunewright_trainables.models.classifier_options import Hyperparameters
 
 
 @pytest.fixture(scope="module")
 def digits():
-    return Classifier({"folds": 2, "epochs": 3, "learning_rate": 0.01}, Path.cwd()).open(Placement(cpus=1))
+    settings = {"folds": 2, "epochs": 3, "learning_rate": 0.01, "checkpoints": False}
+    return Classifier(settings, Path.cwd()).open(Placement(cpus=1))
+
+
+def scores(epochs):
+    return [{name: metrics[name] for name in metrics if name not in COST_METRICS} for metrics in epochs]
 
 
 def test_it_learns_and_reports_each_epoch(digits):
     epochs = list(digits.evaluate(Job({"epochs": 4})))
-    assert [set(metrics) for metrics in epochs] == [set(Classifier.metrics)] * 4
+    assert [set(metrics) for metrics in epochs] == [set(Classifier.metrics) - {"peak_gpu_memory_mb"}] * 4
     assert epochs[-1]["accuracy"] > 0.93
     assert epochs[-1]["loss"] < epochs[0]["loss"]
 
 
 def test_scores_depend_on_the_seed_and_not_on_earlier_trials(digits):
     params = {"dropout": 0.3, "batch_norm": True, "hidden_layers": 16, "epochs": 2}
-    first = list(digits.evaluate(Job(params, seed=1)))
+    first = scores(digits.evaluate(Job(params, seed=1)))
     abandoned = digits.evaluate(Job(params, seed=2))
-    assert next(abandoned) != first[0]
-    assert list(digits.evaluate(Job(params, seed=1))) == first
+    assert next(abandoned)["loss"] != first[0]["loss"]
+    assert scores(digits.evaluate(Job(params, seed=1))) == first
 
 
 def test_each_fold_scores_as_a_fresh_model_under_keras_fit(digits):

@@ -47,6 +47,9 @@ class Placement:
 
 
 class Evaluator(ABC):
+    # Its process is replaced between trials once it has grown by this much.
+    growth_limit_mb: float | None = None
+
     @abstractmethod
     def evaluate(self, job: Job) -> Any:
         """A number, a dict of metrics, or an iterator over such dicts, one per epoch."""
@@ -60,6 +63,8 @@ class Trainable(ABC):
     # The metrics it reports, where they are known before it runs.
     metrics: Sequence[str] | None = None
     timeout: float | None = None
+    # How the name of what `write_model` writes must end: "" for any name, None if it has no model.
+    model_suffix: str | None = None
 
     def files(self) -> list[Path]:
         """The absolute paths of its sources and data, to be hashed and sent to the workers."""
@@ -77,6 +82,10 @@ class Trainable(ABC):
 
     def check_names(self, parameters: Iterable[str]) -> None:  # noqa: B027
         """Refuses settings that refer to a parameter which the space lacks."""
+
+    def write_model(self, params: Params, seed: int, path: Path, placement: Placement) -> None:
+        """Trains that configuration and writes it to `path`, which does not exist, as a file or a folder."""
+        raise InputError("has no model to export", "trainable")
 
     @abstractmethod
     def open(self, placement: Placement) -> Evaluator: ...

@@ -1,9 +1,9 @@
-"""Splits examples for cross-validation, and fits the scaling on each training part alone."""
+"""Splits examples by k-fold or hold-out, and fits the scaling on each training part alone."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from tunewright.core.errors import InputError
 from tunewright_trainables.data.labelled import LabelledData
@@ -17,16 +17,59 @@ class Fold:
     held_out: NDArray[np.intp]
 
 
-def stratified_folds(data: LabelledData, count: int, seed: int) -> list[Fold]:
-    """Every row is held out once, and every fold has each class in nearly the same share."""
+def plain_folds(
+    rows: int, count: int, seed: int, holdout: float | None = None, what: str = "examples"
+) -> list[Fold]:
+    """`count` folds that hold each row out once, or else one that holds out the share `holdout`."""
+    order = np.random.default_rng(seed).permutation(rows)
+    if holdout is None:
+        if rows < count:
+            raise InputError(
+                f"{count} folds need {count} {what}, and the data has {rows}; add some, or use fewer folds",
+                "settings.folds",
+            )
+        parts = np.array_split(order, count)
+    else:
+        if rows < 2:
+            raise InputError(f"needs 2 {what}, and the data has {rows}; add some", "settings.holdout")
+        parts = [order[: _held_out_count(rows, holdout)]]
+    return [_holding_out(part, rows) for part in parts]
+
+
+def group_folds(
+    groups: ArrayLike, count: int, seed: int, holdout: float | None = None, what: str = "distinct examples"
+) -> list[Fold]:
+    """As `plain_folds`, but rows with the same entry in `groups` stay on one side."""
+    names, codes = np.unique(np.asarray(groups), return_inverse=True)
+    return [
+        _holding_out(np.flatnonzero(np.isin(codes, fold.held_out)), len(codes))
+        for fold in plain_folds(len(names), count, seed, holdout, what)
+    ]
+
+
+def _held_out_count(rows: int, share: float) -> int:
+    return min(max(round(rows * share), 1), rows - 1)
+
+
+def _holding_out(part: NDArray[np.intp], rows: int) -> Fold:
+    return Fold(np.setdiff1d(np.arange(rows), part), np.sort(part))
+
+
+def stratified_folds(data: LabelledData, count: int, seed: int, holdout: float | None = None) -> list[Fold]:
+    """As `plain_folds`, and every fold has each class in nearly the same share."""
+    _check_class_sizes(data, count if holdout is None else None)
+    if holdout is not None:
+        rng = np.random.default_rng(seed)
+        classes = (rng.permutation(np.flatnonzero(data.labels == code)) for code in range(len(data.classes)))
+        parts = [rows[: _held_out_count(len(rows), holdout)] for rows in classes]
+        return [_holding_out(np.concatenate(parts), len(data.labels))]
     from sklearn.model_selection import StratifiedKFold
 
-    _check_class_sizes(data, count)
     splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
     return [Fold(*rows) for rows in splitter.split(data.features, data.labels)]
 
 
-def _check_class_sizes(data: LabelledData, fold_count: int) -> None:
+def _check_class_sizes(data: LabelledData, fold_count: int | None) -> None:
     sizes = np.bincount(data.labels)
     if len(sizes) < 2:
         raise InputError(
@@ -39,7 +82,14 @@ def _check_class_sizes(data: LabelledData, fold_count: int) -> None:
             "name the column that holds the classes, or add examples",
             "settings.label",
         )
-    if (fewest := sizes.min()) < fold_count:
+    fewest = sizes.min()
+    if fold_count is None and fewest < 2:
+        raise InputError(
+            f"needs 2 examples of each class, and `{data.classes[sizes.argmin()]}` has 1; "
+            "add examples, or correct or delete that one",
+            "settings.holdout",
+        )
+    if fold_count and fewest < fold_count:
         remedy = f"set it to {fewest}" if fewest > 1 else "correct or delete that one"
         raise InputError(
             f"{fold_count} folds need {fold_count} examples of each class, and "

@@ -1,9 +1,12 @@
-"""Examples with a class each: scikit-learn's digits, or the user's table or NPZ file."""
+"""Examples with a class each: scikit-learn's digits, or the user's table, NPZ or IDX files."""
 
+import json
+import os
 import zipfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.tables import Table, read_table
+from tunewright_trainables.data.cache import content_key, prepared
+from tunewright_trainables.data.idx import is_idx, read_idx
 
 _LARGEST_FEATURE = float(np.finfo(np.float32).max)
 
@@ -32,8 +37,55 @@ def load_labelled(path: Path | None, label: str | None = None, ignore: Sequence[
 
         return _encode(*load_digits(return_X_y=True))
     if path.suffix.lower() == ".npz":
-        return _from_npz(path, label or "y", ignore)
+        return _from_arrays(path, _read_arrays(path, ignore), label or "y")
+    if is_idx(path):
+        return _from_idx(*labelled_files(path, label))
     return _from_table(read_table(path), label, ignore)
+
+
+def labelled_files(path: Path, label: str | None) -> list[Path]:
+    """`path`, and for IDX the file of labels: `label` in the same folder, or else named as MNIST's is."""
+    if not is_idx(path):
+        return [path]
+    name = label or path.name.replace("images", "labels").replace("idx3", "idx1")
+    labels = Path(os.path.normpath(path.parent / name))
+    if labels == path or not labels.is_file():
+        problem = "is needed" if labels == path else f"there is no file {labels}"
+        raise InputError(
+            f"{problem}; name the IDX file of labels, relative to {path.parent}", "settings.label"
+        )
+    return [path, labels]
+
+
+def load_prepared(files: Sequence[Path], label: str | None, ignore: Sequence[str]) -> LabelledData:
+    """As `load_labelled` for what `labelled_files` gave, but each content is parsed only once."""
+    if not files:
+        return load_labelled(None)
+
+    def parse() -> LabelledData:
+        return _from_idx(*files) if is_idx(files[0]) else load_labelled(files[0], label, ignore)
+
+    def build(folder: Path) -> None:
+        data = parse()
+        np.save(folder / "features.npy", data.features)
+        np.save(folder / "labels.npy", data.labels)
+        (folder / "classes.json").write_text(json.dumps(data.classes))
+
+    key = content_key(files, [version("tunewright"), files[0].suffixes, label, list(ignore)])
+    try:
+        folder = prepared("labelled", key, build)
+        return LabelledData(
+            np.load(folder / "features.npy", mmap_mode="r"),
+            np.load(folder / "labels.npy"),
+            json.loads((folder / "classes.json").read_text()),
+        )
+    except OSError:
+        # A full or read-only cache only costs time.
+        return parse()
+
+
+def _from_idx(features: Path, labels: Path) -> LabelledData:
+    return _from_arrays(features, {features.name: read_idx(features), "labels": read_idx(labels)}, "labels")
 
 
 def _encode(features: ArrayLike, labels: ArrayLike) -> LabelledData:
@@ -76,11 +128,10 @@ def _first_unusable_row(values: NDArray[np.floating]) -> int | None:
     return None if usable.all() else int(usable.argmin())
 
 
-def _from_npz(path: Path, label: str, ignore: Sequence[str]) -> LabelledData:
+def _from_arrays(path: Path, arrays: dict[str, np.ndarray], label: str) -> LabelledData:
     def refuse(message: str) -> InputError:
         return InputError(message, file=str(path))
 
-    arrays = _read_arrays(path, ignore)
     if label not in arrays:
         raise refuse(f"has no array `{label}`; name the labels in `settings.label`: {suggest(label, arrays)}")
     labels = arrays.pop(label)

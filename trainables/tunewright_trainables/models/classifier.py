@@ -1,87 +1,70 @@
 """The `classifier` trainable, as the driver sees it: checks settings and data, without TensorFlow."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from tunewright.core.errors import InputError, suggest
-from tunewright.core.trainable import Evaluator, Placement, SpaceSpec, Trainable
-from tunewright.core.validation import validate
+from tunewright.core.errors import InputError
+from tunewright.core.trainable import Placement
 from tunewright_trainables.data.folds import Fold, stratified_folds
-from tunewright_trainables.data.labelled import LabelledData, load_labelled
+from tunewright_trainables.data.labelled import LabelledData, labelled_files, load_prepared
+from tunewright_trainables.models.base import COST_METRICS, ModelTrainable, check_batch_size
 from tunewright_trainables.models.classifier_options import ClassifierSettings, Hyperparameters
-from tunewright_trainables.models.runtime import require_tensorflow, start_tensorflow
 
-_DEFAULT_SPACE = {"hidden_layers": [[64], [128, 64]], "learning_rate": [0.001, 0.01]}
+if TYPE_CHECKING:
+    from tunewright_trainables.models.classifier_network import ClassifierEvaluator
+
+_DATA_REMEDY = (
+    "give a CSV, NPZ or IDX file, relative to the search file, or leave `data` out for scikit-learn's digits"
+)
 
 
-class Classifier(Trainable):
-    """A multi-layer network, scored by stratified k-fold cross-validation."""
+class Classifier(ModelTrainable[ClassifierSettings]):
+    """A multi-layer network, scored by stratified k-fold cross-validation or on a held-out share."""
 
-    metrics = ("accuracy", "accuracy_std", "loss", "loss_std")
+    hyperparameters = Hyperparameters
+    settings_model = ClassifierSettings
+    default_parameters: ClassVar[Mapping[str, Any]] = {
+        "hidden_layers": [[64], [128, 64]],
+        "learning_rate": [0.001, 0.01],
+    }
+    metrics: Sequence[str] | None = (
+        "accuracy",
+        "accuracy_std",
+        "loss",
+        "loss_std",
+        "baseline_accuracy",
+        *COST_METRICS,
+    )
 
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
+        super().__init__(settings, folder)
         self.objective = {"maximize": "accuracy"}
-        self._options = options = validate(ClassifierSettings, settings, "settings")
-        self.settings = options.model_dump()
-        require_tensorflow()
-        self._data_path = _locate_data(options, folder)
+        options = self.options
+        if options.data is None and (options.label or options.ignore):
+            raise InputError("is needed with `label` or `ignore`; give a CSV or NPZ file", "settings.data")
+        path = self.locate(options.data, "settings.data", _DATA_REMEDY) if options.data else None
+        self._files = labelled_files(path, options.label) if path else []
+        if options.holdout:
+            self.metrics = tuple(name for name in self.metrics or () if not name.endswith("_std"))
         # Only this number is kept: each worker reads the data for itself.
-        self._training_rows = min(len(fold.training) for fold in self._load(self._data_path)[1])
+        self._training_rows = min(len(fold.training) for fold in self.load(Placement(cpus=1))[1])
         if "batch_size" in options.model_fields_set:
-            self._check_batch_size(options.batch_size, "settings.batch_size")
+            self.check_value("batch_size", options.batch_size, "settings.batch_size")
 
     def files(self) -> list[Path]:
-        return [self._data_path] if self._data_path else []
+        return self._files
 
-    def default_space(self) -> SpaceSpec:
-        fixed = self._options.model_fields_set
-        return SpaceSpec({name: values for name, values in _DEFAULT_SPACE.items() if name not in fixed})
+    def check_value(self, name: str, value: Any, key: str) -> None:
+        if name == "batch_size":
+            check_batch_size(value, self._training_rows, key)
 
-    def check_parameter(self, name: str, values: Sequence[Any]) -> None:
-        key = f"space.{name}"
-        if name not in ClassifierSettings.model_fields:
-            raise InputError(f"unknown parameter; {suggest(name, Hyperparameters.model_fields)}", key)
-        if name not in Hyperparameters.model_fields:
-            raise InputError("must be the same in every trial; move it to `settings`", key)
-        for value in values:
-            checked = validate(Hyperparameters, {name: value}, "space")
-            if name == "batch_size":
-                self._check_batch_size(checked.batch_size, key)
-
-    def open(self, placement: Placement) -> Evaluator:
-        start_tensorflow(placement)
+    def evaluator(self, placement: Placement) -> "ClassifierEvaluator":
         from tunewright_trainables.models.classifier_network import ClassifierEvaluator
 
-        data, folds = self._load(placement.path(self._data_path) if self._data_path else None)
-        base = self._options.model_dump(include=set(Hyperparameters.model_fields))
-        return ClassifierEvaluator(base, data, folds)
+        return ClassifierEvaluator(self.base, *self.load(placement), self.identity(placement))
 
-    def _load(self, path: Path | None) -> tuple[LabelledData, list[Fold]]:
-        data = load_labelled(path, self._options.label, self._options.ignore)
-        return data, stratified_folds(data, self._options.folds, self._options.fold_seed)
-
-    def _check_batch_size(self, batch_size: int, key: str) -> None:
-        if batch_size > self._training_rows:
-            raise InputError(
-                f"{batch_size} is more than the {self._training_rows} examples that a fold trains on; "
-                "lower it, or add examples",
-                key,
-            )
-
-
-def _locate_data(options: ClassifierSettings, folder: Path) -> Path | None:
-    if options.data is None:
-        if options.label or options.ignore:
-            raise InputError("is needed with `label` or `ignore`; give a CSV or NPZ file", "settings.data")
-        return None
-    # Not `resolve`: a link's target may lack the suffix that tells the format.
-    path = Path(os.path.normpath(folder / Path(options.data).expanduser()))
-    if not path.is_file():
-        raise InputError(
-            f"there is no file {path}; give a CSV or NPZ file, relative to the search file, "
-            "or leave `data` out for scikit-learn's digits",
-            "settings.data",
-        )
-    return path
+    def load(self, placement: Placement) -> tuple[LabelledData, list[Fold]]:
+        options = self.options
+        data = load_prepared(list(map(placement.path, self._files)), options.label, options.ignore)
+        return data, stratified_folds(data, options.folds, options.fold_seed, options.holdout)

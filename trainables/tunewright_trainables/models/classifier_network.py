@@ -1,20 +1,22 @@
 """The `classifier` trainable on a worker: its Keras network and what that learns."""
 
-from collections.abc import Iterator, Sequence
+import json
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tunewright.core.errors import InputError
-from tunewright.core.trainable import Evaluator
-from tunewright.core.trial import Job, Metrics, Status, TrialFailure
-from tunewright.core.validation import validate
+from tunewright.core.trial import Metrics, Params
 from tunewright_trainables.data.folds import Fold, fit_scaling
 from tunewright_trainables.data.labelled import LabelledData
 from tunewright_trainables.models.classifier_options import Hyperparameters
-from tunewright_trainables.models.training import Task, cross_validate
+from tunewright_trainables.models.dense import DenseLearner, Task
+from tunewright_trainables.models.evaluator import ModelEvaluator
+from tunewright_trainables.models.training import fit
 
 
 def build_network(options: Hyperparameters, feature_count: int, class_count: int) -> keras.Model:
@@ -55,21 +57,49 @@ class Classification(Task):
         }
 
 
-class ClassifierEvaluator(Evaluator):
-    def __init__(self, base: dict[str, Any], data: LabelledData, folds: Sequence[Fold]) -> None:
-        self._base = base
-        self._task = Classification(data, folds)
-        self._feature_count = data.features.shape[1]
-        self._class_count = len(data.classes)
+class ClassifierEvaluator(ModelEvaluator[Hyperparameters]):
+    def __init__(
+        self, base: dict[str, Any], data: LabelledData, folds: Sequence[Fold], identity: str | None = None
+    ) -> None:
+        super().__init__(Hyperparameters, base, len(folds), identity)
+        self.data = data
+        self.task = Classification(data, folds)
+        self._baseline = float(np.mean([_commonest_class_accuracy(data, fold) for fold in folds]))
 
-    def evaluate(self, job: Job) -> Iterator[Metrics]:
-        try:
-            options = validate(Hyperparameters, self._base | job.params)
-        except InputError as error:
-            raise TrialFailure(Status.INVALID, str(error)) from None
-        yield from cross_validate(
-            lambda: build_network(options, self._feature_count, self._class_count),
-            self._task,
-            options,
-            job.seed,
-        )
+    def learner(self, options: Hyperparameters) -> DenseLearner:
+        return self._learner(options, self.task)
+
+    def constant_metrics(self) -> Metrics:
+        return {"baseline_accuracy": self._baseline}
+
+    def final_network(self, params: Params, seed: int) -> tuple[keras.Model, np.ndarray, np.ndarray]:
+        """The network, and its inputs' mean and deviation: as validated, or after k-fold fitted on all."""
+        options = self.options(params)
+        task, checkpoint = self.task, self.checkpoint(options, seed)
+        if self.fold_count > 1:
+            everything = Fold(np.arange(len(self.data.labels)), np.arange(0))
+            task, checkpoint = Classification(self.data, [everything]), None
+        network = fit(lambda: self._learner(options, task), options, seed, checkpoint).trained_model()
+        return network, *fit_scaling(self.data.features, task.folds[0])
+
+    def write_model(self, params: Params, seed: int, path: Path) -> None:
+        network, mean, deviation = self.final_network(params, seed)
+        layers = [
+            keras.Input(mean.shape, name="features"),
+            keras.layers.Rescaling(1, (-mean).tolist(), name="centre"),
+            keras.layers.Rescaling((1 / deviation).tolist(), name="scale"),
+            network,
+            keras.layers.Softmax(name="probabilities"),
+        ]
+        keras.Sequential(layers, name="classifier").save(path)
+        # Keras ignores members of the archive that it does not know.
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.writestr("classes.json", json.dumps(self.data.classes))
+
+    def _learner(self, options: Hyperparameters, task: Task) -> DenseLearner:
+        network = build_network(options, self.data.features.shape[1], len(self.data.classes))
+        return DenseLearner(network, task, options)
+
+
+def _commonest_class_accuracy(data: LabelledData, fold: Fold) -> float:
+    return float(np.mean(data.labels[fold.held_out] == np.bincount(data.labels[fold.training]).argmax()))

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from tunewright_trainables.models.options import Activation, Count, TrainingOptions
+from tunewright_trainables.models.options import Activation, Count, SharedSettings, TrainingOptions
 
 
 class Hyperparameters(TrainingOptions):
@@ -19,14 +19,12 @@ class Hyperparameters(TrainingOptions):
         return [value] if isinstance(value, int | float) else value
 
 
-class ClassifierSettings(Hyperparameters):
+class ClassifierSettings(Hyperparameters, SharedSettings):
     """What is added here stays fixed in a search, so that the trials' scores compare."""
 
     data: str | None = Field(None, min_length=1)
     label: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
     ignore: list[str] = Field(default=[])
-    folds: int = Field(5, ge=2)
-    fold_seed: int = Field(0, ge=0, lt=2**32)
 
     @field_validator("ignore", mode="before")
     @classmethod

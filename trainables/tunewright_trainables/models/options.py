@@ -1,9 +1,11 @@
 """The settings that models have in common."""
 
-from typing import Annotated, Literal
+import math
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from tunewright.core.errors import InputError
 from tunewright.core.validation import Section
 
 # Strict, so that a range of floats is refused by its ends even where those are whole.
@@ -18,3 +20,30 @@ class TrainingOptions(Section):
     weight_decay: float = Field(0.0, ge=0)
     batch_size: Count = 32
     epochs: Count = 20
+    learning_rate_decay: float = Field(0.0, ge=0, lt=1)
+    learning_rate_schedule: Literal["constant", "cosine"] = "constant"
+
+    def learning_rate_in(self, epoch: int) -> float:
+        """The first epoch is number 1."""
+        rate = self.learning_rate * (1 - self.learning_rate_decay) ** (epoch - 1)
+        if self.learning_rate_schedule == "cosine":
+            rate *= (1 + math.cos(math.pi * (epoch - 1) / self.epochs)) / 2
+        return rate
+
+
+class SharedSettings(Section):
+    """What stays fixed in every model's search. Its settings inherit this and its hyperparameters."""
+
+    folds: int = Field(5, ge=2)
+    # The share held out in place of k-fold. Where a model gives it a default, naming `folds` overrides that.
+    holdout: float | None = Field(None, gt=0, lt=1)
+    fold_seed: int = Field(0, ge=0, lt=2**32)
+    checkpoints: bool = True
+
+    @model_validator(mode="after")
+    def _one_way_to_split(self) -> Self:
+        if "folds" in self.model_fields_set and self.holdout is not None:
+            if "holdout" in self.model_fields_set:
+                raise InputError("cannot be combined with `folds`; remove one of them", "holdout")
+            object.__setattr__(self, "holdout", None)
+        return self

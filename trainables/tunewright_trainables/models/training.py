@@ -1,140 +1,140 @@
-"""The training loop that models share: cross-validation, with the folds advancing together.
-
-`Model.fit` builds and traces a model for each fold, and returns to Python after each batch. Here
-one model serves every fold: a single graph loads a fold's variables, trains a whole epoch, scores
-the held-out rows and hands the variables back.
-"""
+"""The training loop that models share. The folds advance together, an epoch at a time."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Generator, Iterator
+from numbers import Real
+from typing import Generic, TypeVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tunewright.core.trial import Metrics, Status, TrialFailure
-from tunewright_trainables.data.folds import Fold
+from tunewright_trainables.models.checkpoints import Checkpoint, Progress
+from tunewright_trainables.models.costs import Costs
+from tunewright_trainables.models.dense import DenseLearner, Task
+from tunewright_trainables.models.learner import Learner, Turn
 from tunewright_trainables.models.options import TrainingOptions
 
-_SCORING_BATCH_SIZE = 1024
-Variables = list[tf.Tensor]
+_CHECKPOINT_SECONDS = 20
+LearnerT = TypeVar("LearnerT", bound=Learner)
 
 
-class Task(ABC):
-    """What a model learns. The methods are traced, so they use TensorFlow's operations."""
+def train(
+    build: Callable[[], Learner],
+    options: TrainingOptions,
+    seed: int,
+    fold_count: int = 1,
+    checkpoint: Checkpoint | None = None,
+) -> Generator[Metrics, None, None]:
+    """After each epoch: every score's mean over the folds, its deviation as NAME_std, and the costs.
 
-    folds: Sequence[Fold]
-    metrics: Sequence[str]
+    One fold has no deviation, and a learner may give its own. `build` is called once the seeds are set.
+    """
+    return _Training(build, options, seed, fold_count, checkpoint).epochs(closing=True)
 
-    @abstractmethod
-    def batch(self, rows: tf.Tensor, fold_index: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The inputs and targets of these rows, prepared with what was fitted on that fold."""
 
-    @abstractmethod
-    def scores(self, targets: tf.Tensor, outputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Each metric for each example. Training minimises the mean of `loss`."""
+def fit(
+    build: Callable[[], LearnerT], options: TrainingOptions, seed: int, checkpoint: Checkpoint | None = None
+) -> LearnerT:
+    """The learner after all epochs of its fold 0, for an export."""
+    training = _Training(build, options, seed, 1, checkpoint)
+    for _ in training.epochs(closing=False):
+        pass
+    return training.learner
 
 
 def cross_validate(
     build_model: Callable[[], keras.Model], task: Task, options: TrainingOptions, seed: int
 ) -> Iterator[Metrics]:
-    """After each epoch, every held-out metric's mean over the folds, and its deviation as NAME_std."""
-    # Keras keeps state between models, and setting the seed also empties TensorFlow's kernel cache.
-    keras.utils.clear_session(free_memory=False)
-    keras.utils.set_random_seed(seed % 2**32)
-    shuffler = np.random.default_rng(seed % 2**32)
-    try:
-        trainer = _Trainer(build_model(), task, options)
-        states = [trainer.initial_state] * len(task.folds)
-        for epoch in range(1, options.epochs + 1):
-            scores = []
-            for index, fold in enumerate(task.folds):
-                order = shuffler.permutation(fold.training)
-                states[index], fold_scores = trainer.run_epoch(states[index], index, order, fold.held_out)
-                scores.append(fold_scores)
-            yield _summarise(scores, epoch)
-    except (tf.errors.ResourceExhaustedError, MemoryError) as error:
-        message = "out of memory; use a smaller model or batch_size"
-        raise TrialFailure(Status.FAILED, message, str(error)) from None
+    """`train` for a `Task`, giving its scores alone."""
+    for metrics in train(lambda: DenseLearner(build_model(), task, options), options, seed, len(task.folds)):
+        yield {name: value for name, value in metrics.items() if name.removesuffix("_std") in task.metrics}
 
 
-def _summarise(fold_scores: list[dict[str, float]], epoch: int) -> Metrics:
-    if not all(math.isfinite(scores["loss"]) for scores in fold_scores):
+class _Training(Generic[LearnerT]):
+    learner: LearnerT
+
+    def __init__(
+        self,
+        build: Callable[[], LearnerT],
+        options: TrainingOptions,
+        seed: int,
+        fold_count: int,
+        checkpoint: Checkpoint | None,
+    ) -> None:
+        self._build, self._options, self._fold_count = build, options, fold_count
+        self._seed = seed % 2**32
+        self._checkpoint = checkpoint
+        self._rng = np.random.default_rng(self._seed)
+
+    def epochs(self, closing: bool) -> Generator[Metrics, None, None]:
+        try:
+            self._start()
+            history, number = self._progress.history, 0
+            while not (number == len(history) and self._ended):
+                if number == len(history):
+                    self._run_epoch()
+                metrics, number = dict(history[number]), number + 1
+                if closing and number == len(history) and self._ended:
+                    metrics |= self.learner.closing_metrics()
+                yield metrics
+        except (tf.errors.ResourceExhaustedError, MemoryError) as error:
+            message = "out of memory; use a smaller model or batch_size"
+            raise TrialFailure(Status.FAILED, message, str(error)) from None
+
+    @property
+    def _ended(self) -> bool:
+        return self._progress.finished or len(self._progress.history) >= self._options.epochs
+
+    def _start(self) -> None:
+        # Keras keeps state between models, and setting the seed also empties TensorFlow's kernel cache.
+        keras.utils.clear_session(free_memory=False)
+        keras.utils.set_random_seed(self._seed)
+        self._costs = Costs()
+        with self._costs.counting():
+            self.learner = self._build()
+        self._saved_at = time.monotonic()
+        saved = self._checkpoint.load() if self._checkpoint else None
+        if saved and len(saved.history) > self._options.epochs:
+            # Its weights are past the last epoch here, and it is worth more than this training's would be.
+            saved = self._checkpoint = None
+        if saved:
+            print(f"Epochs 1 to {len(saved.history)} come from a checkpoint.")
+            self._progress = saved
+            self._rng.bit_generator.state = saved.rng_state
+            self._costs.go_on_from(saved.history[-1])
+            self.learner.set_state(saved.states[-1], len(saved.history))
+        else:
+            self._progress = Progress([], [self.learner.get_state()] * self._fold_count, None)
+
+    def _run_epoch(self) -> None:
+        progress, learner = self._progress, self.learner
+        epoch = len(progress.history) + 1
+        learning_rate = self._options.learning_rate_in(epoch)
+        scores = []
+        with self._costs.counting():
+            for fold in range(self._fold_count):
+                if self._fold_count > 1:
+                    learner.set_state(progress.states[fold], epoch - 1)
+                scores.append(learner.run_epoch(Turn(fold, epoch, learning_rate, self._rng)))
+                progress.states[fold] = learner.get_state()
+        progress.history.append(_summarise(scores, epoch) | self._costs.metrics)
+        progress.rng_state, progress.finished = self._rng.bit_generator.state, learner.finished
+        if self._checkpoint and (self._ended or time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS):
+            self._checkpoint.save(progress)
+            self._saved_at = time.monotonic()
+
+
+def _summarise(fold_scores: list[Metrics], epoch: int) -> Metrics:
+    if not all(math.isfinite(scores.get("loss", 0)) for scores in fold_scores):
         raise TrialFailure(Status.FAILED, f"the loss is not finite in epoch {epoch}; lower the learning_rate")
-    metrics = {}
-    for name in fold_scores[0]:
-        values = [scores[name] for scores in fold_scores]
-        metrics[name] = float(np.mean(values))
-        metrics[f"{name}_std"] = float(np.std(values))
+    metrics = dict(first := fold_scores[0])
+    for name, value in first.items():
+        if isinstance(value, Real) and not isinstance(value, bool):
+            values = [scores[name] for scores in fold_scores]
+            metrics[name] = float(np.mean(values))
+            if len(values) > 1 and not name.endswith("_std") and f"{name}_std" not in first:
+                metrics[f"{name}_std"] = float(np.std(values))
     return metrics
-
-
-def _build_optimizer(options: TrainingOptions) -> keras.Optimizer:
-    shared = {"learning_rate": options.learning_rate, "weight_decay": options.weight_decay or None}
-    momentum = options.momentum
-    if momentum is None:
-        momentum = 0.0 if options.optimizer in ("sgd", "rmsprop") else 0.9
-    if options.optimizer == "adam":
-        return keras.optimizers.Adam(beta_1=momentum, **shared)
-    if options.optimizer == "rmsprop":
-        return keras.optimizers.RMSprop(momentum=momentum, **shared)
-    return keras.optimizers.SGD(momentum=momentum, nesterov=options.optimizer == "nest_mom", **shared)
-
-
-class _Trainer:
-    def __init__(self, model: keras.Model, task: Task, options: TrainingOptions) -> None:
-        self._model = model
-        self._task = task
-        self._batch_size = options.batch_size
-        self._optimizer = _build_optimizer(options)
-        self._optimizer.build(model.trainable_variables)
-        # With the optimizer's moments and dropout's seeds, so that nothing passes between folds.
-        self._variables = [variable.value for variable in (*model.variables, *self._optimizer.variables)]
-        self.initial_state: Variables = [variable.read_value() for variable in self._variables]
-        rows = tf.TensorSpec([None], tf.int64)
-        self._graph = tf.function(self._epoch, autograph=False).get_concrete_function(
-            self.initial_state, tf.TensorSpec([], tf.int32), rows, rows
-        )
-
-    def run_epoch(
-        self, state: Variables, fold_index: int, training: np.ndarray, held_out: np.ndarray
-    ) -> tuple[Variables, dict[str, float]]:
-        state, totals = self._graph(
-            state, tf.constant(fold_index), tf.constant(training, tf.int64), tf.constant(held_out, tf.int64)
-        )
-        return state, {name: float(total) / len(held_out) for name, total in totals.items()}
-
-    def _epoch(
-        self, state: Variables, fold_index: tf.Tensor, training: tf.Tensor, held_out: tf.Tensor
-    ) -> tuple[Variables, dict[str, tf.Tensor]]:
-        for variable, value in zip(self._variables, state, strict=True):
-            variable.assign(value)
-        self._train(training, fold_index)
-        totals = self._score(held_out, fold_index)
-        return [variable.read_value() for variable in self._variables], totals
-
-    def _train(self, rows: tf.Tensor, fold_index: tf.Tensor) -> None:
-        def step(start: tf.Tensor) -> list[tf.Tensor]:
-            inputs, targets = self._task.batch(rows[start : start + self._batch_size], fold_index)
-            with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(self._task.scores(targets, self._model(inputs, training=True))["loss"])
-            weights = self._model.trainable_variables
-            self._optimizer.apply(tape.gradient(loss, weights), weights)
-            return [start + self._batch_size]
-
-        tf.while_loop(lambda start: start < tf.size(rows), step, [0], parallel_iterations=1)
-
-    def _score(self, rows: tf.Tensor, fold_index: tf.Tensor) -> dict[str, tf.Tensor]:
-        def step(start: tf.Tensor, totals: dict[str, tf.Tensor]) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
-            inputs, targets = self._task.batch(rows[start : start + _SCORING_BATCH_SIZE], fold_index)
-            scores = self._task.scores(targets, self._model(inputs, training=False))
-            return start + _SCORING_BATCH_SIZE, {
-                name: total + tf.reduce_sum(tf.cast(scores[name], tf.float64))
-                for name, total in totals.items()
-            }
-
-        zeros = {name: tf.zeros([], tf.float64) for name in self._task.metrics}
-        return tf.while_loop(lambda start, _: start < tf.size(rows), step, (0, zeros), parallel_iterations=1)[
-            1
-        ]

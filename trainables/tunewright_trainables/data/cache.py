@@ -1,0 +1,50 @@
+"""Prepares data once for each content and set of options, in the user's cache folder."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from tunewright.core.trial import canonical
+
+
+def cache_folder(kind: str) -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tunewright", kind)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def content_key(files: Iterable[Path], options: Any = None) -> str:
+    """Equal for equal contents in the same order and equal JSON `options`, wherever the files lie."""
+    digest = hashlib.sha256(canonical(options).encode())
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
+
+
+def prepared(kind: str, key: str, build: Callable[[Path], object]) -> Path:
+    """The folder that `build` filled for this key. Of racing workers one builds, and the others wait."""
+    parent = cache_folder(kind)
+    folder = parent / key
+    if folder.is_dir():
+        return folder
+    lock = os.open(parent, os.O_RDONLY)
+    # Under the lock one name serves, so what a killed build left is cleared by the next.
+    draft = parent / ".draft"
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                build(draft)
+                draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+    finally:
+        os.close(lock)
+    return folder
