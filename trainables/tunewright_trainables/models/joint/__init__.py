@@ -1,0 +1,1 @@
+"""One search over a dense classifier and the GEMM tiling that serves it."""
