@@ -13,6 +13,7 @@ from tunewright_trainables.user_code import FunctionReference
 BUILT_INS = {
     "kernel": "tunewright_trainables.kernels.user_kernel:UserKernel",
     "classifier": "tunewright_trainables.models.classifier:Classifier",
+    "language_model": "tunewright_trainables.models.language_model.trainable:LanguageModel",
     "replay": "tunewright_trainables.replay:Replay",
 }
 

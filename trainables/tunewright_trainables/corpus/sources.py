@@ -1,0 +1,101 @@
+"""Finds OpenCL files in folders, and inlines their headers."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tunewright.core.errors import InputError
+from tunewright_trainables.kernels.includes import Source
+
+SUFFIXES = (".cl", ".ocl", ".opencl")
+_UNRESOLVED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include.*$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A file with its headers inlined, or else the `fault` that kept it from being read."""
+
+    name: str
+    text: str = ""
+    missing_headers: tuple[str, ...] = ()
+    cycles: tuple[str, ...] = ()
+    fault: str = ""
+
+
+def read_sources(paths: Sequence[Path]) -> list[SourceFile]:
+    """The OpenCL files among `paths` and under them, named relative to their common folder."""
+    paths = [path.resolve() for path in paths]
+    for path in paths:
+        if not path.exists():
+            raise InputError("does not exist; give a folder of OpenCL source", file=str(path))
+    files = sorted({file for path in paths for file in _files_under(path)})
+    sources = [file for file in files if file.suffix.lower() in SUFFIXES or file in paths]
+    if not sources:
+        raise InputError(
+            f"holds no {' or '.join(SUFFIXES)} file; give a folder of OpenCL source",
+            file=", ".join(map(str, paths)),
+        )
+    by_name = defaultdict(list)
+    for file in files:
+        by_name[file.name].append(file)
+    root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
+    return [_read(path, str(path.relative_to(root)), by_name) for path in sources]
+
+
+def _files_under(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    return [
+        file
+        for file in path.rglob("*")
+        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    ]
+
+
+def _read(path: Path, name: str, by_name: dict[str, list[Path]]) -> SourceFile:
+    try:
+        source = _NearestHeaders(path.resolve(), by_name)
+    except InputError as error:
+        return SourceFile(name, fault=error.message)
+    text = _UNRESOLVED_INCLUDE.sub("", source.text)
+    return SourceFile(name, text, tuple(sorted(source.missing)), tuple(sorted(source.cycles)))
+
+
+class _NearestHeaders(Source):
+    """No include path is known, so a header is the nearest file whose path ends as it is named."""
+
+    def __init__(self, path: Path, by_name: dict[str, list[Path]]) -> None:
+        self._by_name = by_name
+        self._open_files: list[Path] = []
+        self.missing: set[str] = set()
+        self.cycles: set[str] = set()
+        super().__init__(path, ())
+
+    def _expand(self, path: Path, parents: tuple[Path, ...]) -> str:
+        self._open_files.append(path)
+        text = super()._expand(path, parents)
+        self._open_files.pop()
+        return text
+
+    def _find(self, name: str, beside: Path) -> Path | None:
+        wanted = Path(name.replace("\\", "/"))
+        header = super()._find(str(wanted), beside) or self._nearest(wanted, beside)
+        if header is None:
+            self.missing.add(name)
+        elif header in self._open_files:
+            cycle = [*self._open_files[self._open_files.index(header) :], header]
+            self.cycles.add(" -> ".join(file.name for file in cycle))
+        return header
+
+    def _nearest(self, wanted: Path, beside: Path) -> Path | None:
+        def steps(path: Path) -> int:
+            return len(Path(os.path.relpath(path, beside)).parts)
+
+        ending = tuple(part for part in wanted.parts if part != "..")
+        matches = [
+            path for path in self._by_name.get(wanted.name, ()) if path.parts[-len(ending) :] == ending
+        ]
+        return min(matches, key=steps).resolve() if matches else None
