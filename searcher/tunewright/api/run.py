@@ -5,11 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tunewright.api.model_export import export_model
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.objective import Objective
 from tunewright.core.plain_yaml import parse_document
 from tunewright.core.trial import Trial, describe
-from tunewright.export import Results, export
+from tunewright.export import MODEL_FORMAT, Results, export
 from tunewright.ledger import Ledger
 from tunewright.profiles.entries import selectors_of
 from tunewright.profiles.report import report
@@ -84,6 +85,9 @@ class Run:
 
     def export(self, format: str, to: str | Path, device: str | None = None) -> None:
         """Raises TunewrightError if no trial succeeded, though CSV and T4 are written first."""
+        if format.lower() == MODEL_FORMAT:
+            export_model(self.folder, self.facts, lambda: self.best, Path(to))
+            return
         if format.lower() in ("csv", "t4") and not self.objective.rank(self.trials):
             export(Results(self.folder, self.facts, self.trials, []), format, Path(to))
         trials, winners = (

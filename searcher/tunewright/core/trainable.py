@@ -13,7 +13,8 @@ from typing import Any
 
 from tunewright.core.errors import InputError
 from tunewright.core.listed_space import ListedSpace
-from tunewright.core.trial import Job, Metrics, Params, Problem, TrialFailure
+from tunewright.core.options import Resources
+from tunewright.core.trial import Job, Metrics, Params, Problem, Trial, TrialFailure
 
 DeviceDescription = dict[str, Any]
 
@@ -54,6 +55,10 @@ class Evaluator(ABC):
     def evaluate(self, job: Job) -> Any:
         """A number, a dict of metrics, or an iterator over such dicts, one per epoch."""
 
+    def describe_device(self) -> DeviceDescription | None:
+        """The device that a model's trials time kernels on, if they do."""
+        return None
+
 
 class Trainable(ABC):
     """Raises InputError, with a key such as `settings.folds`, for whatever the user got wrong."""
@@ -83,12 +88,27 @@ class Trainable(ABC):
     def check_names(self, parameters: Iterable[str]) -> None:  # noqa: B027
         """Refuses settings that refer to a parameter which the space lacks."""
 
+    def check_resources(self, resources: Resources, varied: Mapping[str, Sequence[Any]]) -> None:  # noqa: B027
+        """Refuses resources that do not suit it. `varied` has each parameter's choices or range's ends."""
+
+    def result_files(self, trials: Sequence[Trial]) -> dict[str, str]:
+        """Texts by file name, which the driver writes to the run's folder as the search ends."""
+        return {}
+
     def write_model(self, params: Params, seed: int, path: Path, placement: Placement) -> None:
         """Trains that configuration and writes it to `path`, which does not exist, as a file or a folder."""
         raise InputError("has no model to export", "trainable")
 
     @abstractmethod
     def open(self, placement: Placement) -> Evaluator: ...
+
+
+class ServedTrainable(Trainable):
+    """A model that is timed on kernels. It has a device to itself, which shapes its space."""
+
+    @abstractmethod
+    def device_space(self, device: DeviceDescription | None, given: Mapping[str, Any]) -> SpaceSpec:
+        """`device` is as for a kernel, and `given` is the search file's `space`."""
 
 
 class KernelEvaluator(Evaluator):

@@ -12,6 +12,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, Evaluator, KernelEvaluator, Placement
 from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure
@@ -22,6 +24,8 @@ _MAX_ERROR_LENGTH = 2_000
 class Server:
     evaluator: Evaluator
     damaged = False
+    # The least memory that this process has held after a trial.
+    _settled_mb = math.inf
 
     def __init__(self, tell: Callable[[Epoch], None] = lambda _: None) -> None:
         """`tell` gets each epoch at once, so that it outlives this process."""
@@ -39,6 +43,7 @@ class Server:
         """With `pausing` it returns None after each epoch, until `go_on` is called."""
         result = self.evaluator.evaluate(job)
         if not isinstance(result, Iterator):
+            self._retire_if_grown()
             return [Outcome(Status.OK, _metrics(result))]
         self._coming, self._pausing = result, pausing
         self._epochs: list[Metrics] = []
@@ -53,10 +58,25 @@ class Server:
                 if paused := self._pausing:
                     return None
         finally:
-            if not paused and isinstance(self._coming, Generator):
-                self._coming.close()
+            if not paused:
+                if isinstance(self._coming, Generator):
+                    self._coming.close()
+                self._retire_if_grown()
         epochs = self._epochs
         return [Outcome(Status.PRUNED if stop else Status.OK, epochs[-1] if epochs else {}, epochs=epochs)]
+
+    def _retire_if_grown(self) -> None:
+        if (limit := self.evaluator.growth_limit_mb) is not None:
+            held = psutil.Process().memory_info().rss / 2**20
+            self._settled_mb = min(self._settled_mb, held)
+            self.damaged |= held > self._settled_mb + limit
+
+    def write_model(self, trainable: bytes, *arguments: Any) -> TunewrightError | None:
+        try:
+            pickle.loads(trainable).write_model(*arguments)
+        except TunewrightError as error:
+            return error
+        return None
 
     def delegate(self, method: str, *arguments: Any) -> Any:
         return getattr(self.evaluator, method)(*arguments)

@@ -10,8 +10,10 @@ from tunewright.export.isaac import write_isaac
 from tunewright.export.results import Results, writing
 from tunewright.export.t4 import write_t4
 
-__all__ = ["FORMATS", "Results", "export"]
+__all__ = ["FORMATS", "MODEL_FORMAT", "Results", "export"]
 
+# Not among FORMATS, since it is trained and not written from the results.
+MODEL_FORMAT = "model"
 FORMATS: dict[str, Callable[[Results, Path], None]] = {
     "yaml": tables.write_yaml,
     "json": tables.write_json,
@@ -25,7 +27,7 @@ FORMATS: dict[str, Callable[[Results, Path], None]] = {
 
 def export(results: Results, format_name: str, path: Path) -> None:
     if format_name.lower() not in FORMATS:
-        raise InputError(f"unknown format `{format_name}`; {suggest(format_name, FORMATS)}")
+        raise InputError(f"unknown format `{format_name}`; {suggest(format_name, [*FORMATS, MODEL_FORMAT])}")
     if path.resolve().parent == results.folder.resolve() and path.name.startswith("ledger.sqlite"):
         raise InputError("is the run's own record; choose another path", file=str(path))
     with writing(path):

@@ -27,7 +27,10 @@ def content_key(files: Iterable[Path], options: Any = None) -> str:
 
 
 def prepared(kind: str, key: str, build: Callable[[Path], object]) -> Path:
-    """The folder that `build` filled for this key. Of racing workers one builds, and the others wait."""
+    """The folder that `build` filled for this key. Of racing workers one builds, and the others wait.
+
+    They wait for any build of that `kind`, so `build` itself may prepare only other kinds.
+    """
     parent = cache_folder(kind)
     folder = parent / key
     if folder.is_dir():

@@ -73,7 +73,7 @@ class ModelTrainable(Trainable, Generic[SettingsT]):
         fixed = self.options.model_dump(mode="json", exclude=set(self.hyperparameters.model_fields))
         code = sorted(Path(__file__).parents[1].rglob("*.py"))
         # Times, and the last digits of scores, depend on the threads and the device.
-        facts = [type(self).__name__, fixed, placement.cpus, placement.gpus]
+        facts = [type(self).__name__, fixed, placement.cpus, float(placement.gpus)]
         return content_key([*map(placement.path, self.files()), *code], facts)
 
     def locate(self, name: str, key: str, remedy: str = "give a path relative to the search file") -> Path:
