@@ -14,6 +14,10 @@ BUILT_INS = {
     "kernel": "tunewright_trainables.kernels.user_kernel:UserKernel",
     "classifier": "tunewright_trainables.models.classifier:Classifier",
     "language_model": "tunewright_trainables.models.language_model.trainable:LanguageModel",
+    "seq2seq": "tunewright_trainables.models.seq2seq.trainable:Seq2seq",
+    "timeit": "tunewright_trainables.timed_function:TimedFunction",
+    "disassembler": "tunewright_trainables.models.disassembler.trainable:Disassembler",
+    "progressive": "tunewright_trainables.models.progressive.trainable:Progressive",
     "replay": "tunewright_trainables.replay:Replay",
 }
 

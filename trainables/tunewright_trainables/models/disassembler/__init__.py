@@ -1,0 +1,1 @@
+"""A recurrent network from machine code to assembly text."""

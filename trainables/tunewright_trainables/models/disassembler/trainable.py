@@ -1,0 +1,68 @@
+"""The `disassembler` trainable, as the driver sees it: checks settings and records, without TensorFlow."""
+
+import itertools
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tunewright.core.errors import InputError
+from tunewright.core.trainable import Placement
+from tunewright_trainables.data.cache import content_key, prepared
+from tunewright_trainables.models.base import COST_METRICS, ModelTrainable, check_batch_size
+from tunewright_trainables.models.disassembler.options import DisassemblerSettings, Hyperparameters
+from tunewright_trainables.models.disassembler.store import Store, write_store
+
+if TYPE_CHECKING:
+    from tunewright_trainables.models.disassembler.learner import DisassemblerEvaluator
+
+_SCORES = ("character_error", "exact_match", "loss")
+_DATA_REMEDY = "give ELF binaries or files of opcode|disassembly lines, relative to the search file"
+
+
+class Disassembler(ModelTrainable[DisassemblerSettings]):
+    hyperparameters = Hyperparameters
+    settings_model = DisassemblerSettings
+    default_parameters: ClassVar[Mapping[str, Any]] = {"learning_rate": [0.002, 0.005]}
+
+    def __init__(self, settings: dict[str, Any], folder: Path) -> None:
+        super().__init__(settings, folder)
+        options = self.options
+        self.objective = {"minimize": "character_error"}
+        forms = ["{}", "baseline_{}", *([] if options.holdout else ["{}_std"])]
+        self.metrics = (*(form.format(name) for form in forms for name in _SCORES), *COST_METRICS)
+        self._files = [self.locate(name, "settings.data", _DATA_REMEDY) for name in options.data]
+        store, folds = self.load(Placement(cpus=1))
+        self._training_rows = store.count - max(map(len, folds))
+        if "batch_size" in options.model_fields_set:
+            self.check_value("batch_size", options.batch_size, "settings.batch_size")
+
+    def files(self) -> list[Path]:
+        return self._files
+
+    def check_value(self, name: str, value: Any, key: str) -> None:
+        if name == "batch_size":
+            check_batch_size(value, self._training_rows, key)
+
+    def evaluator(self, placement: Placement) -> "DisassemblerEvaluator":
+        from tunewright_trainables.models.disassembler.learner import DisassemblerEvaluator
+
+        return DisassemblerEvaluator(self.base, *self.load(placement), self.identity(placement))
+
+    def load(self, placement: Placement) -> tuple[Store, list[range]]:
+        """The records, and the rows that each fold holds out."""
+        options, files = self.options, list(map(placement.path, self._files))
+        limit, seed = options.max_records, options.fold_seed
+        key = content_key(files, [version("tunewright"), limit, seed])
+        store = Store(prepared("records", key, lambda folder: write_store(folder, files, limit, seed)))
+        count = min(options.folds, store.count + 1)
+        shares = [0, options.holdout] if options.holdout else [fold / count for fold in range(count + 1)]
+        folds = list(itertools.starmap(range, itertools.pairwise(map(store.cut, shares))))
+        if not all(0 < len(fold) < store.count for fold in folds):
+            name = "holdout" if options.holdout else "folds"
+            raise InputError(
+                f"{store.count} distinct records, of which those with one text stay together, are too few "
+                f"for `{name}: {self.settings[name]}`; add records, raise `max_records`, or change `{name}`",
+                f"settings.{name}",
+            )
+        return store, folds

@@ -1,0 +1,1 @@
+"""A dense network or autoencoder that is trained through a list of precisions."""

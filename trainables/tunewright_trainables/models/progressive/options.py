@@ -1,0 +1,54 @@
+"""The settings of progressive training, and the schedule that they spell out."""
+
+import bisect
+import itertools
+from typing import Any, Literal, get_args
+
+from pydantic import Field, field_validator
+
+from tunewright.core.errors import InputError
+from tunewright_trainables.models import classifier_options
+from tunewright_trainables.models.options import Count
+
+Precision = Literal["float16", "bfloat16", "float32", "float64"]
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+
+
+class Schedule(classifier_options.Hyperparameters):
+    """As the shared loop counts: `epochs` is the total, so a longer last step goes on from a checkpoint."""
+
+    precisions: list[Precision]
+    # The epochs after which the precision changes.
+    switches: list[int]
+
+    def precision_in(self, epoch: int) -> Precision:
+        return self.precisions[bisect.bisect_left(self.switches, epoch)]
+
+
+class Hyperparameters(classifier_options.Hyperparameters):
+    precisions: list[Precision] = Field(default=["float16", "float32"], min_length=1)
+    # A single number serves every precision.
+    epochs: list[Count] = Field(default=[10], min_length=1)  # type: ignore[assignment]
+
+    @field_validator("precisions", "epochs", mode="before")
+    @classmethod
+    def _one_value_is_a_list(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else [value]
+
+    def schedule(self) -> Schedule:
+        *switches, total = itertools.accumulate(epochs_of_each(self.epochs, self.precisions))
+        return Schedule(**self.model_dump(exclude={"epochs"}), epochs=total, switches=switches)
+
+
+class ProgressiveSettings(Hyperparameters, classifier_options.ClassifierSettings):  # type: ignore[misc]
+    task: Literal["classifier", "autoencoder"] = "classifier"
+
+
+def epochs_of_each(epochs: list[int], precisions: list[Precision], key: str = "epochs") -> list[int]:
+    if len(epochs) not in (1, len(precisions)):
+        raise InputError(
+            f"{epochs} does not match the precisions [{', '.join(precisions)}]; "
+            "give one number for all of them, or one for each",
+            key,
+        )
+    return epochs * (len(precisions) // len(epochs))
