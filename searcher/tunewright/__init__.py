@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         resume,
         search,
         time_kernel,
+        timeit,
         train,
         tune_kernel,
     )
@@ -33,6 +34,7 @@ __all__ = [
     "resume",
     "search",
     "time_kernel",
+    "timeit",
     "train",
     "tune_kernel",
 ]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Self
 
 from tunewright.core.errors import InputError, suggest
@@ -55,6 +56,9 @@ class FunctionReference:
         return sorted(found)
 
     def load(self, placement: Placement) -> Callable[..., Any]:
+        return getattr(self.load_module(placement), self.name)
+
+    def load_module(self, placement: Placement) -> ModuleType:
         if self.root:
             sys.path.insert(0, str(placement.path(self.root)))
         if self.source and self.root and self.source == self.root / f"{self.module}.py":
@@ -66,7 +70,7 @@ class FunctionReference:
             spec.loader.exec_module(module)
         else:
             module = importlib.import_module(self.module)
-        return getattr(module, self.name)
+        return module
 
 
 def _locate(module: str, folder: Path, key: str) -> tuple[Path | None, Path | None]:

@@ -5,6 +5,7 @@ from tunewright.api.in_trial import time_kernel, tune_kernel
 from tunewright.api.launch import check, cluster, profile, resume, search
 from tunewright.api.run import Run
 from tunewright.api.training import train
+from tunewright_trainables.timed_function import timeit
 
 __all__ = [
     "Run",
@@ -15,6 +16,7 @@ __all__ = [
     "resume",
     "search",
     "time_kernel",
+    "timeit",
     "train",
     "tune_kernel",
 ]

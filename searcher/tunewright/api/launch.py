@@ -175,7 +175,16 @@ class _Launch:
             if self._command == "profile":
                 conduct_campaigns(session, definition, self._priors)
             else:
-                conduct_search(session, definition, self._plan, self._priors)
+                try:
+                    conduct_search(session, definition, self._plan, self._priors)
+                finally:
+                    self._write_result_files(ledger)
+
+    def _write_result_files(self, ledger: Ledger) -> None:
+        for name, text in self._search.trainable.result_files(ledger.trials()).items():
+            path = ledger.path.with_name(name)
+            path.write_text(text, encoding="utf-8")
+            self._observer.notice(f"Wrote {path}")
 
 
 def _first_fitting(

@@ -21,7 +21,7 @@ from tunewright.core.objective import Objective
 from tunewright.core.options import Resources, SearchOptions, TrialOptions
 from tunewright.core.plain_yaml import plain, read_document
 from tunewright.core.space import Space
-from tunewright.core.trainable import DeviceDescription, KernelTrainable, Trainable
+from tunewright.core.trainable import DeviceDescription, KernelTrainable, ServedTrainable, Trainable
 from tunewright.core.trial import Params, Problem
 from tunewright.core.validation import Section, validate
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
@@ -126,7 +126,7 @@ class Search:
 
     @property
     def timed(self) -> bool:
-        return isinstance(self.trainable, KernelTrainable)
+        return isinstance(self.trainable, KernelTrainable | ServedTrainable)
 
     def blamed(self) -> Any:
         """Within it, an InputError names this search's file."""
@@ -177,6 +177,8 @@ class Search:
                 trainable = trainable.variant(problem)
                 foreign = self._foreign_names(device, problem)
                 own, sizes = trainable.device_space(device, problem), problem.sizes
+            elif isinstance(trainable, ServedTrainable):
+                own, sizes = trainable.device_space(device, file.space), {}
             else:
                 own, sizes = trainable.default_space(), {}
             parameters = dict(own.parameters)
@@ -186,9 +188,14 @@ class Search:
             constraints = [text for text in file.constraints if foreign.isdisjoint(_names_in(text))]
             space = Space(parameters, [*own.constraints, *constraints], trainable.settings | sizes)
             trainable.check_names(space.names)
-            for name, domain in zip(space.names, space.domains, strict=True):
-                if name in file.space:
-                    trainable.check_parameter(name, domain.examples())
+            varied = {
+                name: domain.examples()
+                for name, domain in zip(space.names, space.domains, strict=True)
+                if name in file.space
+            }
+            for name, values in varied.items():
+                trainable.check_parameter(name, values)
+            trainable.check_resources(self.resources, varied)
         return space, list(own.starts)
 
     def plan(

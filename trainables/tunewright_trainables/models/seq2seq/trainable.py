@@ -1,0 +1,93 @@
+"""The `seq2seq` trainable, as the driver sees it: checks settings, data and resources, without TensorFlow."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tunewright.core.errors import InputError
+from tunewright.core.options import Resources
+from tunewright.core.trainable import Placement
+from tunewright.core.trial import Trial
+from tunewright_trainables.models.base import COST_METRICS, ModelTrainable, check_batch_size
+from tunewright_trainables.models.seq2seq.dataset import load_splits
+from tunewright_trainables.models.seq2seq.options import Hyperparameters, Seq2seqSettings
+from tunewright_trainables.models.seq2seq.text import find_cmudict
+from tunewright_trainables.models.seq2seq.throughput import windows_table
+
+if TYPE_CHECKING:
+    from tunewright_trainables.models.seq2seq.learner import Seq2seqEvaluator
+
+_SCORES = ("exact_match", "token_error", "loss")
+
+
+class Seq2seq(ModelTrainable[Seq2seqSettings]):
+    hyperparameters = Hyperparameters
+    settings_model = Seq2seqSettings
+    default_parameters: ClassVar[Mapping[str, Any]] = {"units": [64, 128], "learning_rate": [0.001, 0.003]}
+
+    def __init__(self, settings: dict[str, Any], folder: Path) -> None:
+        super().__init__(settings, folder)
+        options = self.options
+        self.objective = (
+            {"maximize": "tokens_per_second"} if options.bench_steps else {"minimize": "token_error"}
+        )
+        self.metrics = (
+            *_SCORES,
+            *(f"{name}_std" for name in _SCORES if options.holdout is None),
+            "tokens_per_second",
+            "tokens_per_second_std",
+            "baseline_exact_match",
+            "baseline_token_error",
+            *COST_METRICS,
+        )
+        named = {"source": options.source, "target": options.target}
+        self._files = [self.locate(name, f"settings.{side}") for side, name in named.items() if name]
+        self._files = self._files or [find_cmudict()]
+        self._training_rows = min(len(split.source) for split in load_splits(self._files, options))
+
+    def files(self) -> list[Path]:
+        return self._files
+
+    def check_value(self, name: str, value: Any, key: str) -> None:
+        if name == "batch_size":
+            check_batch_size(value, self._training_rows, key)
+
+    def check_resources(self, resources: Resources, varied: Mapping[str, Sequence[Any]]) -> None:
+        def values(name: str) -> tuple[Sequence[int], str]:
+            return (
+                (varied[name], f"space.{name}") if name in varied else ([self.base[name]], f"settings.{name}")
+            )
+
+        (counts, key), (batch_sizes, batch_key) = values("num_gpus"), values("batch_size")
+        check_batch_size(max(batch_sizes), self._training_rows, batch_key)
+        most, given = max(counts), math.ceil(1 if resources.gpus is None else resources.gpus)
+        if given and most > given:
+            raise InputError(
+                f"{most} replicas need {most} GPUs, and a trial gets at most {given}; set `resources.gpus` "
+                f"to {most}, or to 0 to try them on logical devices of the CPU",
+                key,
+            )
+        if most < given:
+            raise InputError(
+                f"is at most {most}, so {given - most} of each trial's {given} GPUs would stay idle; "
+                f"raise it to {given}, or set `resources.gpus` to {most}",
+                key,
+            )
+
+    def result_files(self, trials: Sequence[Trial]) -> dict[str, str]:
+        return {"windows.csv": windows_table(trials)} if self.options.bench_steps else {}
+
+    def identity(self, placement: Placement) -> str | None:
+        # A benchmark taken from a checkpoint would have timed nothing.
+        return None if self.options.bench_steps else super().identity(placement)
+
+    def evaluator(self, placement: Placement) -> "Seq2seqEvaluator":
+        from tunewright_trainables.models.seq2seq.replicas import make_room_for_replicas
+
+        make_room_for_replicas(placement)
+        from tunewright_trainables.models.seq2seq.learner import Seq2seqEvaluator
+
+        load = partial(load_splits, list(map(placement.path, self._files)), self.options)
+        return Seq2seqEvaluator(self.options, load, self.base, self.identity(placement))
