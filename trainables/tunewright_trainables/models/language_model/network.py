@@ -17,7 +17,9 @@ class Network:
     def __init__(self, options: Hyperparameters, vocabulary_size: int) -> None:
         self._size = options.layer_size
         self._states_per_layer = 2 if options.cell == "lstm" else 1
-        self._embedding = keras.layers.Embedding(vocabulary_size, options.embedding_size)
+        # Keras's own start is so small that the network spends its first epochs on tokens' frequencies.
+        start = keras.initializers.RandomNormal(stddev=1.0)
+        self._embedding = keras.layers.Embedding(vocabulary_size, options.embedding_size, start)
         self._layers = [
             (
                 _CELLS[options.cell](options.layer_size, return_sequences=True, return_state=True),

@@ -78,7 +78,7 @@ class LanguageModel(ModelTrainable[LanguageModelSettings]):
         package = importlib.util.find_spec("gputools")
         if package is None or package.origin is None:
             raise InputError(
-                "name a folder of OpenCL source, or install the example's: pip install 'tunewright[examples]'",
+                "name a folder of OpenCL source, or for an example: pip install 'tunewright[examples]'",
                 "settings.corpus",
             )
         return Path(package.origin).parent
