@@ -48,7 +48,9 @@ def reversal(project, monkeypatch):
 def test_bad_input_is_refused_before_any_trial(project, settings, rest, message):
     project.write("short.txt", "x\n")
     with pytest.raises(tunewright.InputError, match=message):
-        tunewright.check({"trainable": "seq2seq", "settings": SETTINGS | settings, **rest})
+        tunewright.check(
+            {"trainable": "seq2seq", "settings": SETTINGS | settings, "space": {"layers": [1]}, **rest}
+        )
 
 
 def test_a_word_and_its_variants_stay_on_one_side_and_out_of_the_vocabulary(project):

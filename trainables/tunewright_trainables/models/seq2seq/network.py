@@ -1,5 +1,7 @@
 """The encoder and the decoder. They use only Keras's own layers, so an export loads anywhere."""
 
+import warnings
+
 import keras
 import tensorflow as tf
 
@@ -7,6 +9,8 @@ from tunewright_trainables.models.seq2seq.options import Hyperparameters
 from tunewright_trainables.models.seq2seq.text import END, PADDING, RESERVED, START, UNKNOWN, Vocabulary
 
 _CELLS = {"gru": (keras.layers.GRU, 1), "lstm": (keras.layers.LSTM, 2)}
+# The encoder obeys its mask. Keras warns that it is not handed on, but here each layer is given it.
+warnings.filterwarnings("ignore", "Layer '(bidirectional|forward|backward).* mask attached")
 
 
 class Network:
