@@ -88,7 +88,10 @@ def test_an_output_is_scored_against_its_nearest_target():
 
 
 def test_it_beats_the_baseline_and_exports_its_vocabularies(project):
-    evaluator = Seq2seq(SETTINGS | {"epochs": 10, "pad_vocabulary": True}, project.folder).open(Placement(1))
+    evaluator = Seq2seq(
+        SETTINGS | {"epochs": 25, "batch_size": 16, "learning_rate": 0.01, "pad_vocabulary": True},
+        project.folder,
+    ).open(Placement(1))
     *_, last = evaluator.evaluate(Job({}))
     assert last["exact_match"] > last["baseline_exact_match"] + 0.4
 
