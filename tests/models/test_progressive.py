@@ -53,7 +53,7 @@ def test_an_autoencoder_needs_no_labels_and_exports_in_the_units_of_the_data(tmp
     rows = 100 + 10 * rng.normal(size=(300, 2)) @ rng.normal(size=(2, 6))
     np.savetxt(tmp_path / "plane.csv", rows, "%.4f", ",", header="a,b,c,d,e,f", comments="")
     settings = {"task": "autoencoder", "data": "plane.csv", "folds": 2, "hidden_layers": [8, 2], "epochs": 10}
-    settings |= {"activation": "linear", "optimizer": "nest_mom", "learning_rate": 0.05}
+    settings |= {"activation": "linear", "optimizer": "nest_mom", "learning_rate": 0.02}
     evaluator = Progressive(settings, tmp_path).open(CPU)
     *_, last = evaluator.evaluate(Job({}))
     assert last["loss"] < 0.1 and last["baseline_loss"] == pytest.approx(1, abs=0.2)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.core.errors import InputError
+from tunewright.core.options import Resources
 from tunewright.core.trainable import Placement
 from tunewright_trainables.data.folds import Fold, plain_folds, stratified_folds
 from tunewright_trainables.data.labelled import LabelledData, labelled_files, load_prepared
@@ -53,7 +54,7 @@ class Progressive(ModelTrainable[ProgressiveSettings]):
         if name == "batch_size":
             check_batch_size(value, self._training_rows, key)
 
-    def check_resources(self, resources: Any, varied: Mapping[str, Sequence[Any]]) -> None:
+    def check_resources(self, resources: Resources, varied: Mapping[str, Sequence[Any]]) -> None:
         """The one check that sees the whole space: some list of epochs must fit some list of precisions."""
         super().check_resources(resources, varied)
         schedules, choices = (
