@@ -26,5 +26,6 @@ bench-gpu:
 
 # Keeps the versions already locked. To move them: make lock UPGRADE=--upgrade
 lock: setup
-	$(BIN)/uv pip compile pyproject.toml --extra tensorflow --group dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --extra tensorflow --extra elf --extra examples --group dev \
+		--universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make lock" --quiet --output-file $(LOCK) $(UPGRADE)

@@ -146,8 +146,10 @@ class TimedFunction(Trainable):
         function, setup = self._references["function"], self._references.get("setup")
         module = function.load_module(placement)
         # Loaded twice, a file would give the two functions different globals and classes.
-        shared = setup and (setup.root, setup.module) == (function.root, function.module)
-        prepare = setup and (getattr(module, setup.name) if shared else setup.load(placement))
+        prepare = None
+        if setup:
+            shared = (setup.root, setup.module) == (function.root, function.module)
+            prepare = getattr(module, setup.name) if shared else setup.load(placement)
         timed = _Timed(getattr(module, function.name), prepare, self._options)
         others = {name: value for name, value in self.settings.items() if name not in _Settings.model_fields}
         return FunctionTrainable(timed, others).open(placement)

@@ -77,7 +77,7 @@ class _Bench:
     def fastest(self, candidates: list[Params]) -> Metrics:
         """Timed afresh, since the lowest of many timings is biased low."""
         results = self._evaluator.compare([self._job(params) for params in candidates])
-        timed = []
+        timed: list[Metrics] = []
         for params, result in zip(candidates, results, strict=True):
             if isinstance(result, TrialFailure):
                 raise result

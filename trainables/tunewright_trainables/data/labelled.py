@@ -37,7 +37,7 @@ def load_labelled(path: Path | None, label: str | None = None, ignore: Sequence[
 
         return _encode(*load_digits(return_X_y=True))
     if path.suffix.lower() == ".npz":
-        return _from_arrays(path, _read_arrays(path, ignore), label or "y")
+        return from_arrays(path, read_arrays(path, ignore), label or "y")
     if is_idx(path):
         return _from_idx(*labelled_files(path, label))
     return _from_table(read_table(path), label, ignore)
@@ -85,7 +85,7 @@ def load_prepared(files: Sequence[Path], label: str | None, ignore: Sequence[str
 
 
 def _from_idx(features: Path, labels: Path) -> LabelledData:
-    return _from_arrays(features, {features.name: read_idx(features), "labels": read_idx(labels)}, "labels")
+    return from_arrays(features, {features.name: read_idx(features), "labels": read_idx(labels)}, "labels")
 
 
 def _encode(features: ArrayLike, labels: ArrayLike) -> LabelledData:
@@ -106,10 +106,12 @@ def _from_table(table: Table, label: str | None, ignore: Sequence[str]) -> Label
     for row, value in enumerate(labels):
         if value is None or value != value:
             raise table.error(row, label, "has no label; fill it in or delete the row")
-    return _encode(np.stack([_feature(table, name) for name in feature_names], axis=1), np.array(labels))
+    return _encode(
+        np.stack([feature_column(table, name) for name in feature_names], axis=1), np.array(labels)
+    )
 
 
-def _feature(table: Table, name: str) -> NDArray[np.float32]:
+def feature_column(table: Table, name: str) -> NDArray[np.float32]:
     try:
         cells = table.numbers(name)
     except InputError as error:
@@ -128,7 +130,7 @@ def _first_unusable_row(values: NDArray[np.floating]) -> int | None:
     return None if usable.all() else int(usable.argmin())
 
 
-def _from_arrays(path: Path, arrays: dict[str, np.ndarray], label: str) -> LabelledData:
+def from_arrays(path: Path, arrays: dict[str, np.ndarray], label: str) -> LabelledData:
     def refuse(message: str) -> InputError:
         return InputError(message, file=str(path))
 
@@ -153,7 +155,7 @@ def _from_arrays(path: Path, arrays: dict[str, np.ndarray], label: str) -> Label
     return _encode(features.reshape(len(labels), -1), labels.ravel())
 
 
-def _read_arrays(path: Path, ignore: Sequence[str]) -> dict[str, np.ndarray]:
+def read_arrays(path: Path, ignore: Sequence[str]) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             return {name: np.asarray(archive[name]) for name in archive.files if name not in ignore}

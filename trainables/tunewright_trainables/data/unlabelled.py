@@ -25,16 +25,16 @@ def load_unlabelled(path: Path | None, ignore: Sequence[str]) -> NDArray[np.floa
 
 def _parse(path: Path, ignore: Sequence[str]) -> NDArray[np.float32]:
     if path.suffix.lower() == ".npz":
-        return _from_arrays(path, labelled._read_arrays(path, [*ignore, "y"]))
+        return _from_arrays(path, labelled.read_arrays(path, [*ignore, "y"]))
     if is_idx(path):
         return _from_arrays(path, {path.name: read_idx(path)})
     table = read_table(path)
     ignored = {table.find(name) for name in ignore}
     if not (names := [name for name in table.names if name not in ignored]):
         raise InputError("has no column of features; add some, or ignore fewer", file=str(path))
-    return np.stack([labelled._feature(table, name) for name in names], axis=1)
+    return np.stack([labelled.feature_column(table, name) for name in names], axis=1)
 
 
 def _from_arrays(path: Path, arrays: dict[str, np.ndarray]) -> NDArray[np.float32]:
     rows = max((len(array) for array in arrays.values() if array.ndim), default=0)
-    return labelled._from_arrays(path, arrays | {"y": np.zeros(rows)}, "y").features
+    return labelled.from_arrays(path, arrays | {"y": np.zeros(rows)}, "y").features

@@ -40,7 +40,7 @@ class Hyperparameters(classifier_options.Hyperparameters):
         return Schedule(**self.model_dump(exclude={"epochs"}), epochs=total, switches=switches)
 
 
-class ProgressiveSettings(Hyperparameters, classifier_options.ClassifierSettings):  # type: ignore[misc]
+class ProgressiveSettings(Hyperparameters, classifier_options.ClassifierSettings):
     task: Literal["classifier", "autoencoder"] = "classifier"
 
 
