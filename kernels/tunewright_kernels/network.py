@@ -18,6 +18,8 @@ from .errors import KernelError
 from .library import Library
 from .profiles import Entry, ProfileSet
 
+_FOLDER = "network/"
+
 
 class _Header(BaseModel):
     format: Literal["tunewright-network"]
@@ -53,7 +55,8 @@ class Weights:
         if not self.layers or shape != (len(self.classes),):
             raise ValueError("the last layer needs one output for each class")
 
-    def save(self, path: Path, tiling: Mapping[str, Any]) -> None:
+    def add_to(self, path: Path, tiling: Mapping[str, Any]) -> None:
+        """Adds its arrays to a ZIP archive, such as a .keras file, or makes one."""
         header = _Header(
             format="tunewright-network",
             version=1,
@@ -64,16 +67,21 @@ class Weights:
         arrays: dict[str, Any] = {"header": header.model_dump_json(), "mean": self.mean}
         for number, layer in enumerate(self.layers):
             arrays |= {f"weights_{number}": layer.weights, f"bias_{number}": layer.bias}
-        with path.open("wb") as file:
-            np.savez(file, **arrays)
+        with zipfile.ZipFile(path, "a") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{_FOLDER}{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
 
 
 def read_network(path: str | os.PathLike[str]) -> tuple[Weights, dict[str, Any]]:
     """The weights and the tiling in a file."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            header = _Header.model_validate_json(str(archive["header"]))
-            arrays = {name: np.asarray(archive[name], np.float32) for name in archive if name != "header"}
+            stored = {
+                name.removeprefix(_FOLDER): archive[name] for name in archive if name.startswith(_FOLDER)
+            }
+        header = _Header.model_validate_json(str(stored.pop("header")))
+        arrays = {name: np.asarray(array, np.float32) for name, array in stored.items()}
         layers = [
             Layer(arrays[f"weights_{number}"], arrays[f"bias_{number}"], relu)
             for number, relu in enumerate(header.relu)
@@ -82,7 +90,7 @@ def read_network(path: str | os.PathLike[str]) -> tuple[Weights, dict[str, Any]]
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise KernelError(
             f"{path} cannot be read as a network ({error}); "
-            "give the .kernels.npz file that `tunewright export --format model` writes for `joint`"
+            "give the .keras file that `tunewright export --format model` writes for `joint`"
         ) from None
 
 

@@ -38,7 +38,7 @@ def test_a_saved_network_computes_what_numpy_does(device, tmp_path, seed):
     rng = np.random.default_rng(seed)
     widths = rng.integers(1, 40, size=2 + seed % 3).tolist()
     weights, features = random_weights(rng, widths), rng.normal(size=(seed * 7, widths[0]))
-    weights.save(tmp_path / "net", TEMPLATE.space(device.info, "float32", SIZES).starts[0])
+    weights.add_to(tmp_path / "net", TEMPLATE.space(device.info, "float32", SIZES).starts[0])
     expected = features - weights.mean
     for layer in weights.layers:
         expected = np.maximum(expected @ layer.weights + layer.bias, 0 if layer.relu else -np.inf)
@@ -51,17 +51,17 @@ def test_a_saved_network_computes_what_numpy_does(device, tmp_path, seed):
 
 def test_a_tiling_for_other_hardware_gives_way_to_the_default(device, tmp_path):
     foreign = {"family": "local" if device.info.type == "cpu" else "vector"}
-    random_weights(np.random.default_rng(0), [16, 16]).save(tmp_path / "net", foreign)
+    random_weights(np.random.default_rng(0), [16, 16]).add_to(tmp_path / "net", foreign)
     with pytest.warns(UserWarning, match="untuned defaults"):
         assert Network.load(tmp_path / "net", device).logits(np.zeros((8, 16))).shape == (8, 16)
 
 
 def test_a_damaged_file_is_named(tmp_path):
     path = tmp_path / "net.npz"
-    random_weights(np.random.default_rng(0), [3, 2]).save(path, {})
+    random_weights(np.random.default_rng(0), [3, 2]).add_to(path, {})
     arrays = dict(np.load(path))
-    for change in ({"bias_0": np.zeros(5)}, {"header": "{}"}, {"mean": np.array([None] * 3)}):
-        np.savez(path, **arrays | change)
+    for name, array in (("bias_0", np.zeros(5)), ("header", "{}"), ("mean", np.array([None] * 3))):
+        np.savez(path, **arrays | {f"network/{name}": array})
         with pytest.raises(KernelError, match=r"net\.npz cannot be read as a network"):
             read_network(path)
 

@@ -18,6 +18,7 @@ BUILT_INS = {
     "timeit": "tunewright_trainables.timed_function:TimedFunction",
     "disassembler": "tunewright_trainables.models.disassembler.trainable:Disassembler",
     "progressive": "tunewright_trainables.models.progressive.trainable:Progressive",
+    "joint": "tunewright_trainables.models.joint.trainable:Joint",
     "replay": "tunewright_trainables.replay:Replay",
 }
 

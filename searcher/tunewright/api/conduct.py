@@ -21,10 +21,11 @@ from tunewright_kernels.expressions import parse
 def conduct_search(session: Session, definition: Search, plan: Plan | None, priors: Priors) -> None:
     """`plan` is the one made beforehand, which holds only where no device shapes the space."""
     problem, device = definition.problem(), None
-    if problem:
+    if definition.timed:
         device = _devices(session, every_kind=False)[0]
+    if device and problem:
         _note_entry(session, definition, device, problem)
-    if problem or plan is None:
+    if device or plan is None:
         plan = definition.plan(device, problem)
     scope = Scope(device["kind"] if device else None, problem)
     Study(session, scope, plan.space, definition.options, plan.starts, priors=priors.about(problem)).run(

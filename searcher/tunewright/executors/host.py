@@ -68,11 +68,15 @@ class Host:
         self._runners = [self._runner]
         try:
             self._runner.start()
+            device = self._runner.device
+            if device is None:
+                device, _ = self._runner.call("delegate", "describe_device", timeout=SET_UP_SECONDS)
         except TrialFailure as failure:
             return Opened(error=f"{failure}\n{failure.log}".strip())
-        if (device := self._runner.device) is None:
+        if device is None:
             return Opened()
-        helpers = min(placement.cpus, _MAX_COMPILERS) - 1
+        # Only a kernel's trials are compiled ahead.
+        helpers = min(placement.cpus, _MAX_COMPILERS) - 1 if self._runner.device else 0
         self._runners += [
             Runner(package, replace(placement, cpus=1), self._environment) for _ in range(helpers)
         ]

@@ -5,12 +5,15 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tunewright.core.errors import TunewrightError
+from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Status, TrialFailure
+from tunewright_kernels.device import Device
 from tunewright_kernels.discovery import open_device
 from tunewright_kernels.errors import KernelError
 from tunewright_kernels.network import Network, Weights
@@ -20,18 +23,25 @@ from tunewright_trainables.kernels.evaluator import _as_failure
 from tunewright_trainables.kernels.exclusive import exclusive_use
 from tunewright_trainables.models.joint.space import DTYPE, TEMPLATE, layer_sizes
 
-# Of a row's largest logit, or of 1. float32 sums in another order differ by about a hundredth of this.
+# Of a row's largest logit, or of 1. It leaves room for float32 sums in another order.
 _TOLERANCE = 1e-3
 
 
 class Server:
     def __init__(self, choice: str | None, device_type: str | None, rows: int) -> None:
+        self._choice, self._device_type, self._rows = choice, device_type, rows
+
+    @cached_property
+    def _device(self) -> Device:
+        """Opened on first use, so that an export needs none."""
         try:
-            self._device = open_device(choice, type=device_type)
+            return open_device(self._choice, type=self._device_type)
         except KernelError as error:
             raise TunewrightError(str(error)) from None
-        self.device = asdict(self._device.info)
-        self._rows = rows
+
+    @property
+    def description(self) -> DeviceDescription:
+        return asdict(self._device.info)
 
     def compile(self, widths: list[int], tiling: Mapping[str, Any]) -> None:
         """Fails where a `Network` would fall back on another tiling."""
@@ -45,7 +55,7 @@ class Server:
     ) -> float:
         """The largest relative difference from `expected`, in batches of the size that is timed."""
         worst = []
-        with exclusive_use(self.device), _as_trial_failure():
+        with exclusive_use(self.description), _as_trial_failure():
             network = Network(weights, tiling, self._device)
             for start in range(0, len(features), self._rows):
                 rows = self._batch(start, len(features))
@@ -69,7 +79,7 @@ class Server:
             network.logits(batch)
             return (time.perf_counter() - started) * 1e3
 
-        with exclusive_use(self.device), _as_trial_failure():
+        with exclusive_use(self.description), _as_trial_failure():
             network = Network(weights, tiling, self._device)
             network.logits(batch)  # a driver may compile at the first launch
             return statistics.median(time_in_turns([time_ms])[0])
