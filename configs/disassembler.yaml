@@ -5,11 +5,11 @@ trainable: disassembler
 
 settings:
   data: [/bin/ls, /bin/sh]  # x86 ELF binaries, or files of opcode|disassembly lines
-  max_records: 12000        # distinct opcodes
+  max_records: 8000         # distinct opcodes
   folds: 2
-  epochs: 8
+  epochs: 6
   batch_size: 32
-  units: 96
+  units: 80
 
 space:
   cell: [gru, lstm]

@@ -7,7 +7,7 @@ settings:
   # corpus: my_kernels   # your own folder, or a file from `tunewright corpus`;
                          # without it, the kernels of the gputools package
   holdout: 0.2           # the share of files that is scored and never trained on
-  epochs: 8
+  epochs: 16
   layer_size: 128
   learning_rate: 0.01
   learning_rate_decay: 0.05   # 5% less after each epoch

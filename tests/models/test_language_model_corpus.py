@@ -141,3 +141,13 @@ def test_each_token_is_predicted_once_from_the_one_before(count, lanes, length):
     real = targets != PADDING
     assert targets.swapaxes(0, 1)[real.swapaxes(0, 1)].tolist() == list(range(1, count + 1))
     assert (inputs[real] == targets[real] - 1).all()
+
+
+def test_an_edited_copy_of_a_training_kernel_is_not_scored():
+    body = "".join(f"a[{index}] += a[{index + 1}] * b[{index}];\n" for index in range(20))
+    original, edited = (
+        f"kernel void f(global int* a, global int* b) {{\n{body}{end}}}\n" for end in ("", "b[0]--;\n")
+    )
+    assert (
+        FoldText.of([original, edited + HALVE], [0], [1]).held_out == FoldText.of([HALVE], [0], []).training
+    )

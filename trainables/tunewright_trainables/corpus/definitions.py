@@ -9,6 +9,7 @@ from tunewright_trainables.corpus.vocabulary import OPENCL_WORDS
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _STRUCTURE = re.compile(rf"{_LITERAL}|^#.*$|[{{}};]", re.MULTILINE)
 _LEXEME = re.compile(rf"{_LITERAL}|\.?\d[\w.]*|\w+|\S")
+_PHRASE_LEXEMES = 12
 _KERNEL = re.compile(r"\b(?:__)?kernel\b[^{;]*\{(.*)", re.DOTALL)
 
 
@@ -35,6 +36,13 @@ def is_useful_kernel(definition: str) -> bool:
     """Whether it is a kernel that assigns to something or calls something."""
     kernel = _KERNEL.search(definition)
     return bool(kernel and re.search(r"=|\+\+|--|\w\s*\(", kernel[1]))
+
+
+def phrases(definition: str) -> set[int]:
+    """A hash of each run of lexemes that is too long to recur by chance. An edited copy keeps most."""
+    lexemes = _LEXEME.findall(definition)
+    starts = range(len(lexemes) - _PHRASE_LEXEMES + 1)
+    return {hash(tuple(lexemes[start : start + _PHRASE_LEXEMES])) for start in starts}
 
 
 def fingerprint(definition: str) -> str:

@@ -67,7 +67,7 @@ class TemplateEvaluator(KernelEvaluator):
         try:
             finished = compilation.run(self._device)
         except errors.KernelError as error:
-            raise _as_failure(error) from None
+            raise as_failure(error) from None
         if not finished:
             raise TrialFailure(Status.TIMED_OUT, "the kernel is still running", restart=True)
 
@@ -78,7 +78,7 @@ class TemplateEvaluator(KernelEvaluator):
         try:
             metrics = testbed.measure(job.params, to_beat_ms=to_beat_ms)
         except errors.KernelError as error:
-            raise _as_failure(error) from None
+            raise as_failure(error) from None
         if not is_vendor(job.params):  # our best kernel needs a full timing even where a vendor beats it
             self._fastest_ms = min(metrics["time_ms"], to_beat_ms or metrics["time_ms"])
         return metrics
@@ -87,8 +87,8 @@ class TemplateEvaluator(KernelEvaluator):
         try:
             results = self._testbed(jobs[0]).compare([job.params for job in jobs])
         except errors.KernelError as error:
-            raise _as_failure(error) from None
-        return [_as_failure(result) if isinstance(result, Exception) else result for result in results]
+            raise as_failure(error) from None
+        return [as_failure(result) if isinstance(result, Exception) else result for result in results]
 
     def _testbed(self, job: Job) -> Testbed:
         self.set_up(job)
@@ -96,7 +96,7 @@ class TemplateEvaluator(KernelEvaluator):
         return self._current[1]
 
 
-def _as_failure(error: errors.KernelError) -> TrialFailure:
+def as_failure(error: errors.KernelError) -> TrialFailure:
     status = _STATUSES.get(type(error), Status.FAILED)
     damaged = isinstance(error, errors.Overrun | errors.DeviceFault)
     return TrialFailure(status, str(error), getattr(error, "log", ""), restart=damaged)

@@ -19,7 +19,7 @@ from tunewright_kernels.errors import KernelError
 from tunewright_kernels.network import Network, Weights
 from tunewright_kernels.plan import check_problem, plan_profile
 from tunewright_kernels.timing import time_in_turns
-from tunewright_trainables.kernels.evaluator import _as_failure
+from tunewright_trainables.kernels.evaluator import as_failure
 from tunewright_trainables.kernels.exclusive import exclusive_use
 from tunewright_trainables.models.joint.space import DTYPE, TEMPLATE, layer_sizes
 
@@ -93,4 +93,4 @@ def _as_trial_failure() -> Iterator[None]:
     try:
         yield
     except KernelError as error:
-        raise _as_failure(error) from None
+        raise as_failure(error) from None

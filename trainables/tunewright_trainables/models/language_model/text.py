@@ -7,12 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright_trainables.corpus.definitions import fingerprint, split_definitions
+from tunewright_trainables.corpus.definitions import fingerprint, phrases, split_definitions
 from tunewright_trainables.corpus.vocabulary import Vocabulary
 
 # Every definition ends in it, so it is also what the model sees before the first.
 START = "\n"
 PADDING = -1
+# A held-out definition with more of its phrases in training than this is an edited copy.
+_MAX_SHARED = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,14 @@ class FoldText:
                         definitions.append(definition)
             return definitions
 
-        return cls(unseen(training), unseen(held_out))
+        learnt = unseen(training)
+        known = set().union(*map(phrases, learnt))
+
+        def is_new(definition: str) -> bool:
+            own = phrases(definition)
+            return len(own & known) <= _MAX_SHARED * len(own)
+
+        return cls(learnt, list(filter(is_new, unseen(held_out))))
 
     def baseline_bits_per_character(self) -> float:
         """The cost of the held-out text, knowing only how often each character occurs in training."""
