@@ -7,7 +7,6 @@ from tunewright.api.priors import Priors
 from tunewright.config.search import Plan, Search
 from tunewright.core.counting import require_a_valid_point
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.score import Prior
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable
 from tunewright.core.trial import Params, Problem
@@ -28,9 +27,9 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
     if device or plan is None:
         plan = definition.plan(device, problem)
     scope = Scope(device["kind"] if device else None, problem)
-    Study(session, scope, plan.space, definition.options, plan.starts, priors=priors.about(problem)).run(
-        definition.name, plan.size
-    )
+    study = Study(session, scope, plan.space, definition.options, plan.starts, priors=priors.about(problem))
+    # A recorded table's failures are its data.
+    study.run(definition.name, plan.size, may_give_up=plan.space.rows is None)
     if problem:
         hold_finals(session, scope)
 
@@ -39,7 +38,7 @@ def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> N
     session.ledger.set_facts(weights=definition.weights(), max_profiles=definition.max_profiles)
     reasons = []
     for device in _devices(session, every_kind=True):
-        spaces, groups = _DeviceSpaces(definition, device, priors), defaultdict(list)
+        spaces, groups = _DeviceSpaces(definition, device), defaultdict(list)
         for problem in definition.problems():
             reasons.append(spaces.why_skipped(problem))
             if reasons[-1]:
@@ -48,7 +47,7 @@ def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> N
                 groups[problem.operation, problem.dtype].append(problem)
         for problems in groups.values():
             _note_entry(session, definition, device, problems[0])
-            Campaign(session, device["kind"], problems, spaces, definition.options).run()
+            Campaign(session, device["kind"], problems, spaces, definition.options, priors.about).run()
     if all(reasons):
         raise InputError(f"none fits the device ({reasons[0]}); add a smaller one", "shapes")
 
@@ -70,14 +69,10 @@ def _note_entry(session: Session, definition: Search, device: DeviceDescription,
 class _DeviceSpaces:
     definition: Search
     device: DeviceDescription
-    earlier: Priors
 
     def space(self, problem: Problem) -> tuple[Space, list[Params]]:
         space, starts = self.definition.space(self.device, problem)
         return space, self.definition.ordered_starts(starts)
-
-    def priors(self, problem: Problem) -> list[Prior]:
-        return self.earlier.about(problem)
 
     def why_skipped(self, problem: Problem) -> str | None:
         if reason := self.definition.why_unfit(self.device, problem):

@@ -1,7 +1,7 @@
 """Tunes a kernel over many shapes, searching only where the profiles found so far fall short."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from tunewright.core.options import SearchOptions
@@ -30,8 +30,6 @@ class Spaces(Protocol):
     def space(self, problem: Problem) -> tuple[Space, list[Params]]:
         """With the configurations worth trying first."""
 
-    def priors(self, problem: Problem) -> list[Prior]: ...
-
     def allows(self, problem: Problem, params: Params) -> bool:
         """By the user's constraints. A profile may lie outside a built-in's space, which is trimmed."""
 
@@ -48,7 +46,9 @@ class Campaign:
         problems: Sequence[Problem],
         spaces: Spaces,
         options: SearchOptions,
+        priors_about: Callable[[Problem], Sequence[Prior]] = lambda _: (),
     ) -> None:
+        self._priors_about = priors_about
         self._session, self._spaces, self._options = session, spaces, options
         self._scopes = [Scope(device_kind, problem) for problem in problems]
         self._notes = session.ledger.facts()
@@ -93,7 +93,7 @@ class Campaign:
                 return self._prefer_known(scope)
         patient = incumbent and limit and not extended and self._options.strategy != "grid"
         patience = max(_MIN_PATIENCE, limit // 8) if patient and limit else None
-        priors = self._spaces.priors(scope.problem)
+        priors = self._priors_about(scope.problem)
         Study(self._session, scope, space, self._options, starts, patience, priors).run(title)
         return self._prefer_known(scope)
 
