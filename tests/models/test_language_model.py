@@ -23,7 +23,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("language_model")
     (folder / "src").mkdir()
     for number, operator in enumerate("+-*/&|"):
-        kernel = f"__kernel void f(__global int* a) {{\na[0] = a[1] {operator} 2;\n}}\n"
+        kernel = f"__kernel void f(__global int* a) {{\n*a {operator}= 2;\n}}\n"
         (folder / "src" / f"{number}.cl").write_text(kernel)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
