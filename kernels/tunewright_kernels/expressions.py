@@ -11,6 +11,7 @@ import simpleeval
 
 MAX_LENGTH = 2_000
 MAX_BITS = 4_096
+MAX_DEPTH = 250
 
 
 class ExpressionError(ValueError):
@@ -69,9 +70,22 @@ _OPERATORS = {
     ast.LShift: lambda value, bits: _multiply(value, _power(2, bits)),
 }
 _SYNTAX = (
-    *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call, ast.Constant, ast.Name),
+    *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call, ast.Name),
     *(ast.List, ast.Tuple, ast.Subscript, ast.Load, ast.boolop, ast.operator, ast.unaryop, ast.cmpop),
 )
+
+
+def _is_allowed(node: ast.AST) -> bool:
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, int | float | str | None)
+    return isinstance(node, _SYNTAX)
+
+
+def _depth(tree: ast.AST) -> int:
+    level, depth = [tree], 0
+    while level := [child for node in level for child in ast.iter_child_nodes(node)]:
+        depth += 1
+    return depth
 
 
 class _PerThread(threading.local):
@@ -96,12 +110,14 @@ class Expression:
                 f"cannot read `{self.text}` ({getattr(error, 'msg', 'too deeply nested')}); "
                 "write it as in Python, with ==, and, or, not"
             ) from None
+        if _depth(self.tree) > MAX_DEPTH:
+            raise ExpressionError(f"an expression may nest {MAX_DEPTH} levels deep; split this one")
         nodes = list(ast.walk(self.tree))
         called = [node.func for node in nodes if isinstance(node, ast.Call)]
         for node in nodes:
-            if not isinstance(node, _SYNTAX) or (node in called and getattr(node, "id", "") not in FUNCTIONS):
+            if not _is_allowed(node) or (node in called and getattr(node, "id", "") not in FUNCTIONS):
                 raise ExpressionError(
-                    f"`{ast.unparse(node)}` is not allowed in `{self.text}`; "
+                    f"`{ast.get_source_segment(self.text, node)}` is not allowed in `{self.text}`; "
                     f"use arithmetic, comparisons and the functions {', '.join(FUNCTIONS)}"
                 )
         used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}

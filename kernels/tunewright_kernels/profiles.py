@@ -17,6 +17,7 @@ from tunewright_kernels.recipe import Launch, Recipe
 
 FORMAT: Final = "tunewright-profiles"
 VERSION: Final = 1
+_MAX_BYTES = 500_000_000
 _SAMPLED_SHAPES = 128
 _VECTORS_PER_CHOICE = 3
 _REMEDY = "write it with `tunewright export DIR --format profiles --to PATH`"
@@ -203,6 +204,8 @@ class ProfileSet:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         try:
+            if Path(path).stat().st_size > _MAX_BYTES:
+                raise ProfilesError(f"the file holds more than {_MAX_BYTES:,} bytes; {_REMEDY}")
             document = _parse(Path(path).read_bytes())
             return cls((entry.without_vectors() for entry in document.entries), document.model_extra)
         except OSError as error:

@@ -1,9 +1,9 @@
 """Changes to a search file's keys, given on the command line or in Python."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
+from tunewright.config.own_keys import in_own_case
 from tunewright.core.errors import InputError
 from tunewright.core.plain_yaml import parse_document, plain
 
@@ -14,15 +14,16 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     if not equals or not key.strip():
         raise InputError(f"`{text}` is not KEY=VALUE; write it as in search.seed=2", "--set")
     try:
-        return key.strip(), parse_document(value)
+        return key.strip(), parse_document(value, typed=True)
     except InputError as error:
         raise InputError(error.message, f"--set {key}") from None
 
 
 def with_overrides(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    result = copy.deepcopy(dict(document))
-    for key, value in overrides.items():
-        *sections, last = key.split(".")
+    """A copy, with the search file's own keys in lower case."""
+    _, result = in_own_case(plain(document))
+    for key, given in overrides.items():
+        (*sections, last), value = in_own_case(plain(given, key), key.split("."))
         target = result
         for section in sections:
             if target.get(section) is None:
@@ -30,5 +31,6 @@ def with_overrides(document: Mapping[str, Any], overrides: Mapping[str, Any]) ->
             target = target[section]
             if not isinstance(target, dict):
                 raise InputError(f"`{section}` has no keys; set it as a whole", f"--set {key}")
-        target[last] = plain(value, key)
-    return result
+        target[last] = value
+    # The limits hold for the whole, too.
+    return plain(result)

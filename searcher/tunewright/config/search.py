@@ -1,11 +1,13 @@
 """A checked search: everything that can be known of it before a worker starts."""
 
+import errno
 import math
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,7 @@ from tunewright.core.plain_yaml import plain, read_document
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable, ServedTrainable, Trainable
 from tunewright.core.trial import Params, Problem
-from tunewright.core.validation import Section, validate
+from tunewright.core.validation import Section, respelt, validate
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright_kernels.expressions import satisfies
 from tunewright_trainables.registry import load_trainable
@@ -112,6 +114,7 @@ class Search:
         cls, source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
     ) -> "Search":
         if isinstance(source, Mapping):
+            source = respelt(dict(source), ["trainable"])
             function = source["trainable"] if callable(source.get("trainable")) else None
             document = plain({**source, "trainable": CALLABLE} if function else source)
             return cls(with_overrides(document, overrides or {}), Path.cwd(), None, function)
@@ -206,11 +209,14 @@ class Search:
         with self.blamed():
             check_required_names(self.objective, self.trainable, space.names)
             require_a_valid_point(space)
+            if is_grid and space.combinations > MAX_GRID_SIZE:
+                # Counting can take seconds, and a sample shows most grids that are far too large.
+                self._check_grid(space, try_constraints(space))
             size = count(space, max(count_seconds, 10) if is_grid else count_seconds)
             if size is None:
                 try_constraints(space)
             if is_grid:
-                self._check_grid(space, size)
+                self._check_grid(space, space.combinations if size is None else size)
             if self.options.start is not None:
                 try:
                     space.encode(self.options.start)
@@ -264,17 +270,17 @@ class Search:
         examples = {(other.operation, other.dtype): other for other in self._shapes.problems}
         return set().union(*map(names, examples.values())) - names(problem)
 
-    def _check_grid(self, space: Space, size: int | None) -> None:
+    def _check_grid(self, space: Space, size: int) -> None:
         for name, domain in zip(space.names, space.domains, strict=True):
             if domain.continuous:
                 raise InputError(
                     "a grid cannot cover a continuous range; add `points: 5`, or use another strategy",
                     f"space.{name}",
                 )
-        if not (self.options.budget or self.options.time) and (size or space.combinations) > MAX_GRID_SIZE:
+        if not (self.options.budget or self.options.time) and size > MAX_GRID_SIZE:
             raise InputError(
                 f"a grid may have {MAX_GRID_SIZE:,} configurations, and this one has up to "
-                f"{size or space.combinations:,}; set `search.budget`, or use another strategy",
+                f"{Decimal(space.combinations):.3g}; set `search.budget`, or use another strategy",
                 "search.strategy",
             )
 
@@ -313,3 +319,7 @@ def _blame(origin: str | None) -> Iterator[None]:
     except InputError as error:
         error.file = error.file or origin
         raise
+    except OSError as error:
+        if error.errno not in (errno.ENAMETOOLONG, errno.EACCES):
+            raise
+        raise InputError(f"{error.filename}: {error.strerror}; check the path", file=origin) from None

@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from tunewright.config.t1_values import as_space_entry, read_values
 from tunewright.core.counting import count
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.options import SearchOptions
-from tunewright.core.plain_yaml import dump_document
+from tunewright.core.plain_yaml import dump_document, plain
 from tunewright.core.space import Space, parse_expression
 from tunewright.core.tables import read_text
 from tunewright.core.validation import validate
@@ -32,6 +33,7 @@ _OPTIONS = {
     "seed": "seed",
 }
 _COUNT_SECONDS = 20
+_MAX_VALUES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,14 @@ def import_t1(path: Path, folder: Path) -> Imported:
 
 
 def _read(path: Path) -> T1:
+    text = read_text(path)
     try:
-        document = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON ({error}); give a T1 problem file") from None
     if isinstance(document, dict) and ("cache" in document or "results" in document):
         raise InputError("holds results, not a T1 problem; search it with `trainable: replay`")
-    return validate(T1, document)
+    return validate(T1, plain(document))
 
 
 def _translate(problem: T1, path: Path, folder: Path) -> Imported:
@@ -108,6 +111,8 @@ def _values(space: ConfigurationSpace) -> dict[str, list[Any]]:
         if parameter.name in values:
             raise InputError("is given twice; keep one", key)
         values[parameter.name] = read_values(str(parameter.values), f"{key}.Values")
+        if sum(map(len, values.values())) > _MAX_VALUES:
+            raise InputError(f"the parameters list over {_MAX_VALUES:,} values in all; list fewer", key)
     return values
 
 
@@ -133,7 +138,7 @@ def _options(problem: T1, space: Space, notes: list[str]) -> dict[str, Any]:
             notes.append(f"Search: there is no `{search.name}`; the default strategy takes its place")
     for budget in problem.budget:
         if budget.type == "ConfigurationFraction" and (size := count(space, _COUNT_SECONDS)):
-            given.append(("ConfigurationCount", math.ceil(round(size * budget.budget_value, 6))))
+            given.append(("ConfigurationCount", math.ceil(round(size * Fraction(budget.budget_value), 6))))
         else:
             given.append((budget.type, budget.budget_value))
     for name, value in given:

@@ -10,6 +10,7 @@ from tunewright.core.space import Point, Space
 
 _MAX_STEPS_PER_PARAMETER = 2_000_000
 _TRIAL_DRAWS = 3_000
+_TELLING_DRAWS = 50
 
 
 def count(space: Space, seconds: float) -> int | None:
@@ -64,8 +65,16 @@ def require_a_valid_point(space: Space) -> None:
         raise InputError(f"{rules} removes {effect}; loosen it or widen the space", "constraints")
 
 
-def try_constraints(space: Space) -> None:
-    """Finds one that fails on some values, as counting does, before a search runs into it."""
+def try_constraints(space: Space) -> int:
+    """Finds one that fails on some values, as counting does, before a search runs into it.
+
+    Returns a safe underestimate of the valid configurations, which is 0 where the draws tell too little.
+    """
     rng = Random(0)
-    for _ in range(_TRIAL_DRAWS):
-        space.settle(rng.randrange(domain.count) for domain in space.domains)
+    valid = sum(
+        space.settle(rng.randrange(domain.count) for domain in space.domains) is not None
+        for _ in range(_TRIAL_DRAWS)
+    )
+    if valid < _TELLING_DRAWS or any(space.conditions) or space.rows is not None:
+        return 0
+    return space.combinations * valid // (2 * _TRIAL_DRAWS)

@@ -1,6 +1,7 @@
 """One dimension of a space: its values by index, and how a search file spells it."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
@@ -10,6 +11,8 @@ from tunewright.core.errors import InputError, suggest
 from tunewright.core.trial import canonical
 
 MAX_POINTS = 100_000
+# Decimal arithmetic is exact to 28 digits.
+MAX_STEPS = 10**24
 
 
 class Domain(ABC):
@@ -61,6 +64,8 @@ class Steps(Domain):
         self._low, self._step = Decimal(str(low)), Decimal(str(step))
         self._number_type = number_type
         steps = (Decimal(str(high)) - self._low) / self._step
+        if steps > MAX_STEPS:
+            raise InputError(f"has over {MAX_STEPS:.0e} steps; narrow the range, or take a larger `step`")
         self.count = int(steps) + 1
         if steps != int(steps):
             raise InputError(
@@ -88,6 +93,8 @@ class Interval(Domain):
         self._low, self._high, self._log = float(low), float(high), log
         self._start = self._scale(low)
         self._length = self._scale(high) - self._start
+        if not 0 < self._length <= sys.float_info.max:
+            raise InputError(f"floating point cannot divide the range from {low} to {high}; move its ends")
 
     def _scale(self, value: float) -> float:
         return math.log(value) if self._log else value
@@ -110,10 +117,11 @@ class Interval(Domain):
 def is_number(value: Any) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
-    return isinstance(value, int) and not isinstance(value, bool)
+    return isinstance(value, int) and not isinstance(value, bool) and abs(value) <= sys.float_info.max
 
 
 _OPTIONS = {"choices": (), "pow2": (), "int": ("step",), "uniform": ("step", "points"), "log": ("points",)}
+ENTRY_KEYS = (*_OPTIONS, "step", "points", "when")
 
 
 def parse_domain(spec: Any) -> Domain:
@@ -124,10 +132,9 @@ def parse_domain(spec: Any) -> Domain:
         raise InputError(
             f"should be a list of choices or a range; write [{spec}] for choices, or move it to `settings`"
         )
-    known = [*_OPTIONS, "step", "points", "when"]
     for key in spec:
-        if key not in known:
-            raise InputError(f"unknown key `{key}`; {suggest(key, known)}")
+        if key not in ENTRY_KEYS:
+            raise InputError(f"unknown key `{key}`; {suggest(key, ENTRY_KEYS)}")
     kinds = [kind for kind in _OPTIONS if kind in spec]
     if len(kinds) != 1:
         raise InputError(f"give exactly one of: {', '.join(_OPTIONS)}")

@@ -1,18 +1,25 @@
 """YAML as plain data, read by YAML 1.2's rules: `no` is a word and `1e-5` a number."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import count
 from pathlib import Path, PurePath
 from typing import Any, ClassVar
 
 import yaml
 
+from tunewright.core.decimal_commas import NUMBER_WITH_COMMA, refuse_decimal_commas
 from tunewright.core.errors import InputError
+from tunewright.core.files import read_bytes
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 # Counted with aliases expanded, since a few lines of them can stand for gigabytes.
 MAX_VALUES = 200_000
+MAX_CHARACTERS = 10_000_000
+MAX_INTEGER_BITS = 4_096
+_TOO_DEEP = f"nests deeper than {MAX_DEPTH} levels; flatten it"
+_TOO_MANY = f"holds over {MAX_VALUES:,} values, aliases expanded; use ranges"
 
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
@@ -30,7 +37,9 @@ class _Loader(yaml.SafeLoader):
         node = super().compose_mapping_node(anchor)
         lines: dict[str, int] = {}
         for key, _ in node.value:
-            name, line = str(key.value), key.start_mark.line + 1
+            name, line = key.value, key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise InputError("a list or a mapping cannot be a key; put it in quotes", f"line {line}")
             if name in lines:
                 raise InputError(
                     f"`{name}` is given twice, first on line {lines[name]}; keep one", f"line {line}"
@@ -49,28 +58,26 @@ class _Dumper(yaml.SafeDumper):
 for _tag, _pattern in _SCALARS.items():
     for _resolver in (_Loader, _Dumper):
         _resolver.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+_Dumper.add_implicit_resolver("!comma", re.compile(f"(?:{NUMBER_WITH_COMMA})$"), None)
 _Loader.add_constructor(
     "tag:yaml.org,2002:int", lambda _, node: int(node.value, 16 if "x" in node.value else 10)
 )
 
 
 def read_document(path: Path) -> Any:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror}); check the path") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(f"is larger than {MAX_BYTES:,} bytes; use ranges in place of long lists")
-    return parse_document(content)
+    return parse_document(read_bytes(path, MAX_BYTES, "use ranges in place of long lists"), typed=True)
 
 
-def parse_document(text: str | bytes) -> Any:
+def parse_document(text: str | bytes, *, typed: bool = False) -> Any:
+    """Text that a person `typed` is also checked for slips that YAML allows."""
     try:
         loader = _Loader(text)
         if (root := loader.get_single_node()) is None:
             return None
-        _refuse_oversize(root)
+        for node in _nodes_within_limits(root):
+            if typed:
+                refuse_decimal_commas(node)
+                _refuse_stray_escapes(node)
         return plain(loader.construct_document(root))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
@@ -85,24 +92,39 @@ def parse_document(text: str | bytes) -> Any:
     except yaml.YAMLError as error:
         raise InputError(f"is not text ({str(error).splitlines()[0]}); save it as UTF-8") from None
     except RecursionError:
-        raise InputError(f"nests deeper than {MAX_DEPTH} levels; flatten it") from None
+        raise InputError(_TOO_DEEP) from None
     except InputError:
         raise
-    except (ValueError, KeyError, AttributeError, TypeError) as error:
+    except (ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
         raise InputError(f"holds a value that cannot be read ({error}); correct or quote it") from None
 
 
-def _refuse_oversize(root: yaml.Node) -> None:
-    pending, count = [(root, 0)], 1
+def _nodes_within_limits(root: yaml.Node) -> list[yaml.Node]:
+    """Each node once, however many aliases it has."""
+    pending, values, characters = [(root, 0)], 1, 0
+    nodes: dict[yaml.Node, None] = {}
     while pending:
         node, depth = pending.pop()
+        nodes[node] = None
         if depth > MAX_DEPTH:
-            raise RecursionError
+            raise InputError(_TOO_DEEP)
         if isinstance(node, yaml.CollectionNode):
             children = [part for pair in node.value for part in pair] if node.id == "mapping" else node.value  # type: ignore[attr-defined]
-            if (count := count + len(children)) > MAX_VALUES:
-                raise InputError(f"holds over {MAX_VALUES:,} values, aliases expanded; use ranges")
-            pending += [(child, depth + 1) for child in children]
+            if (values := values + len(children)) > MAX_VALUES:
+                raise InputError(_TOO_MANY)
+            pending += [(child, depth + 1) for child in reversed(children)]
+        elif (characters := characters + len(node.value)) > MAX_CHARACTERS:
+            raise InputError(f"holds over {MAX_CHARACTERS:,} characters, aliases expanded; shorten it")
+    return list(nodes)
+
+
+def _refuse_stray_escapes(node: yaml.Node) -> None:
+    """No path, command or page can hold these, which a Windows path in double quotes gives by accident."""
+    if isinstance(node, yaml.ScalarNode) and (stray := re.search("[\0\ud800-\udfff]", node.value)):
+        raise InputError(
+            f"a backslash makes the character {stray[0]!r}; use single quotes, in which it stays a backslash",
+            f"line {node.start_mark.line + 1}",
+        )
 
 
 def dump_document(document: Any, *, compact: bool = False) -> str:
@@ -113,16 +135,31 @@ def dump_document(document: Any, *, compact: bool = False) -> str:
 
 def plain(value: Any, key: str = "") -> Any:
     """A copy made only of what YAML and JSON hold, so that a run can be stored without pickling."""
+    return _plain(value, key, 0, count(1))
+
+
+def _plain(value: Any, key: str, depth: int, counter: Iterator[int]) -> Any:
+    if depth > MAX_DEPTH:
+        raise InputError(_TOO_DEEP)
+    if next(counter) > MAX_VALUES:
+        raise InputError(_TOO_MANY, key or None)
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if type(value) is int and value.bit_length() > MAX_INTEGER_BITS:
+        raise InputError(f"a whole number may have {MAX_INTEGER_BITS:,} bits; quote it if it is text", key)
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, Mapping):
         if len({isinstance(name, str) for name in value}) > 1 or None in value:
             raise InputError("mixes text keys with other keys; quote them all", key or None)
-        return {plain(name, key): plain(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+        return {
+            _plain(name, key, depth + 1, counter): _plain(
+                item, f"{key}.{name}".lstrip("."), depth + 1, counter
+            )
+            for name, item in value.items()
+        }
     if isinstance(value, list | tuple | range):
-        return [plain(item, key) for item in value]
+        return [_plain(item, key, depth + 1, counter) for item in value]
     if isinstance(value, PurePath):
         return str(value)
     raise InputError(f"a {type(value).__name__} cannot be stored; use numbers, text, lists and mappings", key)

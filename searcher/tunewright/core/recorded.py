@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, mean
 from typing import Any
 
 from tunewright.core.errors import InputError
@@ -75,7 +75,7 @@ class Recorded:
 
     def _metrics_of(self, rows: Sequence[int]) -> Metrics:
         means = {name: _mean([cells[row] for row in rows]) for name, cells in self._metrics.items()}
-        return {name: mean for name, mean in means.items() if mean is not None}
+        return {name: value for name, value in means.items() if value is not None}
 
 
 def read_recorded(
@@ -88,6 +88,8 @@ def read_recorded(
         if text.lstrip().startswith("{"):
             return Recorded(json_columns(text))
         return Recorded(table_columns(parse_table(text, path), metrics, parameters))
+    except RecursionError:
+        raise InputError("nests too deeply to be recorded results; check the path", file=str(path)) from None
     except InputError as error:
         error.file = error.file or str(path)
         raise
@@ -107,4 +109,8 @@ def _indexed(cells: Sequence[Cell]) -> tuple[list[Any], list[int]]:
 
 def _mean(cells: Sequence[Any]) -> float | None:
     numbers = list(filter(is_number, cells))
-    return fmean(numbers) if len(set(numbers)) > 1 else next(iter(numbers), None)
+    try:
+        return fmean(numbers) if len(set(numbers)) > 1 else next(iter(numbers), None)
+    except OverflowError:
+        # Some tuners record a failure as the largest float, of which only the exact mean can take two.
+        return mean(numbers)

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tunewright.core.errors import InputError
 from tunewright.core.tables import Cell, Number
 from tunewright.core.trial import Status
 
+MAX_COLUMNS = 2_000
 # The words that Kernel Tuner writes in place of a time, in lower case.
 FAILURE_WORDS = {
     "compilationfailedconfig": Status.BUILD_FAILED,
@@ -24,3 +26,8 @@ class Columns:
     # By row, where the file says how it failed: the status and the message, which may be empty.
     failures: Mapping[int, tuple[Status, str]] = field(default_factory=dict)
     direction: str = "minimize"
+
+
+def refuse_too_many_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(f"may have {MAX_COLUMNS:,} parameters and metrics, not {count:,}; drop some")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
-from tunewright.core.recorded_columns import FAILURE_WORDS, Columns
+from tunewright.core.recorded_columns import FAILURE_WORDS, Columns, refuse_too_many_columns
 from tunewright.core.tables import Cell
 from tunewright.core.trial import Status, canonical
 from tunewright.core.validation import validate
@@ -78,14 +78,14 @@ def json_columns(text: str) -> Columns:
 def _parse(text: str) -> dict[str, Any]:
     try:
         return json.loads(text)
-    except RecursionError:
-        raise InputError("nests too deeply to be recorded results; check the path") from None
     except json.JSONDecodeError as error:
         # Damage in the middle is not an interruption, and must not drop the entries after it.
         at_end = "}" not in text[error.pos :] or error.msg.startswith("Unterminated string")
         if at_end and (document := _interrupted_cache(text)):
             return document
         raise InputError(f"not valid JSON ({error.msg}); correct it", f"line {error.lineno}") from None
+    except ValueError:
+        raise InputError("holds a number with thousands of digits; correct it") from None
 
 
 def _interrupted_cache(text: str) -> dict[str, Any] | None:
@@ -95,7 +95,7 @@ def _interrupted_cache(text: str) -> dict[str, Any] | None:
         for braces in ("}}", "}"):
             try:
                 document = json.loads(text[:end] + braces)
-            except json.JSONDecodeError:
+            except ValueError:
                 continue
             return document if "cache" in document else None
         end = text.rfind("}", 0, end - 1) + 1
@@ -104,7 +104,7 @@ def _interrupted_cache(text: str) -> dict[str, Any] | None:
 
 def _cache_columns(file: _Cache) -> Columns:
     entries, names = list(file.cache.values()), file.tune_params_keys
-    failures = {}
+    failures, unmeasured = {}, {*names, *_CACHE_OVERHEADS}
     for row, entry in enumerate(entries):
         for word in (entry.get(name) for name in ("__error__", file.objective, "time")):
             if isinstance(word, str):
@@ -112,10 +112,7 @@ def _cache_columns(file: _Cache) -> Columns:
                 break
     return _columns(
         [{name: entry[name] for name in names if name in entry} for entry in entries],
-        [
-            {name: entry[name] for name in entry if name not in {*names, *_CACHE_OVERHEADS}}
-            for entry in entries
-        ],
+        [{name: entry[name] for name in entry if name not in unmeasured} for entry in entries],
         file.objective,
         failures,
     )
@@ -145,7 +142,7 @@ def _t4_columns(file: _T4) -> Columns:
 
 def _mean(values: Any) -> float | None:
     usable = isinstance(values, list) and values and all(map(is_number, values))
-    return sum(values) / len(values) if usable else None
+    return sum(map(float, values)) / len(values) if usable else None
 
 
 def _columns(
@@ -159,6 +156,7 @@ def _columns(
         raise InputError("has no results yet; record some")
     parameters = dict.fromkeys(name for configuration in configurations for name in configuration)
     metrics = dict.fromkeys([main, *(name for row in measured for name in row if is_number(row[name]))])
+    refuse_too_many_columns(len(parameters) + len(metrics))
     return Columns(
         {name: [_cell(row[name]) if name in row else None for row in configurations] for name in parameters},
         {name: [row[name] if is_number(row.get(name)) else None for row in measured] for name in metrics},

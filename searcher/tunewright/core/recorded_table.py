@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from tunewright.core.errors import InputError
-from tunewright.core.recorded_columns import FAILURE_WORDS, Columns
+from tunewright.core.recorded_columns import FAILURE_WORDS, Columns, refuse_too_many_columns
 from tunewright.core.tables import Cell, Number, Table
 from tunewright.core.trial import Status, canonical
 
@@ -21,6 +21,7 @@ _MANY_NUMBERS = 10
 
 def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str] | None) -> Columns:
     """Unless `parameters` lists them, they are the columns before the first metric."""
+    refuse_too_many_columns(len(table.names))
     own = list(dropwhile(lambda name: name.lower() in _EXPORT_NOTES, reversed(table.names)))[::-1]
     exported = [name.lower() for name in (*own[:2], *own[-2:])] == ["number", "status", "seconds", "error"]
     names = _exported_names(table, own[2:-2]) if exported else list(table.names)
@@ -45,7 +46,8 @@ def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str
     for name in varied:
         _refuse_stray_text(table, name, vouched_for=exported or parameters is not None)
     label = {
-        name: name.removeprefix("params.").removeprefix("metrics.") if exported else name for name in names
+        name: _unmarked(name).removeprefix("params.").removeprefix("metrics.") if exported else name
+        for name in names
     }
     label |= {column: name for name, column in spelt.items() if column}
     measured = {label[name]: table.numbers(name, _NO_RESULT) for name in results}
@@ -126,8 +128,12 @@ def _value_of(text: str, *, exported: bool) -> object:
     try:
         return json.loads(text.lower() if text.lower() in ("true", "false") else text, parse_constant=str)
     except (ValueError, RecursionError):
-        # The export puts an apostrophe before what a spreadsheet would take for a formula.
-        return text[1:] if exported and text.startswith(("'=", "'+", "'-", "'@")) else text
+        return _unmarked(text) if exported else text
+
+
+def _unmarked(text: str) -> str:
+    """The export puts an apostrophe before what a spreadsheet would take for a formula."""
+    return text[1:] if re.match(r"'\s*[-=+@]", text) else text
 
 
 def _failures(table: Table, main: str, *, has_status: bool) -> dict[int, tuple[Status, str]]:

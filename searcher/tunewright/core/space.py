@@ -1,5 +1,6 @@
 """The parameters of a search and the rules between them. It is never listed unless asked to be."""
 
+import ast
 import graphlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from tunewright_kernels.expressions import Expression, ExpressionError, MissingN
 Point = tuple[int, ...]
 ABSENT = -1
 MAX_PARAMETERS = 200
+MAX_CONSTRAINTS = 1_000
 _REMEMBERED_VERDICTS = 50_000
 
 
@@ -72,6 +74,8 @@ class Space:
                 f"needs 1 to {MAX_PARAMETERS} parameters, such as `x: [1, 2]`, and has {len(parameters)}",
                 "space",
             )
+        if len(constraints) > MAX_CONSTRAINTS:
+            raise InputError(f"may have {MAX_CONSTRAINTS:,} entries, not {len(constraints):,}", "constraints")
         self.constants = {name: value for name, value in (constants or {}).items() if name not in parameters}
         known = [*parameters, *self.constants]
         entries = {name: _parse_entry(name, spec, known) for name, spec in parameters.items()}
@@ -192,6 +196,11 @@ def parse_expression(text: Any, key: str, known: Sequence[str] | None) -> Expres
         cut = text.count("(") + text.count("[") > text.count(")") + text.count("]")
         hint = ", and in quotes if it holds a comma, where YAML splits it" if cut else ""
         raise InputError(f"{error}{hint}", key) from None
+    if _is_split_by_a_comma(expression.tree):
+        raise InputError(
+            f"a comma splits `{text}` in two; write decimals with a point, and join conditions with `and`",
+            key,
+        )
     if known is not None and (unknown := sorted(expression.names.difference(known))):
         raise InputError(
             f"`{text}` uses the unknown name `{unknown[0]}` (text needs quotes); "
@@ -199,6 +208,16 @@ def parse_expression(text: Any, key: str, known: Sequence[str] | None) -> Expres
             key,
         )
     return expression
+
+
+def _is_split_by_a_comma(node: ast.expr) -> bool:
+    """Python reads `x < 0,5` as a pair, which is always true."""
+    match node:
+        case ast.BoolOp(values=operands):
+            return any(map(_is_split_by_a_comma, operands))
+        case ast.UnaryOp(ast.Not(), operand):
+            return isinstance(operand, ast.Tuple)
+    return isinstance(node, ast.Tuple)
 
 
 def _parse_entry(name: str, spec: Any, known: Sequence[str]) -> _Entry:

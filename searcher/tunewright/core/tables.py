@@ -1,10 +1,8 @@
 """Reads CSV-like tables as people and spreadsheets save them, and refuses to guess at a value."""
 
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,11 +11,15 @@ from itertools import islice
 from pathlib import Path
 
 from tunewright.core.errors import InputError, suggest
+from tunewright.core.files import read_bytes
 
 Number = int | float
 Cell = Number | str | None
 Row = tuple[int, tuple[str, ...]]
 
+MAX_BYTES = 500_000_000
+MAX_LINES = 10_000_000
+MAX_LINE_LENGTH = 10_000_000
 # A comma comes last because it loses ties: it may be the decimal mark.
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 100
@@ -147,6 +149,7 @@ def read_table(path: Path) -> Table:
 
 def parse_table(text: str, path: Path) -> Table:
     try:
+        _refuse_oversize(text)
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(text, candidate))
         width = _usual_width(_sample(text, separator))[0]
         rows = _rows(text, separator, strict=True)
@@ -167,15 +170,20 @@ def parse_table(text: str, path: Path) -> Table:
 
 
 def read_text(path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    content = io.BytesIO(read_bytes(path, MAX_BYTES, "give a part of it"))
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            return file.read().replace("\N{MINUS SIGN}", "-")
+        return io.TextIOWrapper(content, encoding="utf-8-sig").read().replace("\N{MINUS SIGN}", "-")
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text; save it as CSV UTF-8", file=str(path)) from None
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot be read ({reason}); check the path and the file", file=str(path)) from None
+
+
+def _refuse_oversize(text: str) -> None:
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"has over {MAX_LINES:,} lines; give a part of it")
+    start = 0
+    while len(text) - start > MAX_LINE_LENGTH:
+        if not (start := text.rfind("\n", start, start + MAX_LINE_LENGTH + 1) + 1):
+            raise InputError(f"has a line of over {MAX_LINE_LENGTH:,} characters; put each row on its own")
 
 
 def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:

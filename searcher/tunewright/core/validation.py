@@ -1,6 +1,7 @@
 """Checks a section of a search file against a pydantic model, with one readable error."""
 
 import reprlib
+from collections.abc import Container
 from typing import Any, TypeVar
 
 import pydantic
@@ -8,8 +9,21 @@ import pydantic
 from tunewright.core.errors import InputError, suggest
 
 
+def respelt(data: dict[Any, Any], known: Container[str], section: str = "") -> dict[Any, Any]:
+    """`data`, with the keys that are `known` but for their letter case in lower case."""
+    given: dict[Any, Any] = {}
+    for key in data:
+        name = str(key).lower() if str(key).lower() in known else key
+        if name in given:
+            raise InputError(
+                f"is given twice, also as `{given[name]}`; keep one", f"{section}.{key}".lstrip(".")
+            )
+        given[name] = key
+    return {name: data[key] for name, key in given.items()}
+
+
 class Section(pydantic.BaseModel):
-    """A mapping with fixed keys, where a misspelt key gets a suggestion."""
+    """A mapping with fixed keys in any letter case, where a misspelt key gets a suggestion."""
 
     model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -18,6 +32,7 @@ class Section(pydantic.BaseModel):
     def _refuse_unknown_keys_and_stray_booleans(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        data = respelt(data, cls.model_fields)
         for key, value in data.items():
             if key not in cls.model_fields:
                 raise InputError(f"unknown key; {suggest(key, cls.model_fields)}", str(key))

@@ -82,4 +82,6 @@ def _as_text(cell: Any) -> str:
     if not isinstance(cell, str):
         return json.dumps(cell)
     # The apostrophe keeps a spreadsheet from running the text as a formula.
-    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
+    return (
+        f"'{cell}" if cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS) else cell
+    )

@@ -2,20 +2,19 @@
 
 import json
 import os
-import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.format import open_memmap
 from numpy.typing import ArrayLike, NDArray
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.tables import Table, read_table
 from tunewright_trainables.data.cache import content_key, prepared
-from tunewright_trainables.data.idx import is_idx, read_idx
+from tunewright_trainables.data.idx import is_idx, read_idx, refuse_oversize
 
 _LARGEST_FEATURE = float(np.finfo(np.float32).max)
 
@@ -75,12 +74,14 @@ def load_prepared(files: Sequence[Path], label: str | None, ignore: Sequence[str
     try:
         folder = prepared("labelled", key, build)
         return LabelledData(
-            np.load(folder / "features.npy", mmap_mode="r"),
-            np.load(folder / "labels.npy"),
+            open_memmap(folder / "features.npy", mode="r"),
+            np.array(open_memmap(folder / "labels.npy", mode="r")),
             json.loads((folder / "classes.json").read_text()),
         )
-    except OSError:
-        # A full or read-only cache only costs time.
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError):
+        # A full, read-only or damaged cache only costs time.
         return parse()
 
 
@@ -158,8 +159,11 @@ def from_arrays(path: Path, arrays: dict[str, np.ndarray], label: str) -> Labell
 def read_arrays(path: Path, ignore: Sequence[str]) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            refuse_oversize(sum(member.file_size for member in archive.zip.infolist()), path)
             return {name: np.asarray(archive[name]) for name in archive.files if name not in ignore}
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except InputError:
+        raise
+    except Exception as error:  # zipfile and NumPy raise a dozen kinds for a damaged file
         raise InputError(
             f"cannot be read ({error}); save arrays of numbers or text with numpy.savez(file, x=..., y=...)",
             file=str(path),

@@ -14,6 +14,7 @@ from tunewright.core.trainable import (
     SpaceSpec,
 )
 from tunewright.core.trial import Params, Problem
+from tunewright.core.validation import respelt
 from tunewright_trainables.kernels.built_in import BuiltInKernel, setting_names
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 
@@ -63,6 +64,7 @@ class BuiltInSet(KernelTrainable):
 
 def load_built_ins(names: Sequence[str], settings: dict[str, Any], folder: Path) -> KernelTrainable:
     """One kernel for each template, type and layout; a set only where that makes several."""
+    settings = respelt(settings, (*_LISTABLE, "device"), "settings")
     known = {key for name in names for key in setting_names(name)}
     kernels = {}
     for name in names:

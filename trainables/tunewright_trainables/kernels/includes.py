@@ -1,6 +1,7 @@
 """Joins a kernel source and the headers it includes into one text, which needs no files to compile."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,11 @@ from pathlib import Path
 from tunewright.core.errors import InputError
 
 MAX_CHARACTERS = 10_000_000
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+MAX_DEPTH = 200
+# One that is never closed matches too: else the search for its end would start again at every opening.
+_COMMENT_OR_STRING = re.compile(
+    r"""(?P<comment>//[^\n]*|/\*.*?\*/)|/\*.*|'\\?"'|"(?:\\.|[^"\\\n])*+"?""", re.DOTALL
+)
 _INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 _ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
 
@@ -23,9 +28,12 @@ class Source:
         self.text = self._expand(path, ())
 
     def _expand(self, path: Path, parents: tuple[Path, ...]) -> str:
+        if len(parents) > MAX_DEPTH:
+            raise InputError(f"its includes nest over {MAX_DEPTH} deep; flatten them", "settings.source")
         try:
             # A stray byte in a comment is harmless, and elsewhere the compiler points at it.
-            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(MAX_CHARACTERS)
         except OSError as error:
             raise InputError(
                 f"{path} cannot be read ({error.strerror}); check the path", "settings.source"
@@ -40,7 +48,7 @@ class Source:
         name = json.dumps(path.name)
         lines, once = [f"#line 1 {name}"], False
         code = _COMMENT_OR_STRING.sub(
-            lambda found: found[0] if found[0][0] == '"' else "\n" * found[0].count("\n") or " ", text
+            lambda found: ("\n" * found[0].count("\n") or " ") if found["comment"] else found[0], text
         )
         for number, line in enumerate(code.split("\n"), 1):
             header = (include := _INCLUDE.match(line)) and self._find(include[1], path.parent)
@@ -56,7 +64,6 @@ class Source:
         return "\n".join(lines)
 
     def _find(self, name: str, beside: Path) -> Path | None:
-        return next(
-            ((folder / name).resolve() for folder in (beside, *self._folders) if (folder / name).is_file()),
-            None,
-        )
+        # Unlike Path.is_file, this is false for a name that is too long.
+        found = next(filter(os.path.isfile, (folder / name for folder in (beside, *self._folders))), None)
+        return found.resolve() if found else None

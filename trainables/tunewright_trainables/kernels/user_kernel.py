@@ -27,7 +27,7 @@ from tunewright_trainables.kernels.user_settings import BACKENDS, KernelSettings
 from tunewright_trainables.kernels.user_template import UserTemplate, evaluate
 from tunewright_trainables.user_code import FunctionReference
 
-_ENTRIES = re.compile(r"(?:kernel|__global__)\b[^;{]*?\bvoid\s+(\w+)\s*\(")
+_ENTRIES = re.compile(r"(?:kernel|__global__)\b[^;{]{0,300}?\bvoid\s+(\w+)\s*\(")
 # What would let a value run on past its own #define.
 _UNSAFE_IN_A_DEFINE = re.compile(r"[\x00-\x1f]|/\*|(\\|\?\?/)\s*$")
 

@@ -36,7 +36,7 @@ class Checkpoint:
     def load(self) -> Progress | None:
         try:
             path = self._path()
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 record = json.loads(archive["record"].tobytes())
                 # NumPy's format does not name bfloat16.
                 states: list[Sequence[Any]] = [
