@@ -1,10 +1,13 @@
 """A run's record: one SQLite file, which only the driver writes and anyone may read meanwhile."""
 
 import fcntl
+import itertools
 import json
+import shutil
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import IO, Any, Self
@@ -15,6 +18,16 @@ from tunewright.core.trial import Problem, Status, Trial
 FORMAT_VERSION = 1
 FILE_NAME = "ledger.sqlite"
 _LOCK_NAME = "driver.lock"
+_LOG_SUFFIX = "-wal"
+_COLUMNS = (
+    "number, round, device_kind, problem, params, status, metrics, error, {log}, epochs, "
+    "seconds, finished_at, worker"
+)
+# No row takes fewer bytes, which bounds the search for rows in a damaged file.
+_SMALLEST_ROW = 32
+# SQLite's codes that blame the disk or another process, and not what the file holds.
+_UNWRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL)
+_OUTSIDE_CAUSES = (*_UNWRITABLE, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PERM, sqlite3.SQLITE_PROTOCOL)
 
 # Rows are only ever added. A finalist's new timing is a row with its trial's number and a round above 0.
 _SCHEMA = f"""
@@ -46,59 +59,123 @@ PRAGMA user_version = {FORMAT_VERSION};
 class Ledger:
     def __init__(self, folder: Path, lock: IO[str] | None) -> None:
         self.path = folder.absolute() / FILE_NAME
-        self._lock = lock
-        with self._explained():
-            self._db = sqlite3.connect(
-                f"{self.path.as_uri()}?mode={'rwc' if lock else 'ro'}", uri=True, timeout=30
-            )
-            self._version = self._db.execute("PRAGMA user_version").fetchone()[0]
-        if self._version > FORMAT_VERSION:
-            raise InputError(
-                f"has format {self._version}, newer than {FORMAT_VERSION}; upgrade tunewright",
-                file=str(self.path),
-            )
+        self._lock, self._writing = lock, False
+        # What was found wrong with the file, if anything was.
+        self.damage: str | None = None
+        self._held = ExitStack()
+        with ExitStack() as on_error, self._explained():
+            on_error.enter_context(self._held)
+            if lock:
+                self._held.enter_context(lock)
+            try:
+                self._connect(self.path)
+            except sqlite3.Error as error:
+                if lock or _code(error) not in _UNWRITABLE:
+                    raise
+                # To read the log of a killed driver, SQLite writes an index beside it.
+                scratch = Path(self._held.enter_context(tempfile.TemporaryDirectory(prefix="tunewright-")))
+                self._connect(self._copy_to(scratch / FILE_NAME))
+            if self._version > FORMAT_VERSION:
+                raise InputError(
+                    f"has format {self._version}, newer than {FORMAT_VERSION}; upgrade tunewright",
+                    file=str(self.path),
+                )
+            on_error.pop_all()
+
+    def _connect(self, path: Path) -> None:
+        self._db = sqlite3.connect(
+            f"{path.as_uri()}?mode={'rwc' if self._lock else 'ro'}", uri=True, timeout=30
+        )
+        self._held.callback(self._db.close)
+        # Without it, SQLite reads nothing of a file that was cut short.
+        self._db.execute("PRAGMA writable_schema = ON")
+        self._version = self._db.execute("PRAGMA user_version").fetchone()[0]
+
+    def _copy_to(self, path: Path) -> Path:
+        shutil.copyfile(self.path, path)
+        with suppress(FileNotFoundError):
+            shutil.copyfile(f"{self.path}{_LOG_SUFFIX}", f"{path}{_LOG_SUFFIX}")
+        return path
 
     @classmethod
     def create(cls, folder: Path, facts: dict[str, Any]) -> Self:
         """A run that never recorded a trial is replaced; any other is refused."""
-        ledger = cls(folder, _take_lock(folder))
-        with ledger._explained():
-            if ledger._version and ledger._db.execute("SELECT 1 FROM trials").fetchone():
-                ledger.close()
-                raise InputError(
-                    f"already holds a run; use `tunewright resume {folder}`, or another folder",
-                    file=str(folder),
-                )
-            ledger._start_writing()
-            ledger._db.executescript(_SCHEMA)
-            ledger.set_facts(**facts)
+        with ExitStack() as on_error:
+            ledger = on_error.enter_context(cls(folder, _take_lock(folder)))
+            with ledger._explained():
+                has_tables = ledger._db.execute("SELECT 1 FROM sqlite_master").fetchone()
+                if has_tables and ledger._db.execute("SELECT 1 FROM trials").fetchone():
+                    raise InputError(
+                        f"already holds a run; use `tunewright resume {folder}`, or another folder",
+                        file=str(folder),
+                    )
+                ledger._start_writing()
+                ledger._db.executescript(_SCHEMA)
+                ledger.set_facts(**facts)
+            on_error.pop_all()
         return ledger
 
     @classmethod
     def open(cls, folder: Path, *, write: bool = False) -> Self:
+        """To write, a damaged file is set aside, and a new one takes what can be read of it."""
         no_run = InputError("holds no run; give the folder that `--out` named", file=str(folder))
         if not (folder / FILE_NAME).is_file():
             raise no_run
-        ledger = cls(folder, _take_lock(folder) if write else None)
-        if not ledger._version:
-            ledger.close()
-            raise no_run
-        if write:
-            with ledger._explained():
-                ledger._start_writing()
+        with ExitStack() as on_error:
+            ledger = on_error.enter_context(cls(folder, _take_lock(folder) if write else None))
+            if not ledger._version:
+                raise no_run
+            if write:
+                with ledger._explained():
+                    if not ledger._is_sound():
+                        ledger._rebuild()
+                    ledger._start_writing()
+            on_error.pop_all()
         return ledger
+
+    def _is_sound(self) -> bool:
+        try:
+            return self._db.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            if _code(error) in _OUTSIDE_CAUSES:
+                raise
+            return False
+
+    def _rebuild(self) -> None:
+        """Stopped at any point, it leaves either the old file or the whole new one in place."""
+        self.facts()
+        names = (self.path.with_name(f"{FILE_NAME}.damaged-{count}") for count in itertools.count(1))
+        kept = self._copy_to(next(name for name in names if not name.exists()))
+        with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".") as drafts:
+            draft = Path(drafts, FILE_NAME)
+            with closing(sqlite3.connect(draft)) as new:
+                new.executescript(_SCHEMA)
+                new.executemany("INSERT INTO facts VALUES (?, ?)", self._db.execute("SELECT * FROM facts"))
+                rows = (row for row, _ in self._readable("log"))
+                count = new.executemany(
+                    f"INSERT OR IGNORE INTO trials VALUES (NULL{', ?' * 13})", rows
+                ).rowcount
+                new.commit()
+            self._db.close()
+            Path(f"{self.path}{_LOG_SUFFIX}").unlink(missing_ok=True)
+            draft.replace(self.path)
+        self._connect(self.path)
+        self.damage = (
+            f"{self.path} was damaged, and is kept as {kept.name}. "
+            f"{count} records could be read; the search goes on from those."
+        )
 
     def _start_writing(self) -> None:
         # A commit then survives the death of the process, at no cost of a disk flush per trial.
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        self._writing = True
 
     def close(self) -> None:
-        if self._lock:
+        if self._writing:
             # Folding the log back leaves one file, which is readable in a read-only folder.
             with suppress(sqlite3.Error):
                 self._db.executescript("PRAGMA busy_timeout = 1000; PRAGMA journal_mode = DELETE;")
-            self._lock.close()
-        self._db.close()
+        self._held.close()
 
     def __enter__(self) -> Self:
         return self
@@ -140,17 +217,18 @@ class Ledger:
         with self._explained(), self._db:
             self._db.executemany(f"INSERT INTO trials VALUES (NULL{', ?' * 13})", rows)
 
-    def trials(self, device_kind: str | None = None, problem: Problem | None = None) -> list[Trial]:
+    def trials(
+        self, device_kind: str | None = None, problem: Problem | None = None, *, logs: bool = True
+    ) -> list[Trial]:
         """In the order they finished, each with its latest timing; of one problem if that is given."""
-        query, values = "SELECT * FROM trials ORDER BY id", ()
-        if problem:
-            query = "SELECT * FROM trials WHERE device_kind = ? AND problem = ? ORDER BY id"
+        scope = ("device_kind = ? AND problem = ?", (device_kind, _problem_text(problem))) if problem else ()
         trials: dict[int, Trial] = {}
         latest_rounds: dict[tuple[str, str], tuple[int, list[int]]] = {}
         with self._explained():
-            rows = self._db.execute(query, (device_kind, _problem_text(problem)) if problem else values)
-            for _, number, round_number, kind, problem_text, *result in rows:
-                trials[number] = _read_trial(number, kind, problem_text, result)
+            for (number, round_number, kind, problem_text, *_), trial in self._readable(
+                "log" if logs else "''", *scope
+            ):
+                trials[number] = replace(trial, log=trials[number].log) if number in trials else trial
                 if latest_rounds.get((kind, problem_text), (None,))[0] != round_number:
                     latest_rounds[kind, problem_text] = (round_number, [])
                 latest_rounds[kind, problem_text][1].append(number)
@@ -160,26 +238,80 @@ class Ledger:
                 trials.update({number: replace(trials[number], finalist=True) for number in numbers})
         return list(trials.values())
 
+    def with_logs(self, trials: Iterable[Trial]) -> list[Trial]:
+        """For trials that were read without."""
+        query = "SELECT log FROM trials WHERE number = ? AND round = 0"
+        with self._explained():
+            return [
+                replace(trial, log="".join(log for (log,) in self._salvaged(query, trial.number)))
+                for trial in trials
+            ]
+
+    def _readable(
+        self, log: str, condition: str = "1", values: Sequence[Any] = ()
+    ) -> Iterator[tuple[Sequence[Any], Trial]]:
+        for row in self._rows(f"SELECT id, {_COLUMNS.format(log=log)} FROM trials WHERE {condition}", values):
+            try:
+                trial = _read_trial(*row)
+            except (ValueError, TypeError) as error:
+                self._note_damage(error)
+            else:
+                yield row, trial
+
+    def _rows(self, query: str, values: Sequence[Any]) -> Iterator[Sequence[Any]]:
+        """Past a damaged page, each row is looked up on its own."""
+        last = 0
+        try:
+            for last, *row in self._db.execute(f"{query} ORDER BY id", values):  # noqa: B007
+                yield row
+        except sqlite3.DatabaseError as error:
+            self._note_damage(error)
+            ends = self._salvaged("SELECT max(id) FROM trials")
+            bound = (
+                sum(path.stat().st_size for path in self.path.parent.glob(f"{FILE_NAME}*")) // _SMALLEST_ROW
+            )
+            for row_id in range(last + 1, min([bound, *(end for (end,) in ends if end)]) + 1):
+                yield from (row for _, *row in self._salvaged(f"{query} AND id = ?", *values, row_id))
+
+    def _salvaged(self, query: str, *values: Any) -> list[Any]:
+        try:
+            return self._db.execute(query, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            self._note_damage(error)
+            return []
+
+    def _note_damage(self, error: Exception) -> None:
+        if _code(error) in _OUTSIDE_CAUSES:
+            raise error
+        self.damage = self.damage or f"{self.path} is damaged ({error}), so trials may be missing here."
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.OperationalError as error:
-            raise TunewrightError(
-                f"{self.path}: {error}; what was recorded is kept. Check the disk's space and permissions"
-            ) from None
-        except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
+        except (sqlite3.DatabaseError, OSError, json.JSONDecodeError, UnicodeDecodeError) as error:
+            if isinstance(error, OSError) or _code(error) in _OUTSIDE_CAUSES:
+                raise TunewrightError(
+                    f"{self.path}: {error}; what was recorded is kept. Check the disk's space and "
+                    f"permissions, then go on with `tunewright resume {self.path.parent}`"
+                ) from None
             raise InputError(f"is damaged ({error}); restore it from a copy", file=str(self.path)) from None
+
+
+def _code(error: Exception) -> int:
+    """SQLite's primary result code, or 0."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _problem_text(problem: Problem | None) -> str | None:
     return json.dumps(asdict(problem)) if problem else None
 
 
-def _read_trial(number: int, kind: str | None, problem: str | None, result: Sequence[Any]) -> Trial:
+def _read_trial(number: int, _round: int, kind: str | None, problem: str | None, *result: Any) -> Trial:
     params, status, metrics, error, log, epochs, seconds, finished_at, worker = result
+    params, metrics, epochs = json.loads(f"[{params},{metrics},{epochs}]")
     return Trial(
-        *(number, json.loads(params), Status(status), json.loads(metrics), error, log, json.loads(epochs)),
+        *(int(number), params, Status(status), metrics, error, log, epochs),
         *(seconds, finished_at, worker, Problem(**json.loads(problem)) if problem else None, kind),
     )
 

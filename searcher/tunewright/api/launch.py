@@ -2,31 +2,36 @@
 
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tunewright.api.conduct import conduct_campaigns, conduct_search
 from tunewright.api.priors import Priors
-from tunewright.api.provenance import package_versions, refuse_changes
+from tunewright.api.provenance import Changes, file_facts, package_versions, shape_tables
+from tunewright.api.relocation import project_folder
 from tunewright.api.run import PROFILES_NAME, Run
 from tunewright.config.overrides import with_overrides
 from tunewright.config.search import CALLABLE, Plan, Search
-from tunewright.core.errors import InputError, suggest
+from tunewright.core.errors import InputError, TunewrightError, suggest
 from tunewright.core.plain_yaml import dump_document, parse_document
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Problem
 from tunewright.core.workers import Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package, hash_files
-from tunewright.executors.ray_cluster import connected, joins_a_cluster
+from tunewright.executors.ray_cluster import connected, environment, joins_a_cluster
+from tunewright.executors.sweeper import Sweeper, new_mark
 from tunewright.ledger import Ledger
 from tunewright.progress import Progress
 from tunewright.study.session import Session
 
 Source = str | Path | Mapping[str, Any]
+_Opened = TypeVar("_Opened")
 _CHECK_COUNT_SECONDS = 20
+# The default when runs did not yet record their strategy.
+_FORMER_STRATEGY = "genetic"
 
 
 def search(
@@ -39,7 +44,7 @@ def search(
     progress: bool = True,
 ) -> Run:
     """Runs the search in a file or a dict. `out` defaults to a new folder under `runs/`."""
-    return _Launch("run", Search.load(source, overrides), executor, address, progress).start(out)
+    return _Launch("run", Search.load(source, overrides), executor, address, progress).start(source, out)
 
 
 def profile(
@@ -52,7 +57,7 @@ def profile(
     progress: bool = True,
 ) -> Run:
     """Tunes a kernel over the search's `shapes` and trains the selector."""
-    return _Launch("profile", Search.load(source, overrides), executor, address, progress).start(out)
+    return _Launch("profile", Search.load(source, overrides), executor, address, progress).start(source, out)
 
 
 def resume(
@@ -66,6 +71,9 @@ def resume(
 ) -> Run:
     """Goes on with a run. If it was started with a callable, pass that again as `trainable`."""
     with Ledger.open(Path(folder), write=True) as ledger:
+        observer = Progress() if progress else Observer()
+        if ledger.damage:
+            observer.notice(ledger.damage)
         facts = ledger.facts()
         stored = parse_document(facts["search"])
         if (stored["trainable"] == CALLABLE) != (trainable is not None):
@@ -74,15 +82,27 @@ def resume(
                 "if, and only if, it was started with a callable",
                 file=str(folder),
             )
-        definition = Search(
-            with_overrides(stored, overrides or {}), Path(facts["folder"]), str(folder), trainable
-        )
-        definition.name = facts["name"]
+        document = with_overrides(stored, overrides or {})
+        if isinstance(options := document.get("search") or {}, dict) and "strategy" not in options:
+            document["search"] = {"strategy": facts.get("strategy", _FORMER_STRATEGY), **options}
+        project = project_folder(facts, Path(folder))
+        changes = Changes(facts, project)
         executor = executor or ("ray" if address else facts["executor"])
         address = address or (facts.get("address") if executor == "ray" else None)
-        launch = _Launch(facts["command"], definition, executor, address, progress)
+        try:
+            definition = Search(document, project, str(folder), trainable)
+            definition.name = facts["name"]
+            launch = _Launch(facts["command"], definition, executor, address, progress)
+        except InputError:
+            changes.refuse_files()
+            raise
         with definition.blamed():
-            refuse_changes(facts, definition.document, launch.hashes)
+            changes.refuse(definition, launch.hashes)
+        if edits := changes.ignored_edits():
+            observer.notice(edits)
+        ledger.set_facts(
+            **launch.whereabouts(Path(folder)), **({"file": str(changes.file)} if changes.file else {})
+        )
         launch.run(ledger)
     return _finished(Path(folder))
 
@@ -108,7 +128,19 @@ def check(source: Source, *, overrides: Mapping[str, Any] | None = None) -> dict
 
 def cluster(address: str | None = None) -> AbstractContextManager[None]:
     """Keeps one Ray cluster, and its dashboard, up for all the searches in a `with` block."""
-    return connected(address, Progress())
+    return _swept(connected(address, Progress()), starts_ray=not joins_a_cluster(address))
+
+
+@contextmanager
+def _swept(opening: AbstractContextManager[_Opened], *, starts_ray: bool) -> Iterator[_Opened]:
+    """A local Ray cluster's agents would outlive a driver that is killed."""
+    with ExitStack() as stack:
+        mark = new_mark() if starts_ray else {}
+        if mark:
+            stack.enter_context(closing(Sweeper(mark)))
+        with environment(mark):
+            opened = stack.enter_context(opening)
+        yield opened
 
 
 class _Launch:
@@ -135,23 +167,33 @@ class _Launch:
         self.hashes = hash_files(definition.files)
         self._package = Package.of(definition.trainable, definition.folder, self.hashes, definition.timeout)
 
-    def start(self, out: str | Path | None) -> Run:
+    def whereabouts(self, run_folder: Path) -> dict[str, Any]:
+        """The facts that say which files the run uses, and where they are."""
+        return {
+            "folder": str(self._search.folder),
+            "run_folder": str(run_folder.resolve()),
+            "hashes": self.hashes,
+            "shape_tables": shape_tables(self._search) if self._command == "profile" else {},
+        }
+
+    def start(self, source: Source, out: str | Path | None) -> Run:
         definition = self._search
         folder = Path(out) if out else new_run_folder(definition.name)
         facts = {
             "command": self._command,
             "name": definition.name,
             "search": dump_document(definition.document),
-            "folder": str(definition.folder),
             "trainable": definition.document["trainable"],
             "settings": definition.trainable.settings,
             "objective": definition.objective.spec(),
             "seed": definition.options.seed,
             "executor": self._executor,
-            "hashes": self.hashes,
+            "strategy": definition.options.strategy,
             "versions": package_versions(),
             "started_at": time.time(),
             "devices": [],
+            **self.whereabouts(folder),
+            **({} if isinstance(source, Mapping) else file_facts(definition, Path(source))),
         }
         with Ledger.create(folder, facts) as ledger:
             self._observer.notice(f"Recording to {folder}")
@@ -169,7 +211,8 @@ class _Launch:
             name=definition.name,
             address=self._address,
         )
-        with pool as workers, definition.blamed():
+        starts_ray = self._executor == "ray" and not joins_a_cluster(self._address)
+        with _swept(pool, starts_ray=starts_ray) as workers, definition.blamed():
             ledger.set_facts(search=dump_document(definition.document), address=self._address)
             session = Session(ledger, workers, definition.objective, definition.options.seed, self._observer)
             if self._command == "profile":
@@ -181,9 +224,14 @@ class _Launch:
                     self._write_result_files(ledger)
 
     def _write_result_files(self, ledger: Ledger) -> None:
-        for name, text in self._search.trainable.result_files(ledger.trials()).items():
+        for name, text in self._search.trainable.result_files(ledger.trials(logs=False)).items():
             path = ledger.path.with_name(name)
-            path.write_text(text, encoding="utf-8")
+            try:
+                path.write_text(text, encoding="utf-8")
+            except OSError as error:
+                raise TunewrightError(
+                    f"{path} cannot be written ({error.strerror}); `resume` tries again"
+                ) from None
             self._observer.notice(f"Wrote {path}")
 
 

@@ -1,5 +1,6 @@
 """A run's results, read from its folder."""
 
+import logging
 from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,8 @@ from tunewright.profiles.report import report
 from tunewright_kernels.vendors import is_vendor
 
 PROFILES_NAME = "profiles.json"
+# Of a larger ledger, the logs are read only when they are asked for.
+_READ_WHOLE_BYTES = 32 * 2**20
 
 
 class Run:
@@ -26,14 +29,32 @@ class Run:
         self.folder = Path(folder)
         with Ledger.open(self.folder) as ledger:
             self.facts = ledger.facts()
-            recorded = sorted(ledger.trials(), key=lambda trial: trial.number)
+            whole = ledger.path.stat().st_size <= _READ_WHOLE_BYTES
+            self._logs_in = None if whole else ledger.path.parent
+            recorded = sorted(ledger.trials(logs=whole), key=lambda trial: trial.number)
+        if ledger.damage:
+            logging.getLogger(__name__).warning("warning: %s", ledger.damage)
         self.name: str = self.facts["name"]
         require = parse_document(self.facts.get("search", "{}")).get("require")
         self.objective = Objective.parse(self.facts["objective"], require, self.facts.get("settings"))
-        self.trials: list[Trial] = list(map(self.objective.marked, recorded))
+        self._trials = list(map(self.objective.marked, recorded))
 
     def __repr__(self) -> str:
-        return f"Run({str(self.folder)!r}, {len(self.trials)} trials)"
+        return f"Run({str(self.folder)!r}, {self.trial_count} trials)"
+
+    @property
+    def trial_count(self) -> int:
+        return len(self._trials)
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        return self._with_logs(self._trials)
+
+    def _with_logs(self, trials: list[Trial]) -> list[Trial]:
+        if self._logs_in is None:
+            return trials
+        with Ledger.open(self._logs_in) as ledger:
+            return ledger.with_logs(trials)
 
     @property
     def is_campaign(self) -> bool:
@@ -43,13 +64,13 @@ class Run:
     def winners(self) -> list[Trial]:
         """The best trial of each shape and kind of device. Raises TunewrightError if there is none."""
         groups = defaultdict(list)
-        for trial in self.trials:
+        for trial in self._trials:
             if not (trial.problem and is_vendor(trial.params)):
                 groups[trial.device_kind, str(trial.problem)].append(trial)
         winners = [ranked[0] for group in groups.values() if (ranked := self.objective.rank(group))]
         if not winners:
             raise TunewrightError(self._why_no_winner())
-        return winners
+        return self._with_logs(winners)
 
     @property
     def best(self) -> Trial:
@@ -63,36 +84,36 @@ class Run:
         """The Pareto front, starting with `best`. Raises TunewrightError if it is empty."""
         if self.is_campaign:
             raise InputError("has a best trial for each shape, and no front", file=str(self.folder))
-        if not (front := self.objective.front(self.trials)):
+        if not (front := self.objective.front(self._trials)):
             raise TunewrightError(self._why_no_winner())
-        return front
+        return self._with_logs(front)
 
     def _why_no_winner(self) -> str:
-        if misses := [trial for trial in self.trials if trial.missed]:
+        if misses := [trial for trial in self._trials if trial.missed]:
             nearest = min(misses, key=lambda trial: self.objective.gap(trial.metrics, trial.params))
             return (
                 f"no trial in {self.folder} meets `require`; the nearest is trial {nearest.number} "
                 f"({describe(nearest.params)}), which misses `{'` and `'.join(nearest.missed)}` "
                 f"with {describe(nearest.metrics)}. Loosen `require`, or search further"
             )
-        errors = Counter(trial.error for trial in self.trials if trial.error).most_common(1)
-        cause = "".join(f"; {count} of {len(self.trials)} ended with: {error}" for error, count in errors)
+        errors = Counter(trial.error for trial in self._trials if trial.error).most_common(1)
+        cause = "".join(f"; {count} of {self.trial_count} ended with: {error}" for error, count in errors)
         return f"no trial succeeded in {self.folder}{cause}"
 
     def selector_reports(self) -> list[dict[str, Any]]:
         """For each device, operation and type: the forest's cross-validated accuracy, shape by shape too."""
-        return [report(selector) for selector in selectors_of([(self.facts, self.trials)])]
+        return [report(selector) for selector in selectors_of([(self.facts, self._trials)])]
 
     def export(self, format: str, to: str | Path, device: str | None = None) -> None:
         """Raises TunewrightError if no trial succeeded, though CSV and T4 are written first."""
         if format.lower() == MODEL_FORMAT:
             export_model(self.folder, self.facts, lambda: self.best, Path(to))
             return
-        if format.lower() in ("csv", "t4") and not self.objective.rank(self.trials):
-            export(Results(self.folder, self.facts, self.trials, []), format, Path(to))
+        if format.lower() in ("csv", "t4") and not self.objective.rank(self._trials):
+            export(Results(self.folder, self.facts, self._trials, []), format, Path(to))
         trials, winners = (
             [trial for trial in group if (device or "").lower() in (trial.device_kind or "").lower()]
-            for group in (self.trials, self.winners)
+            for group in (self._trials, self.winners)
         )
         if not winners:
             kinds = ", ".join(each["kind"] for each in self.facts["devices"]) or "none"

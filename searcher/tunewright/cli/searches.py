@@ -148,7 +148,7 @@ def _see_through(launch: Callable[[], "Run"], folder: Path) -> None:
         with suppress(TunewrightError):
             stopped = tunewright.Run(folder)
             click.echo(
-                f"\nInterrupted with {len(stopped.trials)} trials recorded. "
+                f"\nInterrupted with {stopped.trial_count} trials recorded. "
                 f"Go on with: tunewright resume {shlex.quote(str(folder))}",
                 err=True,
             )

@@ -14,33 +14,28 @@ from multiprocessing import Pipe
 from typing import Any
 
 from tunewright.core.trial import Epoch, Metrics, Outcome, Status, TrialFailure
+from tunewright.executors.sweeper import Sweeper, new_mark
 
 LOG_TAIL_BYTES = 8_000
 _LIVENESS_CHECK_SECONDS = 0.5
-# Waits on a pipe that only the parent holds open. A process of its own works even when the
-# child is stuck in native code, and even when the parent was killed outright.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
 
 
 class Child:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._connection, childs_end = Pipe()
+        mark = new_mark()
         self._process = subprocess.Popen(
             [sys.executable, "-u", "-P", "-m", "tunewright.executors.child_main", str(childs_end.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             pass_fds=[childs_end.fileno()],
-            env={**os.environ, **environment},
+            env={**os.environ, **environment, **mark},
             start_new_session=True,
         )
         childs_end.close()
         self._killing = threading.Lock()
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, str(self._process.pid)],
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-        )
+        self._sweeper = Sweeper(mark, group=self._process.pid)
         assert self._process.stdout
         self._output = self._process.stdout
         os.set_blocking(self._output.fileno(), False)
@@ -105,17 +100,12 @@ class Child:
     def kill(self) -> None:
         """May be called from another thread, to end a running call."""
         with self._killing:
-            if self._watchdog.returncode is None:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._process.pid, signal.SIGKILL)
-                self._watchdog.kill()
-            self._watchdog.wait()
+            self._sweeper.close()
             self._process.wait()
 
     def close(self) -> None:
         self.kill()
-        assert self._watchdog.stdin
-        for stream in (self._connection, self._output, self._watchdog.stdin):
+        for stream in (self._connection, self._output):
             stream.close()
 
 

@@ -90,6 +90,8 @@ class Server:
 
     def failure(self, error: BaseException) -> Outcome:
         self.damaged |= isinstance(error, TrialFailure) and error.restart
+        # What filled the memory may still be held, and would fail the next trial too.
+        self.damaged |= isinstance(error, MemoryError)
         return _failure(error)
 
 
@@ -127,6 +129,8 @@ def _failure(error: BaseException) -> Outcome:
     if isinstance(error, TunewrightError):
         return Outcome(Status.FAILED, error=storable(str(error)))
     traceback.print_exception(error)
+    if isinstance(error, MemoryError) and not error.args:
+        error.args = ("out of memory",)
     return Outcome(Status.FAILED, error=storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR_LENGTH]))
 
 

@@ -1,5 +1,6 @@
 """Runs a strategy over a space until the budget or the space is used up."""
 
+import shlex
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,6 +12,7 @@ from tunewright.core.workers import Task
 from tunewright.strategies import STRATEGIES
 from tunewright.study.early_stopping import Pruner
 from tunewright.study.ending import NOTICEABLE_GAIN, Ending
+from tunewright.study.false_start import SMALL_SPACE, FalseStart
 from tunewright.study.session import Scope, Session
 
 __all__ = ["NOTICEABLE_GAIN", "Study"]
@@ -39,6 +41,8 @@ class Study:
         self._pruner: Pruner | None = None
         if stopping := options.early_stopping:
             self._pruner = Pruner(session.objective, stopping, lambda: session.workers.scheduler(stopping))
+        self._false_start = FalseStart(space, self._seen, options.seed)
+        self._may_give_up = False
         self._earlier = session.trials(scope)
         self._started = len(self._earlier)
         self._running = 0
@@ -51,8 +55,14 @@ class Study:
         if options.patience is None:
             self._ending.trials_without_gain = 0
 
-    def run(self, title: str, size: int | None = None) -> None:
-        """`size` is the number of valid configurations, where that is known."""
+    def run(self, title: str, size: int | None = None, *, may_give_up: bool = False) -> None:
+        """`size` is the number of valid configurations, where that is known.
+
+        With `may_give_up` it raises if the first trials all fail alike; a run does so only once.
+        """
+        ledger = self._session.ledger
+        small = size is not None and size <= SMALL_SPACE
+        self._may_give_up = may_give_up and not small and "gave_up" not in ledger.facts()
         total = min(filter(None, [size, self._options.trial_limit]), default=None)
         self._session.observer.begin(title, total, self._session.objective, self._earlier)
         self._earlier = []
@@ -61,6 +71,11 @@ class Study:
         finally:
             self._session.observer.end()
             self._ending.clock.save()
+        if self._false_start.certain:
+            ledger.set_facts(gave_up=True)
+            (first,) = ledger.with_logs(self._session.trials(self._scope)[:1])
+            resume = f"tunewright resume {shlex.quote(str(ledger.path.parent))}"
+            raise self._false_start.error(first.log, resume)
         if reason := self._ending.reason():
             self._session.observer.notice(f"{title} ended: {reason}.")
 
@@ -90,7 +105,10 @@ class Study:
         return None
 
     def _ask(self) -> tuple[Point, Params] | None:
-        point = self._strategy.propose(self._session.next_number)
+        number = self._session.next_number
+        point = self._false_start.probe(number) if self._may_give_up else None
+        if point is None and not self._false_start.certain:
+            point = self._strategy.propose(number)
         return None if point is None else (point, self._space.decode(point))
 
     def _on_recorded(self, point: Point, trial: Trial) -> None:
@@ -102,6 +120,7 @@ class Study:
         score = self._session.objective.score(trial)
         self._strategy.tell(point, score)
         self._ending.learn(trial, score)
+        self._false_start.learn(trial)
         if self._pruner:
             self._pruner.ended(trial)
         if trial.ok and trial.problem and not trial.missed:

@@ -37,7 +37,9 @@ class Session:
         self.next_number = next(self._free_numbers)
 
     def trials(self, scope: Scope) -> list[Trial]:
-        return list(map(self.objective.marked, self.ledger.trials(scope.device_kind, scope.problem)))
+        """Without their logs, which can outweigh all else."""
+        recorded = self.ledger.trials(scope.device_kind, scope.problem, logs=False)
+        return list(map(self.objective.marked, recorded))
 
     def task(
         self,

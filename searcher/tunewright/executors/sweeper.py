@@ -1,0 +1,72 @@
+"""Ends the processes that carry a mark in their environment, also once their owner was killed outright.
+
+A mark is inherited, so it finds those that have left their parent, process group and session.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from contextlib import suppress
+
+import psutil
+
+# Waits on a pipe that only the owner holds open. A process of its own works even when the
+# marked ones are stuck in native code, and a shell costs next to nothing until then.
+_WATCHDOG = 'read -r _; exec "$@"'
+
+
+def new_mark() -> dict[str, str]:
+    """Variables to start a process with. Each mark has a name of its own, so that marks nest."""
+    # Without the second, a process that sets its title, as Ray's do, overwrites its environment.
+    return {f"TUNEWRIGHT_OWNER_{uuid.uuid4().hex}": "1", "SPT_NOENV": "1"}
+
+
+class Sweeper:
+    def __init__(self, mark: dict[str, str], group: int = 0) -> None:
+        """The process group, if one is given, ends too."""
+        self._name, self._group = next(iter(mark)), group
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "sweeper", sys.executable, "-P", __file__, self._name, str(group)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def close(self) -> None:
+        assert self._watchdog.stdin
+        if not self._watchdog.stdin.closed:
+            _sweep(self._name, self._group)
+            self._watchdog.kill()
+            self._watchdog.wait()
+            self._watchdog.stdin.close()
+
+
+def _sweep(name: str, group: int) -> None:
+    ended: set[psutil.Process] = set()
+    # One may have started another just before it was killed.
+    while found := _marked(name) - ended:
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
+        ended |= found
+    if group:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+
+
+def _marked(name: str) -> set[psutil.Process]:
+    """With their descendants, which may have been given an empty environment."""
+    found: set[psutil.Process] = set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if (process := psutil.Process(pid)) not in found and name in process.environ():
+                found.add(process)
+                found.update(process.children(recursive=True))
+    return found
+
+
+if __name__ == "__main__":
+    _sweep(sys.argv[1], int(sys.argv[2]))
