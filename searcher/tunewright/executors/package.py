@@ -1,12 +1,13 @@
 """A trainable with its files, in a form that reaches a worker with no shared file system."""
 
 import hashlib
+import io
 import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,7 @@ import cloudpickle
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import Trainable
 from tunewright.core.trial import canonical
+from tunewright.executors.own_modules import NotingPickler
 
 
 def hash_files(paths: Iterable[Path]) -> dict[str, str]:
@@ -32,16 +34,30 @@ class Package:
     hashes: dict[str, str]
     import_paths: list[str]
     timeout: float | None
+    # The source of each uninstalled module that a callable needs, by its import root and its path there.
+    modules: dict[tuple[str, str], bytes] = field(default_factory=dict)
 
     @classmethod
     def of(cls, trainable: Trainable, folder: Path, hashes: dict[str, str], timeout: float | None) -> Self:
+        pickler = NotingPickler(pickled := io.BytesIO())
         try:
-            pickled = cloudpickle.dumps(trainable)
+            pickler.dump(trainable)
         except (TypeError, cloudpickle.pickle.PicklingError) as error:
             raise InputError(
                 f"cannot be sent to a worker ({error}); create that object inside the function", "trainable"
             ) from None
-        return cls(pickled, folder, hashes, [str(Path(path).absolute()) for path in sys.path], timeout)
+        import_paths = [str(Path(path).absolute()) for path in sys.path]
+        return cls(pickled.getvalue(), folder, hashes, import_paths, timeout, pickler.sources())
+
+    def with_its_modules(self) -> Self:
+        """On a machine that lacks the modules' sources, or has others, imports find copies."""
+        originals = {Path(*place): source for place, source in self.modules.items()}
+        if all(path.is_file() and path.read_bytes() == source for path, source in originals.items()):
+            return self
+        copies = {name: source for (_, name), source in self.modules.items()}
+        root = _cache_folder({name: hashlib.sha256(source).hexdigest() for name, source in copies.items()})
+        _write_at_once(root, copies, Path())
+        return replace(self, import_paths=[str(root), *self.import_paths])
 
     def contents(self) -> dict[str, bytes]:
         return {path: Path(path).read_bytes() for path in self.hashes}
@@ -59,21 +75,28 @@ class Package:
 
     def unpack(self, contents: Mapping[str, bytes]) -> Path:
         root = self._cached_root()
-        root.parent.mkdir(parents=True, exist_ok=True)
-        staging = Path(tempfile.mkdtemp(dir=root.parent))
-        (staging / self.folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
-        for original, content in contents.items():
-            path = staging / Path(original).relative_to("/")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        try:
-            staging.rename(root)
-        except OSError:
-            # Another worker on this machine was first.
-            shutil.rmtree(staging)
+        files = {path.removeprefix("/"): content for path, content in contents.items()}
+        _write_at_once(root, files, self.folder.relative_to("/"))
         return root
 
     def _cached_root(self) -> Path:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        digest = hashlib.sha256(canonical([str(self.folder), self.hashes]).encode()).hexdigest()
-        return cache / "tunewright" / "files" / digest[:32]
+        return _cache_folder([str(self.folder), self.hashes])
+
+
+def _cache_folder(key: object) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "tunewright" / "files" / hashlib.sha256(canonical(key).encode()).hexdigest()[:32]
+
+
+def _write_at_once(root: Path, files: Mapping[str, bytes], working_folder: Path) -> None:
+    root.parent.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(dir=root.parent))
+    (staging / working_folder).mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (staging / name).parent.mkdir(parents=True, exist_ok=True)
+        (staging / name).write_bytes(content)
+    try:
+        staging.rename(root)
+    except OSError:
+        # Another worker on this machine was first.
+        shutil.rmtree(staging)

@@ -16,24 +16,32 @@ class Share:
     cpus: float
     gpus: float
 
+    def __str__(self) -> str:
+        return f"{self.gpus:g} GPUs and {self.cpus:g} CPUs"
+
     def times_it_fits(self, machine: "Share") -> int:
         by_gpus = machine.gpus / self.gpus if self.gpus else math.inf
         return int(min(machine.cpus / self.cpus, by_gpus) + 1e-9)
 
 
-def worker_share(resources: Resources, machines: Sequence[Share], *, timed: bool, where: str) -> Share:
+def wanted_share(resources: Resources, machines: Sequence[Share], *, timed: bool) -> Share:
     """By default a GPU if there is one. A timed kernel gets the CPUs of its machine or its GPU."""
     gpus = resources.gpus if resources.gpus is not None else min(1, max(machine.gpus for machine in machines))
     cpus = resources.cpus or 1
     if timed and resources.cpus is None:
         usable = [machine for machine in machines if machine.cpus and machine.gpus >= gpus]
         cpus = max(1, min((machine.cpus // (machine.gpus if gpus else 1) for machine in usable), default=1))
-    share = Share(cpus, gpus)
-    if not any(share.times_it_fits(machine) for machine in machines):
-        most = max(machines, key=lambda machine: (machine.gpus if gpus else 0, machine.cpus))
+    return Share(cpus, gpus)
+
+
+def worker_share(resources: Resources, machines: Sequence[Share], *, timed: bool, where: str) -> Share:
+    """The wanted share, where no larger machine will come."""
+    share = wanted_share(resources, machines, timed=timed)
+    if not any(map(share.times_it_fits, machines)):
+        most = max(machines, key=lambda machine: (machine.gpus if share.gpus else 0, machine.cpus))
         raise TunewrightError(
-            f"each trial asks for {gpus:g} GPUs and {cpus:g} CPUs, but {where} has {most.gpus:g} GPUs and "
-            f"{most.cpus:g} CPUs available; lower `resources`, or join a larger cluster with --address"
+            f"each trial asks for {share}, but {where} has {most} available; "
+            "lower `resources`, or join a larger cluster with --address"
         )
     return share
 

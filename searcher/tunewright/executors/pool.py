@@ -1,5 +1,7 @@
 """The driver's side of the workers: who is idle, who runs what, and what to do when one is lost."""
 
+import math
+import os
 import queue
 import time
 from abc import ABC, abstractmethod
@@ -9,7 +11,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tunewright.core.errors import TunewrightError
+from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Epoch, Job, Outcome, Status
@@ -20,6 +22,20 @@ from tunewright.executors.ray_cluster import importing_ray
 
 _WAIT_NOTICE_SECONDS = 20
 _WAIT_LIMIT_SECONDS = 600
+WAIT_VARIABLE = "TUNEWRIGHT_WAIT_SECONDS"
+
+
+def chosen_wait() -> float | None:
+    """How long the user would wait for a worker, if they have said."""
+    if not (text := os.environ.get(WAIT_VARIABLE)):
+        return None
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise InputError(f"should be a number of seconds above 0, not `{text}`", WAIT_VARIABLE)
+    return seconds
 
 
 class Worker(ABC):
@@ -31,6 +47,13 @@ class Worker(ABC):
     @abstractmethod
     def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
         """The future fails only if the worker itself is gone."""
+
+    def ping(self) -> Future[Any] | None:
+        """A future that fails if the worker is gone. None for one that cannot vanish."""
+        return None
+
+    def discard(self) -> None:  # noqa: B027
+        """Frees the device of a worker that is given up for lost."""
 
     @property
     def hardware(self) -> str:
@@ -61,9 +84,12 @@ class Pool(ABC):
         self._opening: set[Worker] = set()
         self._idle: list[Worker] = []
         self._spares: list[Worker] = []
+        self._pinged: set[Worker] = set()
         self._busy: dict[Worker, deque[_Attempt]] = {}
         self._waiting: deque[_Attempt] = deque()
         self._any_opened = False
+        self._wait_limit = chosen_wait() or _WAIT_LIMIT_SECONDS
+        self._awaited = "a worker"
 
     @abstractmethod
     def start(self) -> None:
@@ -132,14 +158,20 @@ class Pool(ABC):
         started = time.monotonic()
         while not condition():
             try:
-                event = self._events.get(timeout=_WAIT_NOTICE_SECONDS)
+                event = self._events.get(timeout=min(_WAIT_NOTICE_SECONDS, self._wait_limit))
             except queue.Empty:
                 waited = time.monotonic() - started
-                if waited > _WAIT_LIMIT_SECONDS and not self._opening:
+                if self._opening:
+                    self._observer.notice(f"Waiting for the trainable to start ({waited:.0f} s so far).")
+                elif waited < self._wait_limit:
+                    self._observer.notice(
+                        f"Waiting for {self._awaited} ({waited:.0f} of at most {self._wait_limit:g} s)."
+                    )
+                else:
                     raise TunewrightError(
-                        f"no worker became free in {waited:.0f} s; free the cluster's resources or add nodes"
+                        f"waited {waited:.0f} s in vain for {self._awaited}; free the cluster's resources, "
+                        f"add nodes or raise {WAIT_VARIABLE}, then resume"
                     ) from None
-                self._observer.notice(f"Waiting for a worker ({waited:.0f} s so far).")
             else:
                 event()
 
@@ -154,8 +186,10 @@ class Pool(ABC):
 
     def _on_opened(self, worker: Worker, future: Future[Opened]) -> None:
         self._opening.remove(worker)
-        opened = Opened(error=str(future.exception())) if future.exception() else future.result()
-        taken = [other.hardware for other in (*self._idle, *self._busy)]
+        if (error := future.exception()) and self._may_start_again(worker, error):
+            return
+        opened = Opened(error=str(error)) if error else future.result()
+        taken = [other.hardware for other in (*self._idle, *self._busy, *self._pinged)]
         if opened.needs_files:
             self._open(worker, self._package.contents())
         elif opened.error and not (self._any_opened or self._opening):
@@ -171,6 +205,10 @@ class Pool(ABC):
             worker.opened = opened
             self._any_opened = True
             self._idle.append(worker)
+
+    def _may_start_again(self, worker: Worker, error: BaseException) -> bool:
+        """Whether another will come in place of this worker, which failed as it opened."""
+        return False
 
     def _send(self, worker: Worker, upcoming: Sequence[Job] = ()) -> None:
         task = self._busy[worker][0].task
@@ -202,10 +240,32 @@ class Pool(ABC):
             del self._busy[worker]
             self._idle.append(worker)
 
-    def _on_lost(self, worker: Worker, attempt: _Attempt, error: BaseException) -> None:
+    def _replace(self, worker: Worker) -> None:
+        worker.discard()
         if spare := next((spare for spare in self._spares if spare.hardware == worker.hardware), None):
             self._spares.remove(spare)
-            self._idle.append(spare)
+            self._admit_if_alive(spare)
+
+    def _admit_if_alive(self, worker: Worker) -> None:
+        def on_answer(answer: Future[Any]) -> None:
+            self._pinged.remove(worker)
+            if answer.exception():
+                self._replace(worker)
+            else:
+                self._idle.append(worker)
+
+        if ping := worker.ping():
+            self._pinged.add(worker)
+            self._when_done(ping, on_answer)
+        else:
+            self._idle.append(worker)
+
+    def _on_lost(self, worker: Worker, attempt: _Attempt, error: BaseException) -> None:
+        # Idle workers may have gone with the same node, and would use up the trial's second chance.
+        doubted, self._idle = self._idle, []
+        for other in doubted:
+            self._admit_if_alive(other)
+        self._replace(worker)
         task = attempt.task
         if attempt.is_retry:
             lost = Outcome(Status.LOST, error=f"its worker was lost twice: {str(error).splitlines()[0]}")

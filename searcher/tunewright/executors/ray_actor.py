@@ -25,6 +25,9 @@ class TrialActor(tune.Trainable):
         return {"worker": self._name, "handle": ray.get_runtime_context().current_actor}
 
     def serve(self, method: str, *arguments: Any) -> Any:
+        if method == "open":
+            package, *contents = arguments
+            return self._host.open(package.with_its_modules(), *contents)
         return getattr(self._host, method)(*arguments)
 
     def cleanup(self) -> None:

@@ -3,18 +3,21 @@
 import logging
 import os
 import signal
+import socket
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from tunewright.core.errors import TunewrightError
+from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.workers import Observer
 
 # Set in a local cluster's processes, whose own HOME is a temporary folder.
 USERS_HOME_VARIABLE = "TUNEWRIGHT_USERS_HOME"
+_CONNECT_SECONDS = 10
 
 
 @contextmanager
@@ -51,9 +54,15 @@ def connected(address: str | None, observer: Observer) -> Iterator[None]:
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
+    if address not in ("local", "auto"):
+        _require_a_listener(address)
     with importing_ray():
         import ray
     with ExitStack() as stack:
+        # Ray would print its news of lost nodes to standard output, which is for results.
+        worker = ray._private.worker
+        stack.callback(setattr, worker, "_worker_logs_enabled", worker._worker_logs_enabled)
+        worker._worker_logs_enabled = False
         stack.callback(ray.shutdown)
         with ExitStack() as starting:
             if address == "local":
@@ -63,13 +72,47 @@ def connected(address: str | None, observer: Observer) -> Iterator[None]:
             try:
                 with _own_signal_handlers():
                     context = ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-            except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+            except ray.exceptions.AuthenticationError as error:
+                raise token_refused(address, error) from None
+            except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise TunewrightError(
-                    f"cannot reach Ray at `{address}`: {error}\nCheck the address, or use --address local."
+                    f"cannot join Ray at `{address}`: {error}\nRun this on one of the cluster's nodes, "
+                    "send it there with `tunewright submit`, or use --address local."
                 ) from None
         if context.dashboard_url:
             observer.notice(f"Ray dashboard: http://{context.dashboard_url}")
         yield
+
+
+def token_refused(address: str, error: Exception) -> TunewrightError:
+    cause = str(error).strip().splitlines()[0].partition(". ")[0]
+    return TunewrightError(
+        f"Ray at `{address}` needs the cluster's token ({cause}). "
+        "`ray get-auth-token` prints it on the head. Put it in RAY_AUTH_TOKEN or ~/.ray/auth_token here, "
+        "or set RAY_AUTH_MODE=disabled if the cluster has none."
+    )
+
+
+def _require_a_listener(address: str) -> None:
+    """Ray itself tries a wrong address for minutes."""
+    if "://" in address:
+        raise InputError(
+            f"`{address}` is no head's HOST:PORT; from outside the cluster, use `tunewright submit`",
+            "--address",
+        )
+    try:
+        parts = urlsplit(f"//{address}")
+        if not (parts.hostname and parts.port):
+            raise ValueError
+    except ValueError:
+        raise InputError(f"`{address}` should be HOST:PORT, `auto` or `local`", "--address") from None
+    try:
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise TunewrightError(
+            f"cannot reach Ray at `{address}`: {error.strerror or error}. "
+            "Give a running head's address with --address, or use --address local."
+        ) from None
 
 
 @contextmanager

@@ -9,25 +9,28 @@ import tempfile
 import threading
 import time
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import ray
 from ray import tune
+from ray.autoscaler.v2.sdk import get_cluster_resource_state
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.options import Resources
 from tunewright.core.workers import Observer
 from tunewright.executors.package import Package
-from tunewright.executors.placement import Share, placement_of, worker_share
-from tunewright.executors.pool import Pool, Worker
+from tunewright.executors.placement import Share, placement_of, wanted_share, worker_share
+from tunewright.executors.pool import Pool, Worker, chosen_wait
 from tunewright.executors.ray_actor import TrialActor
 from tunewright.executors.ray_cluster import environment
+from tunewright.executors.ray_head import HeadWatch, gcs_client
 
 _MAX_WORKERS = 1024
 _HEARTBEAT_SECONDS = 1.0
 _SECONDS_BETWEEN_LABELS = 0.5
 _CLOSE_SECONDS = 15
+_MAX_LOSSES_WHILE_OPENING = 8
 _TUNE_VARIABLES = {
     # The ledger is the record, so Tune keeps none of its own.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -54,24 +57,36 @@ class _RayWorker(Worker):
             serve, self._labelled_at = serve.options(name=label), now
         return serve.remote(method, *arguments).future()
 
+    def ping(self) -> Future[Any]:
+        return self.actor.__ray_ready__.remote().future()
+
+    def discard(self) -> None:
+        # Killing waits for the head, which may be what was lost.
+        threading.Thread(target=self._kill, daemon=True).start()
+
+    def _kill(self) -> None:
+        with suppress(ray.exceptions.RayError, ValueError):
+            ray.kill(self.actor)
+
 
 class _Heartbeats(tune.Callback):
     """Runs in Tune's thread."""
 
     def __init__(self, pool: Pool, closing: threading.Event) -> None:
         self._pool, self._closing = pool, closing
-        self._workers: dict[str, str] = {}
+        self._actors: dict[str, Any] = {}
 
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict, **info: Any
     ) -> None:
         actor = result.pop("handle", None)
-        if self._workers.get(trial.trial_id) != result["worker"]:
-            self._workers[trial.trial_id] = result["worker"]
+        # A restarted container gives its actor the old address and process id, so names do not tell.
+        if self._actors.get(trial.trial_id) != actor._actor_id:
+            self._actors[trial.trial_id] = actor._actor_id
             self._pool.join(_RayWorker(result["worker"], actor))
         else:
             # Tune asks again at once, which would take a core from the trials.
-            self._closing.wait(_HEARTBEAT_SECONDS / len(self._workers))
+            self._closing.wait(_HEARTBEAT_SECONDS / len(self._actors))
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         # Tune saves its callbacks for a restore that is never used.
@@ -108,11 +123,13 @@ class RayPool(Pool):
         self._resources, self._timed, self._name = resources, timed, name
         self._closing = threading.Event()
         self._cleanup = ExitStack()
+        self._head = HeadWatch(self._closing, self._fail)
+        self._losses_while_opening = 0
 
     def start(self) -> None:
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        machines = [Share(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
-        share = worker_share(self._resources, machines, timed=self._timed, where="the cluster's largest node")
+        share = self._share()
+        self._awaited = f"a worker with {share}"
+        self._head.start()
         self._cleanup.enter_context(environment(_TUNE_VARIABLES))
         storage = self._cleanup.enter_context(
             tempfile.TemporaryDirectory(prefix="tunewright-", ignore_cleanup_errors=True)
@@ -140,7 +157,28 @@ class RayPool(Pool):
         )
         thread = threading.Thread(target=self._fit, args=[tuner], name="tune", daemon=True)
         thread.start()
-        self._cleanup.callback(thread.join, _CLOSE_SECONDS)
+        self._cleanup.callback(lambda: thread.join(0 if self._head.lost else _CLOSE_SECONDS))
+
+    def _share(self) -> Share:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        machines = [Share(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
+        share = wanted_share(self._resources, machines, timed=self._timed)
+        if not any(map(share.times_it_fits, machines)) and (chosen_wait() or _has_autoscaler()):
+            self._observer.notice(
+                f"No node has {share} yet. Waiting up to {self._wait_limit:g} s for one to be added."
+            )
+            return share
+        return worker_share(self._resources, machines, timed=self._timed, where="the cluster's largest node")
+
+    def _may_start_again(self, worker: Worker, error: BaseException) -> bool:
+        if not isinstance(error, ray.exceptions.RayActorError):
+            return False
+        self._losses_while_opening += 1
+        if self._losses_while_opening > _MAX_LOSSES_WHILE_OPENING and not self._any_opened:
+            return False
+        worker.discard()
+        self._observer.notice(f"{worker.name} was lost as it started.")
+        return True
 
     def _fit(self, tuner: tune.Tuner) -> None:
         cause = "it ended early"
@@ -148,15 +186,23 @@ class RayPool(Pool):
             tuner.fit()
         except Exception as error:
             cause = str(error.__cause__ or error)
+        self._fail(f"Ray Tune stopped: {cause}")
+
+    def _fail(self, message: str) -> None:
+        """Ends the search, from any thread."""
 
         def fail() -> None:
-            raise TunewrightError(f"Ray Tune stopped: {cause}")
+            raise TunewrightError(message)
 
         self.post(fail)
 
     def close(self) -> None:
         self._closing.set()
         for worker in (*self._busy, *self._opening):
-            assert isinstance(worker, _RayWorker)
-            ray.kill(worker.actor)
+            worker.discard()
         self._cleanup.close()
+
+
+def _has_autoscaler() -> bool:
+    """The cluster launcher and KubeRay name each node's type. `ray start` alone does not."""
+    return any(node.ray_node_type_name for node in get_cluster_resource_state(gcs_client()).node_states)

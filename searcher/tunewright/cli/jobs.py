@@ -1,0 +1,94 @@
+"""Commands that send a search to a cluster, and follow, stop and fetch it."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tunewright.cli.searches import _set
+
+if TYPE_CHECKING:
+    from tunewright.api.jobs import Jobs
+
+_name = click.argument("name")
+_dashboard = click.option(
+    "--address", help="The address of Ray's dashboard. [default: RAY_ADDRESS, or http://127.0.0.1:8265]"
+)
+
+
+def _jobs(address: str | None) -> "Jobs":
+    from tunewright.api.jobs import Jobs
+
+    return Jobs(address)
+
+
+def _command(action: str, name: str, address: str | None) -> str:
+    return shlex.join(["tunewright", "job", action, name, *(["--address", address] if address else [])])
+
+
+@click.command()
+@click.argument("source", type=click.Path(path_type=Path))
+@_set
+@_dashboard
+@click.option("--profile", is_flag=True, help="Tune over the file's shapes, as `tunewright profile` does.")
+def submit(source: Path, overrides: dict[str, Any], address: str | None, profile: bool) -> None:
+    """Send a search to a cluster, where it runs without this machine.
+
+    SOURCE is a search file, or a run folder to go on with. Prints the job's name.
+    """
+    name = _jobs(address).submit(source, overrides, profile)
+    click.echo(name)
+    click.echo(f"Submitted. Next: {_command('follow', name, address)}", err=True)
+
+
+@click.group()
+def job() -> None:
+    """List, follow, stop and fetch submitted searches."""
+
+
+@job.command("list")
+@_dashboard
+def list_jobs(address: str | None) -> None:
+    """List the submitted searches and their states."""
+    for name, state in _jobs(address).states().items():
+        click.echo(f"{name}  {state}")
+
+
+@job.command()
+@_name
+@_dashboard
+def follow(name: str, address: str | None) -> None:
+    """Show a job's output until it ends. Ctrl-C leaves the job running."""
+    state, status = _jobs(address).follow(name, lambda text: click.echo(text, nl=False))
+    click.echo(f"{name}: {state}. Get its run with: {_command('fetch', name, address)}", err=True)
+    if state == "stopped":
+        raise KeyboardInterrupt
+    if state == "failed":
+        raise click.exceptions.Exit(2 if status == 2 else 1)
+
+
+@job.command()
+@_name
+@_dashboard
+def stop(name: str, address: str | None) -> None:
+    """Stop a job. Its finished trials are kept."""
+    state = _jobs(address).stop(name)
+    click.echo(f"{name}: {state}. Get its run with: {_command('fetch', name, address)}", err=True)
+
+
+@job.command()
+@_name
+@_dashboard
+@click.option("--out", type=click.Path(path_type=Path), help="A new folder. [default: one in runs/]")
+def fetch(name: str, address: str | None, out: Path | None) -> None:
+    """Copy a job's run folder here, whether it runs, ended, failed or was stopped."""
+    from tunewright.api.launch import new_run_folder
+
+    if out is None:
+        out = new_run_folder(name) if Path("runs", name).exists() else Path("runs", name)
+    _jobs(address).fetch(name, out)
+    click.echo(out)
+
+
+COMMANDS = (submit, job)

@@ -1,0 +1,152 @@
+"""One cluster of `ray start` nodes, which the last of these tests takes apart."""
+
+from tunewright import InputError, Run
+
+# A trial leaves a mark on its machine. A file there says how many trials may end, and holds the rest.
+OBJECTIVE = """
+    import time
+    from pathlib import Path
+
+    def score(config):
+        from parts.reader import factor
+
+        home, tag = Path.home(), config["tag"]
+        (home / f"ran-{tag}-{config['x']}").touch()
+        turn, gate = len(list(home.glob(f"ran-{tag}-*"))), home / f"hold-{tag}"
+        while gate.exists() and turn > int(gate.read_text() or 0):
+            time.sleep(0.05)
+        return factor() * config["x"]
+"""
+MAIN = """
+    import sys, tunewright
+    from objective import score
+
+    search = {
+        "trainable": score,
+        "settings": {"tag": "nodes"},
+        "files": ["../data"],
+        "space": {"x": {"int": [0, 7]}},
+        "search": {"strategy": "grid"},
+        "resources": {"gpus": 0.5, "cpus": 2},
+    }
+    try:
+        if sys.argv[1] == "resume":
+            tunewright.resume("../out", trainable=score, executor="local", overrides={"resources": {}})
+        else:
+            tunewright.search(search, "../out", address=sys.argv[1])
+    except tunewright.TunewrightError as error:
+        sys.exit(f"error: {error}")
+"""
+
+
+def write_project(machine):
+    machine.write("my work/objective.py", OBJECTIVE)
+    machine.write("my work/parts/reader.py", "def factor():\n    return int(open('../data/n.txt').read())")
+    machine.write("data/n.txt", "7")
+
+
+def ran(machine, tag):
+    return {int(path.name.rpartition("-")[2]) for path in machine.disk.glob(f"ran-{tag}-*")}
+
+
+def recorded(folder):
+    try:
+        return Run(folder).trials
+    except InputError:
+        return []
+
+
+def results(trials):
+    return sorted((trial.params["x"], trial.status, trial.metrics.get("value")) for trial in trials)
+
+
+def test_an_absent_gpu_and_a_wrong_token_end_at_once(lab):
+    head = lab["head"]
+    head.write("f.py", "def f(config):\n    return 1")
+    head.write("absent.yaml", "trainable: f.py:f\nspace: {x: [1]}\nresources: {gpus: 64}")
+    run = ("tunewright", "run", "absent.yaml", "--out")
+    absent = head.spawn(*run, "absent", RAY_ADDRESS=lab.address)
+    stranger = head.spawn(*run, "stranger", "--address", lab.address, RAY_AUTH_TOKEN="wrong")
+    visitor = lab["laptop"].spawn(
+        "tunewright", "job", "list", RAY_ADDRESS=lab.dashboard, RAY_AUTH_TOKEN="wrong"
+    )
+
+    assert "asks for 64 GPUs and 1 CPUs, but the cluster's largest node has 1 GPUs" in lab.output(absent, 1)
+    assert "needs the cluster's token" in lab.output(stranger, 1)
+    assert "needs the cluster's token" in lab.output(visitor, 1)
+
+
+def test_a_job_is_stopped_fetched_and_submitted_again(lab, project):
+    laptop, node = lab["laptop"], lab["head"]
+    write_project(laptop)
+    laptop.write(
+        "my work/s.yaml",
+        f"""
+        trainable: objective.py:score
+        settings: {{tag: job}}
+        files: [{lab.home}/data]
+        space: {{x: [9]}}
+        search: {{strategy: grid}}
+        """,
+    )
+
+    def tunewright(*arguments, status=0):
+        return laptop.run("tunewright", *arguments, status=status, RAY_ADDRESS=lab.dashboard)
+
+    node.write("hold-job", "2")
+    job = tunewright("submit", "my work/s.yaml", "--set", "space.x=[0, 1, 2, 3]").split()[0]
+    follower = laptop.spawn("tunewright", "job", "follow", job, "--address", lab.dashboard)
+    project.wait_for(lambda: 2 in ran(node, "job") or follower.poll() is not None)
+    assert "stopped" in tunewright("job", "stop", job)
+    assert "Best" in lab.output(follower, 130)
+    tunewright("job", "fetch", job, "--out", "fetched")
+    assert results(recorded(laptop.disk / "fetched")) == [(0, "ok", 0), (1, "ok", 7)]
+
+    (node.disk / "hold-job").unlink()
+    job = tunewright("submit", "fetched").split()[0]
+    assert "succeeded" in tunewright("job", "follow", job)
+    trials = recorded(node.disk / "tunewright-jobs" / job / "run")
+    assert results(trials) == [(x, "ok", 7 * x) for x in range(4)]
+
+
+def test_nodes_are_awaited_join_and_fail_and_then_the_head_is_lost(lab, project):
+    first, cut, last, driver = map(lab.add, ("first", "cut", "last", "driver"))
+    write_project(driver)
+    driver.write("my work/main.py", MAIN)
+    main, out = ("env", "-C", "my work", "python", "main.py"), driver.disk / "out"
+    for node in (first, cut, last):
+        node.write("hold-nodes")
+    # An autoscaler's nodes have a type, so the search waits although the head is too small for a trial.
+    lab.output(driver.start_ray("--num-cpus=0", "--num-gpus=0", RAY_NODE_TYPE_NAME="small"))
+    search = driver.spawn(*main, lab.address)
+
+    def wait_for(condition):
+        project.wait_for(lambda: condition() or search.poll() is not None)
+        assert condition(), search.communicate()[0]
+
+    assert any("No node has 0.5 GPUs and 2 CPUs yet. Waiting up to 600 s" in line for line in search.stdout)
+    lab.output(first.start_ray("--num-cpus=4", "--num-gpus=1"))
+    # Two trials share the first node's GPU. The nodes that join take one each.
+    wait_for(lambda: len(ran(first, "nodes")) == 2)
+    for joining in [node.start_ray("--num-cpus=2", "--num-gpus=1") for node in (cut, last)]:
+        lab.output(joining)
+    wait_for(lambda: ran(cut, "nodes") and ran(last, "nodes"))
+
+    # The node that is left works off the rest, and the lost trials. Its eighth trial never ends.
+    first.power_off()
+    cut.unplug()
+    (last.disk / "hold-nodes").write_text("7")
+    wait_for(lambda: len(recorded(out)) == 7 and len(ran(last, "nodes")) == 8)
+    before = recorded(out)
+    assert all(trial.ok and trial.worker.startswith(f"{last.ip}/gpu0/") for trial in before)
+
+    lab["head"].power_off()
+    output = lab.output(search, 1)
+    assert output.count("runs once more") == 3
+    assert f"error: the cluster's head at {lab.address} has not answered" in output
+    assert "(raylet)" not in output
+    assert recorded(out) == before
+
+    driver.run(*main, "resume")
+    assert results(recorded(out)) == [(x, "ok", 7 * x) for x in range(8)]
+    assert len(ran(driver, "nodes")) == 1
