@@ -6,6 +6,7 @@ from tunewright.config.overrides import parse_assignment
 from tunewright.config.search import Search
 from tunewright.core.errors import InputError
 from tunewright.core.plain_yaml import dump_document, parse_document
+from tunewright.core.recorded import read_recorded
 
 CLEAN = """\
 trainable: f.py:score
@@ -114,6 +115,19 @@ def test_other_commas_keep_their_meaning(text):
 def test_a_backslash_in_double_quotes_is_named(project, line):
     project.write("s.yaml", f"trainable: f.py:score\n{line}\n")
     assert "line 2: a backslash" in project.cli("check", "s.yaml", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "lines", ["search:\xa0\n  seed: 1\n", "name:\xa0a\n  b: 1\n", "space: {x: [1,\xa02]}"]
+)
+def test_a_no_break_space_is_named(project, lines):
+    project.write("s.yaml", f"trainable: f.py:score\n{lines}")
+    assert "line 2: has a no-break space" in project.cli("check", "s.yaml", status=2).stderr
+
+
+def test_a_decimal_comma_beside_words_is_a_number(project):
+    path = project.write("t.csv", "rate;layers;value\n0,5;8,4;1\nauto;8,4,2;2\n")
+    assert read_recorded(path).params == [{"rate": 0.5, "layers": "8,4"}, {"rate": "auto", "layers": "8,4,2"}]
 
 
 def test_text_with_a_comma_survives_being_stored():

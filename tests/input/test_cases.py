@@ -65,7 +65,7 @@ def test_half_written_output(project, case):
 
 
 def test_hang_and_segfault(project, case):
-    trials = project.run(case("hang-and-segfault"), "--set", "trial.timeout=2")
+    trials = project.run(case("hang-and-segfault"), "--set", "trial.timeout=1.5")
     assert outcomes(trials, "x") == {0: "timed_out", 1: "crashed", 2: "ok"}
     assert "SIGSEGV" in trials[1]["error"]
     assert project.json("best", "out")["params"] == {"x": 2}

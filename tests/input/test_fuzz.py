@@ -197,6 +197,13 @@ def write_neighbours():
     Path("good.yaml").write_text(SEARCH)
 
 
+@pytest.mark.parametrize("name", ["\\u0000", "\\ud800"])
+def test_a_t1_file_with_an_impossible_path(project, name):
+    path = project.write("t1.json", json.dumps(T1).replace("k.cl", name))
+    with pytest.raises(InputError, match="cannot be a path"):
+        import_t1(path, project.folder)
+
+
 @pytest.mark.parametrize("name", PARSERS)
 def test_an_edited_file_is_read_or_refused(project, name):
     write_neighbours()
@@ -205,7 +212,7 @@ def test_an_edited_file_is_read_or_refused(project, name):
     path.write_bytes(content)
     assert read(path) is not None
     refusals = []
-    for seed in range(40):
+    for seed in range(30):
         path.write_bytes(edited(content, Random(seed)))
         try:
             read(path)

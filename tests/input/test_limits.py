@@ -40,6 +40,11 @@ def test_yaml(text, expected):
         parse_document(text)
 
 
+def test_a_long_list_is_refused_before_it_is_parsed(project):
+    with pytest.raises(InputError, match="200,000 items"):
+        Search.load(project.write("s.yaml", "[" + "1," * 400_000))
+
+
 def test_a_search_from_python_has_the_limits_of_a_file():
     with pytest.raises(InputError, match="200,000 values"):
         Search.load({"trainable": len, "space": {"x": range(10**12)}})

@@ -9,6 +9,7 @@ from typing import Any
 from tunewright.config.t1_schema import Argument, Kernel
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
+from tunewright.core.plain_yaml import NO_TEXT
 from tunewright.core.space import parse_expression
 
 _AXES = "XYZ"
@@ -23,6 +24,8 @@ def locate(name: str, t1_path: Path) -> Path:
 
 
 def relative(path: Path, folder: Path) -> str:
+    if NO_TEXT.search(str(path)):
+        raise InputError(f"{str(path)!r} cannot be a path; correct it")
     return os.path.relpath(path.resolve(), folder.resolve())
 
 

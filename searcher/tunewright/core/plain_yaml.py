@@ -18,6 +18,11 @@ MAX_DEPTH = 32
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 10_000_000
 MAX_INTEGER_BITS = 4_096
+# No path, command or page can hold these, which a Windows path in double quotes gives by accident.
+NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
+# Web pages put it in for a space, and YAML takes it for a letter.
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
+_RETYPE_SPACES = "has a no-break space, as text copied from a web page does; type an ordinary one"
 _TOO_DEEP = f"nests deeper than {MAX_DEPTH} levels; flatten it"
 _TOO_MANY = f"holds over {MAX_VALUES:,} values, aliases expanded; use ranges"
 
@@ -65,7 +70,11 @@ _Loader.add_constructor(
 
 
 def read_document(path: Path) -> Any:
-    return parse_document(read_bytes(path, MAX_BYTES, "use ranges in place of long lists"), typed=True)
+    content = read_bytes(path, MAX_BYTES, "use ranges in place of long lists")
+    # Parsing that many values, only to count them, takes seconds.
+    if max(content.count(b","), content.count(b"\n")) > MAX_VALUES:
+        raise InputError(f"has over {MAX_VALUES:,} items or lines; use ranges in place of long lists")
+    return parse_document(content, typed=True)
 
 
 def parse_document(text: str | bytes, *, typed: bool = False) -> Any:
@@ -77,10 +86,13 @@ def parse_document(text: str | bytes, *, typed: bool = False) -> Any:
         for node in _nodes_within_limits(root):
             if typed:
                 refuse_decimal_commas(node)
-                _refuse_stray_escapes(node)
+                _refuse_stray_characters(node)
         return plain(loader.construct_document(root))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
+        if mark and mark.buffer and (at := mark.buffer.find(f":{_NO_BREAK_SPACE}", 0, mark.pointer)) >= 0:
+            line = mark.buffer.count("\n", 0, at) + 1
+            raise InputError(_RETYPE_SPACES, f"line {line}") from None
         hint = (
             "indent with spaces"
             if "\\t" in str(error.problem)
@@ -118,13 +130,18 @@ def _nodes_within_limits(root: yaml.Node) -> list[yaml.Node]:
     return list(nodes)
 
 
-def _refuse_stray_escapes(node: yaml.Node) -> None:
-    """No path, command or page can hold these, which a Windows path in double quotes gives by accident."""
-    if isinstance(node, yaml.ScalarNode) and (stray := re.search("[\0\ud800-\udfff]", node.value)):
+def _refuse_stray_characters(node: yaml.Node) -> None:
+    if not isinstance(node, yaml.ScalarNode):
+        return
+    line = f"line {node.start_mark.line + 1}"
+    if stray := NO_TEXT.search(node.value):
         raise InputError(
-            f"a backslash makes the character {stray[0]!r}; use single quotes, in which it stays a backslash",
-            f"line {node.start_mark.line + 1}",
+            f"a backslash makes the character {stray[0]!r}; use single quotes, in which it stays one", line
         )
+    if node.style is None and re.search(
+        f"^{_NO_BREAK_SPACE}|:{_NO_BREAK_SPACE}|{_NO_BREAK_SPACE}$", node.value
+    ):
+        raise InputError(_RETYPE_SPACES, line)
 
 
 def dump_document(document: Any, *, compact: bool = False) -> str:

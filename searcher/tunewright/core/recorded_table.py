@@ -121,7 +121,7 @@ def _parameter_cells(table: Table, name: str, *, exported: bool) -> Sequence[Cel
         return table.numbers(name, () if exported else ("nan",))
     texts = table.texts(name)
     cells = {text: canonical(_value_of(text, exported=exported)) for text in set(texts) if text}
-    return list(map(cells.get, texts))
+    return list(map({**cells, **table.fractions(name)}.get, texts))
 
 
 def _value_of(text: str, *, exported: bool) -> object:

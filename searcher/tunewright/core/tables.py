@@ -71,18 +71,19 @@ class Table:
     def numbers(self, name: str, blanks: Container[str] = ()) -> Sequence[Number | None]:
         """Like `column`, where text is an error, unless its lower case is among `blanks`."""
         name = self.find(name)
-        cells = self._cells[name]
-        parsed: dict[str, Number] = {}
-        for text in self._distinct[name]:
-            if text.lower() in blanks:
-                continue
-            try:
-                parsed[text] = self._parse_number(text)
-            except ValueError as problem:
-                raise self.error(cells.index(text), name, str(problem)) from None
+        parsed = {
+            text: self._number_at(name, text) for text in self._distinct[name] if text.lower() not in blanks
+        }
         if any(isinstance(value, float) for value in parsed.values()):
             parsed = {text: float(value) for text, value in parsed.items()}
-        return list(map(parsed.get, cells))
+        return list(map(parsed.get, self._cells[name]))
+
+    def fractions(self, name: str) -> dict[str, Number]:
+        """The numbers with a decimal comma in a column that has words too, as `0,5` beside `auto`."""
+        if self._separator == "," or any("," in word for word in self.words(name)):
+            return {}
+        texts = [text for text in self._distinct[self.find(name)] if "," in text]
+        return {text: self._number_at(self.find(name), text) for text in texts}
 
     def integers(self, name: str) -> Sequence[int]:
         """A column of whole numbers, such as sizes, where 64.0 is 64 and an empty cell is an error."""
@@ -97,6 +98,12 @@ class Table:
     def error(self, row: int, name: str, message: str) -> InputError:
         """An error that points at one cell."""
         return InputError(message, f"line {self.lines[row]}, column `{name}`", str(self.path))
+
+    def _number_at(self, name: str, text: str) -> Number:
+        try:
+            return self._parse_number(text)
+        except ValueError as problem:
+            raise self.error(self._cells[name].index(text), name, str(problem)) from None
 
     def _parse_number(self, text: str) -> Number:
         if _INTEGER.fullmatch(text):

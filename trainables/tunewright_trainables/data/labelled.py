@@ -2,6 +2,7 @@
 
 import json
 import os
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -159,7 +160,7 @@ def from_arrays(path: Path, arrays: dict[str, np.ndarray], label: str) -> Labell
 def read_arrays(path: Path, ignore: Sequence[str]) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            refuse_oversize(sum(member.file_size for member in archive.zip.infolist()), path)
+            refuse_oversize(sum(member.file_size for member in zipfile.ZipFile(file).infolist()), path)
             return {name: np.asarray(archive[name]) for name in archive.files if name not in ignore}
     except InputError:
         raise
