@@ -1,6 +1,7 @@
 """A run's record: one SQLite file, which only the driver writes and anyone may read meanwhile."""
 
 import fcntl
+import gc
 import itertools
 import json
 import shutil
@@ -103,8 +104,7 @@ class Ledger:
         with ExitStack() as on_error:
             ledger = on_error.enter_context(cls(folder, _take_lock(folder)))
             with ledger._explained():
-                has_tables = ledger._db.execute("SELECT 1 FROM sqlite_master").fetchone()
-                if has_tables and ledger._db.execute("SELECT 1 FROM trials").fetchone():
+                if ledger._has_tables() and ledger._db.execute("SELECT 1 FROM trials").fetchone():
                     raise InputError(
                         f"already holds a run; use `tunewright resume {folder}`, or another folder",
                         file=str(folder),
@@ -123,15 +123,21 @@ class Ledger:
             raise no_run
         with ExitStack() as on_error:
             ledger = on_error.enter_context(cls(folder, _take_lock(folder) if write else None))
-            if not ledger._version:
-                raise no_run
-            if write:
-                with ledger._explained():
+            with ledger._explained():
+                # The tables and the version are committed together, so this order is safe beside a new run.
+                if not ledger._has_tables():
+                    raise no_run
+                if not ledger._db.execute("PRAGMA user_version").fetchone()[0]:
+                    raise sqlite3.DatabaseError("it names no format")
+                if write:
                     if not ledger._is_sound():
                         ledger._rebuild()
                     ledger._start_writing()
             on_error.pop_all()
         return ledger
+
+    def _has_tables(self) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM sqlite_master").fetchone())
 
     def _is_sound(self) -> bool:
         try:
@@ -185,7 +191,8 @@ class Ledger:
 
     def facts(self) -> dict[str, Any]:
         with self._explained():
-            return {name: json.loads(value) for name, value in self._db.execute("SELECT * FROM facts")}
+            # A damaged row can hold any type.
+            return {name: json.loads(str(value)) for name, value in self._db.execute("SELECT * FROM facts")}
 
     def set_facts(self, **facts: Any) -> None:
         rows = [(name, json.dumps(value)) for name, value in facts.items()]
@@ -224,7 +231,7 @@ class Ledger:
         scope = ("device_kind = ? AND problem = ?", (device_kind, _problem_text(problem))) if problem else ()
         trials: dict[int, Trial] = {}
         latest_rounds: dict[tuple[str, str], tuple[int, list[int]]] = {}
-        with self._explained():
+        with self._explained(), _without_collecting():
             for (number, round_number, kind, problem_text, *_), trial in self._readable(
                 "log" if logs else "''", *scope
             ):
@@ -296,6 +303,18 @@ class Ledger:
                     f"permissions, then go on with `tunewright resume {self.path.parent}`"
                 ) from None
             raise InputError(f"is damaged ({error}); restore it from a copy", file=str(self.path)) from None
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Trials hold no cycles, and Python would search them for some again and again as they pile up."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _code(error: Exception) -> int:

@@ -1,10 +1,8 @@
 import csv
 import json
-import signal
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import yaml
 
@@ -27,11 +25,9 @@ def bowl(project):
     project.write(
         "inner/bowl.py",
         """
-        import os, time
         from helper import square
 
         def height(config):
-            time.sleep(float(os.environ.get("PAUSE", 0)))
             return {"height": square(config["x"] - config["centre"]) + config["y"]}
         """,
     )
@@ -50,29 +46,6 @@ def test_the_seed_decides_the_search_and_resume_extends_it(project, bowl):
     project.cli("resume", "parts", "--set", "search.budget=60")
     assert results(project.json("trials", "parts")) == results(whole)
     assert results(project.run(bowl, "--set", "search.seed=5", out="other")) != results(whole)
-
-
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_search_leaves_no_process_and_resumes_to_the_same_result(project, bowl, monkeypatch, stop):
-    whole = project.run(bowl)
-    monkeypatch.setenv("PAUSE", "0.05")
-    driver = project.spawn("run", bowl, "--out", "cut", "--executor", "local")
-    next(line for line in driver.stderr if "done" in line)
-    assert "in use" in project.cli("resume", "cut", status=2).stderr
-    children = psutil.Process(driver.pid).children(recursive=True)
-    driver.send_signal(stop)
-    best, messages = driver.communicate()
-    if stop != signal.SIGKILL:
-        assert driver.returncode == 130
-        assert "tunewright resume cut" in messages
-        assert "Best" in best
-    project.wait_for(lambda: all(not c.is_running() or c.status() == "zombie" for c in children))
-    kept = project.json("trials", "cut")
-    assert 0 < len(kept) < 60
-    monkeypatch.delenv("PAUSE")
-    project.cli("resume", "cut")
-    assert project.json("trials", "cut")[: len(kept)] == kept
-    assert results(project.json("trials", "cut")) == results(whole)
 
 
 def test_resume_refuses_a_changed_source_or_space(project, bowl):

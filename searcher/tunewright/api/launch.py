@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ from tunewright.config.search import CALLABLE, Plan, Search
 from tunewright.core.errors import InputError, TunewrightError, suggest
 from tunewright.core.plain_yaml import dump_document, parse_document
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Problem
+from tunewright.core.trial import Problem, Trial
 from tunewright.core.workers import Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package, hash_files
@@ -224,7 +225,7 @@ class _Launch:
                     self._write_result_files(ledger)
 
     def _write_result_files(self, ledger: Ledger) -> None:
-        for name, text in self._search.trainable.result_files(ledger.trials(logs=False)).items():
+        for name, text in self._search.trainable.result_files(_UnreadTrials(ledger)).items():
             path = ledger.path.with_name(name)
             try:
                 path.write_text(text, encoding="utf-8")
@@ -233,6 +234,23 @@ class _Launch:
                     f"{path} cannot be written ({error.strerror}); `resume` tries again"
                 ) from None
             self._observer.notice(f"Wrote {path}")
+
+
+class _UnreadTrials(Sequence[Trial]):
+    """Read on first use, since most trainables write no files."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    @cached_property
+    def _trials(self) -> list[Trial]:
+        return self._ledger.trials(logs=False)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._trials[index]
+
+    def __len__(self) -> int:
+        return len(self._trials)
 
 
 def _first_fitting(
