@@ -1,6 +1,5 @@
 # One search as a KubeRay job, on GPU pods that an autoscaler adds. It has not been run; see docs/cluster.md.
-# It needs an image with Tunewright installed and the search in /project, and a volume claim for the run:
-#   kubectl create secret generic ray-token --from-literal=auth_token="$(openssl rand -hex 32)"
+# It needs KubeRay 1.6 or later, an image with Tunewright and the search in /project, and a volume claim.
 #   kubectl apply -f configs/cluster/kuberay-job.yaml
 apiVersion: ray.io/v1
 kind: RayJob
@@ -17,12 +16,7 @@ spec:
   rayClusterSpec:
     rayVersion: 2.61.0
     enableInTreeAutoscaling: true
-    autoscalerOptions:
-      env: &environment
-        - {name: RAY_AUTH_MODE, value: token}
-        - {name: RAY_AUTH_TOKEN, valueFrom: {secretKeyRef: {name: ray-token, key: auth_token}}}
-        - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
-    authOptions: {mode: token, secretName: ray-token}
+    authOptions: {mode: token}
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}
       template:
@@ -31,7 +25,7 @@ spec:
           containers:
             - name: head
               image: &image YOUR-REGISTRY/tunewright:latest
-              env: *environment
+              env: [{name: RAY_USAGE_STATS_ENABLED, value: "0"}]
               resources:
                 limits: {cpu: 2, memory: 8Gi}
               volumeMounts: [{name: runs, mountPath: /runs}]
@@ -47,6 +41,5 @@ spec:
             containers:
               - name: worker
                 image: *image
-                env: *environment
                 resources:
                   limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 1}

@@ -1,5 +1,6 @@
 """Searches on a real local cluster, which has two logical GPUs."""
 
+import http.client
 import os
 import time
 from pathlib import Path
@@ -65,6 +66,14 @@ def test_a_lost_actors_trial_runs_once_more(project):
 def test_an_absent_gpu_is_an_error_and_no_wait(project):
     with pytest.raises(tunewright.TunewrightError, match=r"64 GPUs.* has 2 GPUs"):
         tunewright.search({"trainable": len, "space": {"x": [1]}, "resources": {"gpus": 64}}, out="out")
+
+
+def test_the_dashboard_is_on_loopback_and_asks_for_the_token():
+    address = ray._private.worker.get_dashboard_url()
+    assert address.startswith("127.0.0.1:")
+    connection = http.client.HTTPConnection(address)
+    connection.request("GET", "/api/jobs/")
+    assert connection.getresponse().status == 401
 
 
 def test_asha_stops_trials_in_the_actors(project):
