@@ -101,8 +101,9 @@ class Ledger:
     @classmethod
     def create(cls, folder: Path, facts: dict[str, Any]) -> Self:
         """A run that never recorded a trial is replaced; any other is refused."""
+        ledger = cls(folder, _take_lock(folder))
         with ExitStack() as on_error:
-            ledger = on_error.enter_context(cls(folder, _take_lock(folder)))
+            on_error.callback(ledger.close)
             with ledger._explained():
                 if ledger._has_tables() and ledger._db.execute("SELECT 1 FROM trials").fetchone():
                     raise InputError(
@@ -121,8 +122,9 @@ class Ledger:
         no_run = InputError("holds no run; give the folder that `--out` named", file=str(folder))
         if not (folder / FILE_NAME).is_file():
             raise no_run
+        ledger = cls(folder, _take_lock(folder) if write else None)
         with ExitStack() as on_error:
-            ledger = on_error.enter_context(cls(folder, _take_lock(folder) if write else None))
+            on_error.callback(ledger.close)
             with ledger._explained():
                 # The tables and the version are committed together, so this order is safe beside a new run.
                 if not ledger._has_tables():
