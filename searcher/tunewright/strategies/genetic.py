@@ -43,8 +43,11 @@ class Genetic(Strategy):
     def tell(self, point: Point, cost: float | Score | None) -> None:
         if cost is None:
             return
-        members = [*self._members, Result(point, Score.of(cost))]
-        self._members = best_first(members)[: self.options.population]
+        score, size = Score.of(cost), self.options.population
+        last = self._members[-1].score if len(self._members) == size else None
+        # Late in a search most results are worse than all members, and need no sorting.
+        if last is None or len(score.costs) > 1 or score < last:
+            self._members = best_first([*self._members, Result(point, score)])[:size]
 
     def ask(self, rng: Random) -> Point | None:
         if (
