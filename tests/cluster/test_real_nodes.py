@@ -76,7 +76,7 @@ def test_an_absent_gpu_and_a_wrong_token_end_at_once(lab):
     assert "needs the cluster's token" in lab.output(visitor, 1)
 
 
-def test_a_job_is_stopped_fetched_and_submitted_again(lab, project):
+def test_a_job_is_followed_stopped_fetched_and_resumed(lab, project):
     laptop, node = lab["laptop"], lab["head"]
     write_project(laptop)
     laptop.write(
@@ -102,11 +102,9 @@ def test_a_job_is_stopped_fetched_and_submitted_again(lab, project):
     tunewright("job", "fetch", job, "--out", "fetched")
     assert results(recorded(laptop.disk / "fetched")) == [(0, "ok", 0), (1, "ok", 7)]
 
-    (node.disk / "hold-job").unlink()
-    job = tunewright("submit", "fetched").split()[0]
-    assert "succeeded" in tunewright("job", "follow", job)
-    trials = recorded(node.disk / "tunewright-jobs" / job / "run")
-    assert results(trials) == [(x, "ok", 7 * x) for x in range(4)]
+    tunewright("resume", "fetched", "--executor", "local")
+    assert results(recorded(laptop.disk / "fetched")) == [(x, "ok", 7 * x) for x in range(4)]
+    assert ran(laptop, "job") == {2, 3}
 
 
 def test_nodes_are_awaited_join_and_fail_and_then_the_head_is_lost(lab, project):

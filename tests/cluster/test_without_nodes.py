@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tunewright import InputError, TunewrightError
+from tunewright import InputError, Run, TunewrightError
 from tunewright.api import job_bundle
+from tunewright.cli import on_head
 from tunewright.config.search import Search
 from tunewright.core.plain_yaml import parse_document
 from tunewright.core.trial import Job, Outcome, Status
@@ -123,6 +124,21 @@ def test_a_job_carries_all_that_its_search_reads(project):
     assert {path.name for path in paths.files} == {"f.py", "n.txt"}
     assert (paths.folder / paths.options.prior[0]).read_text() == "x,value\n1,2\n"
     assert paths.trainable.settings == {"scratch": str(project.folder)}
+
+
+def test_a_submitted_run_folder_goes_on_from_the_files_it_carries(project, monkeypatch):
+    project.write("mine/f.py", "def f(config):\n    return config['x']")
+    file = project.write("mine/s.yaml", "trainable: f.py:f\nspace: {x: [1, 2, 3]}\nsearch: {budget: 2}")
+    project.run(file)
+    job_bundle.pack(Path("out"), {"search.budget": 3}, False, Path("job.zip"))
+    shutil.unpack_archive("job.zip", "upload")
+    shutil.rmtree("mine")
+
+    monkeypatch.chdir("upload")
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    monkeypatch.setattr(on_head, "main", lambda command, _: project.cli(*command, "--executor", "local"))
+    on_head.start(project.folder / "job")
+    assert sorted(trial.params["x"] for trial in Run(project.folder / "job/run").trials) == [1, 2, 3]
 
 
 def test_bad_input_is_refused_before_anything_is_sent(project):
