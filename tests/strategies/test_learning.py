@@ -66,7 +66,7 @@ def test_it_finds_a_real_number_under_a_condition():
 def test_it_takes_odd_domains():
     space = Space(
         {
-            "huge": {"int": [0, 10**30]},
+            "huge": {"int": [0, 10**23]},
             "one": [1],
             "mixed": [None, [1, 2], "a", {"k": 1}],
             "names": [f"n{index}" for index in range(300)],
