@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -15,6 +17,15 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 SHARED = Path(__file__).parents[2] / "shared"
+# Left alone, Chromium calls home for updates and settings.
+QUIET_CHROMIUM = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @pytest.fixture
@@ -27,6 +38,22 @@ def shared():
         return SHARED / name
 
     return find
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The system's Chromium, headless. Closed after each module, as Playwright holds the event loop."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    playwright = pytest.importorskip("playwright.sync_api")
+    as_root = os.geteuid() == 0
+    with playwright.sync_playwright() as driver:
+        # Playwright passes --no-sandbox unless asked for the sandbox, which Chromium refuses to root.
+        launched = driver.chromium.launch(
+            executable_path=chromium, args=QUIET_CHROMIUM, chromium_sandbox=not as_root
+        )
+        yield launched
+        launched.close()
 
 
 class Project:
