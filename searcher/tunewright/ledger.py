@@ -7,6 +7,7 @@ import json
 import shutil
 import sqlite3
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, replace
@@ -19,6 +20,7 @@ from tunewright.core.trial import Problem, Status, Trial
 FORMAT_VERSION = 1
 FILE_NAME = "ledger.sqlite"
 _LOCK_NAME = "driver.lock"
+_SECONDS_BETWEEN_TRIES = 0.002
 _LOG_SUFFIX = "-wal"
 _COLUMNS = (
     "number, round, device_kind, problem, params, status, metrics, error, {log}, epochs, "
@@ -346,9 +348,27 @@ def _take_lock(folder: Path) -> IO[str]:
         raise InputError(
             f"cannot be written ({error.strerror}); choose another folder", file=str(folder)
         ) from None
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        lock.close()
-        raise InputError("is in use by a running search; wait for it or stop it", file=str(folder)) from None
+    while not _locks(lock, fcntl.LOCK_EX):
+        if is_running(folder):
+            lock.close()
+            raise InputError("is in use by a running search; wait for it or stop it", file=str(folder))
+        # It was only another's `is_running`, which lets go at once.
+        time.sleep(_SECONDS_BETWEEN_TRIES)
     return lock
+
+
+def is_running(folder: str | Path) -> bool:
+    """Whether a driver is at work in the folder. Asking writes nothing, and turns no driver away."""
+    try:
+        with Path(folder, _LOCK_NAME).open() as lock:
+            return not _locks(lock, fcntl.LOCK_SH)
+    except OSError:
+        return False
+
+
+def _locks(file: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

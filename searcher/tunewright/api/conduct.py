@@ -26,12 +26,25 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
         _note_entry(session, definition, device, problem)
     if device or plan is None:
         plan = definition.plan(device, problem)
+    session.ledger.set_facts(
+        default=_default(definition, plan, device, problem),
+        total=min(filter(None, [plan.size, definition.options.trial_limit]), default=None),
+    )
     scope = Scope(device["kind"] if device else None, problem)
     study = Study(session, scope, plan.space, definition.options, plan.starts, priors=priors.about(problem))
     # A recorded table's failures are its data.
     study.run(definition.name, plan.size, may_give_up=plan.space.rows is None)
     if problem:
         hold_finals(session, scope)
+
+
+def _default(
+    definition: Search, plan: Plan, device: DeviceDescription | None, problem: Problem | None
+) -> Params | None:
+    """What gains are measured against: the trainable's untuned configuration, or else `search.start`."""
+    suggested = [] if plan.space.rows is not None else definition.space(device, problem)[1]
+    valid = (params for params in [*suggested[:1], definition.options.start] if params is not None)
+    return next((plan.space.snap(params) for params in valid if plan.space.find(params) is not None), None)
 
 
 def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> None:

@@ -193,6 +193,7 @@ class _Launch:
             "versions": package_versions(),
             "started_at": time.time(),
             "devices": [],
+            "total": None,
             **self.whereabouts(folder),
             **({} if isinstance(source, Mapping) else file_facts(definition, Path(source))),
         }
@@ -214,7 +215,9 @@ class _Launch:
         )
         starts_ray = self._executor == "ray" and not joins_a_cluster(self._address)
         with _swept(pool, starts_ray=starts_ray) as workers, definition.blamed():
-            ledger.set_facts(search=dump_document(definition.document), address=self._address)
+            ledger.set_facts(
+                search=dump_document(definition.document), address=self._address, dashboard=workers.dashboard
+            )
             session = Session(ledger, workers, definition.objective, definition.options.seed, self._observer)
             if self._command == "profile":
                 conduct_campaigns(session, definition, self._priors)

@@ -29,6 +29,9 @@ class Scheduler(Protocol):
 
 
 class Workers(Protocol):
+    # The URL of the page on which they can be watched.
+    dashboard: str | None
+
     def devices(self) -> list[DeviceDescription]:
         """One device of each kind at hand, after waiting for the first worker; none for a model."""
 

@@ -77,6 +77,8 @@ class _Attempt:
 class Pool(ABC):
     """Other threads only `post` to it; all its state is changed by the thread that runs the search."""
 
+    dashboard: str | None = None
+
     def __init__(self, package: Package, observer: Observer) -> None:
         self._package = package
         self._observer = observer

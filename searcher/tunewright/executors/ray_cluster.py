@@ -84,6 +84,12 @@ def connected(address: str | None, observer: Observer) -> Iterator[None]:
         yield
 
 
+def dashboard_url() -> str | None:
+    """That of the connected cluster, if it has one."""
+    address = sys.modules["ray"]._private.worker.get_dashboard_url()
+    return f"http://{address}" if address else None
+
+
 def token_refused(address: str, error: Exception) -> TunewrightError:
     cause = str(error).strip().splitlines()[0].partition(". ")[0]
     return TunewrightError(

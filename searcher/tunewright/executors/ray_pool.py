@@ -23,7 +23,7 @@ from tunewright.executors.package import Package
 from tunewright.executors.placement import Share, placement_of, wanted_share, worker_share
 from tunewright.executors.pool import Pool, Worker, chosen_wait
 from tunewright.executors.ray_actor import TrialActor
-from tunewright.executors.ray_cluster import environment
+from tunewright.executors.ray_cluster import dashboard_url, environment
 from tunewright.executors.ray_head import HeadWatch, gcs_client
 
 _MAX_WORKERS = 1024
@@ -127,6 +127,7 @@ class RayPool(Pool):
         self._losses_while_opening = 0
 
     def start(self) -> None:
+        self.dashboard = dashboard_url()
         share = self._share()
         self._awaited = f"a worker with {share}"
         self._head.start()
