@@ -86,7 +86,11 @@ def long(trials, strategy):
         run = tunewright.search(search, f"{folder}/run", progress=False)
         peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         times, window = sorted(trial.finished_at for trial in run.trials), trials // 20
-        early, late = (1e3 * (times[end - 1] - times[end - window]) / window for end in (2 * window, trials))
+        paces = [
+            1e3 * (times[end - 1] - times[end - window]) / window for end in range(window, trials + 1, window)
+        ]
+        early, late = paces[1], paces[-1]
+        print(f"ms a trial, in windows of {window}:", *(f"{pace:.2f}" for pace in paces))
         print(f"{early:.2f} ms a trial up to trial {2 * window}, {late:.2f} ms up to {trials}: ", end="")
         print(f"{late / early:.2f}x (target 1.2x). The driver's peak: {peak_mb:.0f} MB (target 1024)")
         for command in (["best"], ["resume", "--executor", "local", "--set", f"search.budget={trials + 1}"]):
