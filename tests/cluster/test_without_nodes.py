@@ -33,8 +33,9 @@ class Node:
 
 
 class WorkerOn(Worker):
-    def __init__(self, name, node):
+    def __init__(self, name, node, hardware=""):
         self.name, self._node = name, node
+        self._answer = Opened(device={"kind": None} if hardware else None, hardware=hardware)
 
     def call(self, label, method, *arguments):
         self._node.dead |= self._node.doomed and method == "run"
@@ -42,7 +43,7 @@ class WorkerOn(Worker):
         if self._node.dead:
             future.set_exception(ConnectionError("the node died"))
         else:
-            future.set_result(Opened() if method == "open" else [Outcome(Status.OK, {"value": 1})])
+            future.set_result(self._answer if method == "open" else [Outcome(Status.OK, {"value": 1})])
         return future
 
     def ping(self):
@@ -61,9 +62,10 @@ class GivenPool(Pool):
     def close(self):
         pass
 
-    def run_one(self):
+    def run_trials(self, count=1):
         done = []
-        tasks = [Task("trial 0", [Job({})], lambda outcomes, name: done.append((outcomes[0].status, name)))]
+        task = Task("trial 0", [Job({})], lambda outcomes, name: done.append((outcomes[0].status, name)))
+        tasks = [task] * count
         self.run(lambda: tasks.pop() if tasks else None)
         return done
 
@@ -71,18 +73,29 @@ class GivenPool(Pool):
 def test_a_second_chance_is_not_spent_on_the_dead_nodes_idle_worker():
     doomed = Node(doomed=True)
     with GivenPool(WorkerOn("a", doomed), WorkerOn("b", doomed), WorkerOn("c", Node(doomed=False))) as pool:
-        assert pool.run_one() == [(Status.OK, "c")]
+        assert pool.run_trials() == [(Status.OK, "c")]
 
 
 def test_a_trial_that_loses_two_nodes_is_lost():
     with GivenPool(*(WorkerOn(name, Node(doomed=name != "c")) for name in "abc")) as pool:
-        assert pool.run_one() == [(Status.LOST, "b")]
+        assert pool.run_trials() == [(Status.LOST, "b")]
+
+
+def test_two_timed_kernels_never_share_a_device():
+    node = Node(doomed=False)
+    with GivenPool(*(WorkerOn(name, node, hardware=name[0]) for name in ("a1", "a2", "b1"))) as pool:
+        assert {name for _, name in pool.run_trials(9)} == {"a1", "b1"}
+
+
+def test_a_device_passes_to_the_worker_that_was_left_idle():
+    with GivenPool(WorkerOn("a1", Node(doomed=True), "a"), WorkerOn("a2", Node(doomed=False), "a")) as pool:
+        assert pool.run_trials() == [(Status.OK, "a2")]
 
 
 def test_the_wait_for_a_worker_is_bounded(monkeypatch):
     monkeypatch.setenv("TUNEWRIGHT_WAIT_SECONDS", "0.05")
     with pytest.raises(TunewrightError, match="in vain for a worker"):
-        GivenPool().run_one()
+        GivenPool().run_trials()
     monkeypatch.setenv("TUNEWRIGHT_WAIT_SECONDS", "soon")
     with pytest.raises(InputError, match="TUNEWRIGHT_WAIT_SECONDS"):
         GivenPool()
