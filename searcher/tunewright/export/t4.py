@@ -8,7 +8,7 @@ from typing import Any
 
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
-from tunewright.core.recorded_json import T4_STATUSES
+from tunewright.core.recorded.from_json import T4_STATUSES
 from tunewright.core.trial import Trial
 from tunewright.export.results import Results, write_text
 

@@ -10,9 +10,9 @@ from typing import Any
 from tunewright.core.errors import InputError
 from tunewright.core.listed_space import ListedSpace
 from tunewright.core.parameters import is_number
-from tunewright.core.recorded_columns import Columns
-from tunewright.core.recorded_json import json_columns
-from tunewright.core.recorded_table import table_columns
+from tunewright.core.recorded.columns import Columns
+from tunewright.core.recorded.from_json import json_columns
+from tunewright.core.recorded.from_table import table_columns
 from tunewright.core.space import ABSENT, MAX_PARAMETERS, Point
 from tunewright.core.tables import Cell, parse_table, read_text
 from tunewright.core.trial import Metrics, Outcome, Params, Status, canonical

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
-from tunewright.core.recorded_columns import FAILURE_WORDS, Columns, refuse_too_many_columns
+from tunewright.core.recorded.columns import FAILURE_WORDS, Columns, refuse_too_many_columns
 from tunewright.core.tables import Cell
 from tunewright.core.trial import Status, canonical
 from tunewright.core.validation import validate

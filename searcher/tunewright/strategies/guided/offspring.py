@@ -6,7 +6,7 @@ import numpy as np
 
 from tunewright.core.errors import InputError
 from tunewright.core.space import ABSENT, Point, Space
-from tunewright.strategies.features import LONG_RANGE, Genes
+from tunewright.strategies.guided.features import LONG_RANGE, Genes
 
 _CHILDREN = 400
 _STRANGERS = 100

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from tunewright.core.errors import InputError
-from tunewright.core.recorded_columns import FAILURE_WORDS, Columns, refuse_too_many_columns
+from tunewright.core.recorded.columns import FAILURE_WORDS, Columns, refuse_too_many_columns
 from tunewright.core.tables import Cell, Number, Table
 from tunewright.core.trial import Status, canonical
 

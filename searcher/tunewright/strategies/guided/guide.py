@@ -10,11 +10,11 @@ from tunewright.core.sampling import Sampler
 from tunewright.core.score import Prior
 from tunewright.core.space import ABSENT, Point, Space
 from tunewright.strategies import surrogate
-from tunewright.strategies.features import Features, Genes
-from tunewright.strategies.memory import Memory
-from tunewright.strategies.offspring import Breeder
+from tunewright.strategies.guided.features import Features, Genes
+from tunewright.strategies.guided.memory import Memory
+from tunewright.strategies.guided.offspring import Breeder
+from tunewright.strategies.guided.transfer import advisers
 from tunewright.strategies.ranking import Result
-from tunewright.strategies.transfer import advisers
 
 _MAX_RUNNING = 64
 # Valid points from all over the space. Under tight constraints, blind candidates never get that far.
