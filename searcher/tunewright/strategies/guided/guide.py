@@ -9,7 +9,7 @@ import numpy as np
 from tunewright.core.sampling import Sampler
 from tunewright.core.score import Prior
 from tunewright.core.space import ABSENT, Point, Space
-from tunewright.strategies import surrogate
+from tunewright.strategies.guided import surrogate
 from tunewright.strategies.guided.features import Features, Genes
 from tunewright.strategies.guided.memory import Memory
 from tunewright.strategies.guided.offspring import Breeder
