@@ -7,15 +7,12 @@ import zipfile
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import Evaluator, Placement
 from tunewright.core.trial import Job
 from tunewright.executors.child_main import Server
 from tunewright_trainables.data.cache import cache_folder, prepared
-from tunewright_trainables.data.folds import group_folds
 from tunewright_trainables.models import checkpoints
 from tunewright_trainables.models.classifier import Classifier
 
@@ -80,15 +77,6 @@ def test_a_process_that_has_grown_asks_to_be_replaced():
     assert replaced == [False, False, True]
 
 
-@given(st.lists(st.integers(0, 9), min_size=3, max_size=40), st.sampled_from([None, 0.01, 0.3, 0.99]))
-def test_no_group_is_on_both_sides(groups, holdout):
-    groups = np.array([*groups, 10, 11])
-    for fold in group_folds(groups, 3, 0, holdout):
-        assert sorted([*fold.training, *fold.held_out]) == list(range(len(groups)))
-        assert len(fold.training) and len(fold.held_out)
-        assert not set(groups[fold.training]) & set(groups[fold.held_out])
-
-
 def test_data_is_prepared_once_and_a_failed_build_leaves_nothing():
     with pytest.raises(ZeroDivisionError):
         prepared("trying", "key", lambda folder: (folder / "half").touch() or 1 / 0)
@@ -148,6 +136,9 @@ def test_only_a_model_on_unchanged_data_is_exported(project):
 
     refused("no built-in model", trainable="f.py:f")
     refused(r"must end in \.keras", "model.h5")
+    # The name is checked after the data, which a moved project still has.
+    before_moving = {"folder": "/moved/away", "hashes": {"/moved/away/data.csv": facts["hashes"][str(data)]}}
+    refused(r"must end in \.keras", "model.h5", **before_moving)
     data.write_text(TABLE + "1,big\n")
     refused(r"data\.csv has changed")
     data.unlink()

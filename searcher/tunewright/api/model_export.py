@@ -1,7 +1,6 @@
 """`export --format model`: trains a run's winner again, in a process of its own, and writes it."""
 
 import math
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import cloudpickle
 
+from tunewright.api.relocation import hashes_in, project_folder
 from tunewright.config.search import CALLABLE, Search
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.plain_yaml import parse_document
@@ -18,6 +18,7 @@ from tunewright.executors.child import Child
 from tunewright.executors.package import hash_files
 from tunewright.export.results import writing
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
+from tunewright_kernels.drafts import draft_of
 from tunewright_trainables.registry import BUILT_INS
 
 
@@ -36,13 +37,8 @@ def export_model(folder: Path, facts: Mapping[str, Any], winner: Callable[[], Tr
     resources = definition.resources
     gpus = resources.gpus if resources.gpus is not None else int(_ran_on_a_gpu(winner()))
     placement = Placement(math.ceil(resources.cpus or 1), gpus)
-    with writing(path):
-        parent = path.absolute().parent
-        parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=parent, prefix=".") as drafts:
-            draft = Path(drafts, path.name)
-            _write(cloudpickle.dumps(definition.trainable), params, facts["seed"], draft, placement)
-            draft.replace(path)
+    with writing(path), draft_of(path.absolute()) as draft:
+        _write(cloudpickle.dumps(definition.trainable), params, facts["seed"], draft, placement)
 
 
 def _ran_on_a_gpu(trial: Trial) -> bool:
@@ -58,13 +54,15 @@ def _model_search(folder: Path, facts: Mapping[str, Any]) -> Search:
     )
     if str(name).lower() not in BUILT_INS:
         raise not_a_model
-    now = hash_files(filter(Path.is_file, map(Path, facts["hashes"])))
-    _refuse_other_data(folder, facts["hashes"], now)
-    definition = Search(parse_document(facts["search"]), Path(facts["folder"]), str(folder))
+    project = project_folder(facts, folder)
+    then = hashes_in(project, facts)
+    now = hash_files(filter(Path.is_file, map(Path, then)))
+    _refuse_other_data(folder, then, now)
+    definition = Search(parse_document(facts["search"]), project, str(folder))
     if definition.trainable.model_suffix is None:
         raise not_a_model
     # A folder of data may have gained files.
-    _refuse_other_data(folder, facts["hashes"], hash_files(set(definition.files) - set(map(Path, now))) | now)
+    _refuse_other_data(folder, then, hash_files(set(definition.files) - set(map(Path, now))) | now)
     return definition
 
 

@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from tunewright.api.relocation import moved
+from tunewright.api.relocation import hashes_in, moved
 from tunewright.config.search import Search
 from tunewright.core.errors import InputError
 from tunewright.core.plain_yaml import dump_document, parse_document, read_document
@@ -72,8 +72,7 @@ class Changes:
 
     def refuse_files(self) -> None:
         """For when the search no longer loads, and so cannot list its files."""
-        paths = [(self._moved(path), Path(path)) for path in self._facts["hashes"]]
-        present = [new if new.is_file() else old for new, old in paths]
+        present = map(Path, hashes_in(self._project, self._facts))
         _refuse(self._files(hash_files(filter(Path.is_file, present))))
 
     def refuse(self, definition: Search, hashes: Mapping[str, str]) -> None:

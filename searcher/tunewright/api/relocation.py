@@ -18,6 +18,16 @@ def project_folder(facts: Mapping[str, Any], run_folder: Path) -> Path:
     return next(whole, old)
 
 
+def hashes_in(project: Path, facts: Mapping[str, Any]) -> dict[str, str]:
+    """The run's hashes, each under the path that its file has now."""
+
+    def now(path: str) -> str:
+        new = moved(path, Path(facts["folder"]), project)
+        return str(new) if new.is_file() else path
+
+    return {now(path): digest for path, digest in facts["hashes"].items()}
+
+
 def moved(path: str | Path, old: Path, new: Path) -> Path:
     """Where `path` is if it went along from `old` to `new`."""
     return Path(os.path.normpath(new / os.path.relpath(path, old)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from tunewright.core.errors import InputError
 from tunewright_trainables.data.labelled import LabelledData
@@ -34,17 +34,6 @@ def plain_folds(
             raise InputError(f"needs 2 {what}, and the data has {rows}; add some", "settings.holdout")
         parts = [order[: _held_out_count(rows, holdout)]]
     return [_holding_out(part, rows) for part in parts]
-
-
-def group_folds(
-    groups: ArrayLike, count: int, seed: int, holdout: float | None = None, what: str = "distinct examples"
-) -> list[Fold]:
-    """As `plain_folds`, but rows with the same entry in `groups` stay on one side."""
-    names, codes = np.unique(np.asarray(groups), return_inverse=True)
-    return [
-        _holding_out(np.flatnonzero(np.isin(codes, fold.held_out)), len(codes))
-        for fold in plain_folds(len(names), count, seed, holdout, what)
-    ]
 
 
 def _held_out_count(rows: int, share: float) -> int:
