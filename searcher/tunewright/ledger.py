@@ -207,6 +207,13 @@ class Ledger:
         with self._explained():
             return {number for (number,) in self._db.execute("SELECT number FROM trials")}
 
+    def status_counts(self) -> dict[Status, int]:
+        """As the trials first ended."""
+        query = "SELECT status, count(*) FROM trials WHERE round = 0 GROUP BY status"
+        with self._explained():
+            counts = dict(self._db.execute(query))
+        return {status: counts.get(status.value, 0) for status in Status}
+
     def add(self, trial: Trial) -> None:
         self._insert([trial], round_number=0)
 

@@ -1,9 +1,10 @@
-"""Shows a search's progress on standard error: live on a terminal, as plain lines elsewhere."""
+"""Shows a search's progress on standard error: live on a terminal or in a notebook, else as lines."""
 
 import time
 from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -22,6 +23,11 @@ _FAILURES_SHOWN_PER_STATUS = 3
 class Progress(Observer):
     def __init__(self, console: Console | None = None) -> None:
         self._console = console or Console(stderr=True)
+        self._in_notebook = self._console.is_jupyter
+        if self._in_notebook:
+            # Rich would make each line an output of its own, in HTML.
+            self._console = Console(force_jupyter=False, force_terminal=False)
+        self._notebook_line: Any = None
         self._live: Live | None = None
         self._searching = False
 
@@ -38,7 +44,13 @@ class Progress(Observer):
         self._best = next(iter(objective.rank(earlier)), None)
         self._started = time.monotonic()
         self._printed_at, self._printed_count = 0.0, -1
-        if self._console.is_terminal:
+        if self._in_notebook:
+            from IPython.display import display
+
+            self._notebook_line = display({"text/plain": title}, raw=True, display_id=True)
+            self._print_line()
+            self._printed_at = 0.0
+        elif self._console.is_terminal:
             self._live = Live(
                 get_renderable=self._render, console=self._console, transient=True, refresh_per_second=2
             )
@@ -74,7 +86,11 @@ class Progress(Observer):
 
     def _print_line(self, running: bool = True) -> None:
         self._printed_at, self._printed_count = time.monotonic(), self._done
-        self.notice(f"{self._title}: {self._summary(running)}")
+        line = f"{self._title}: {self._summary(running)}"
+        if self._notebook_line:
+            self._notebook_line.update({"text/plain": line}, raw=True)
+        else:
+            self.notice(line)
 
     def _summary(self, running: bool) -> str:
         parts = [f"{self._done}/{max(self._total, self._done) if self._total else '?'} done"]

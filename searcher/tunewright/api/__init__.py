@@ -4,6 +4,7 @@ from tunewright.api.comparison import compare
 from tunewright.api.in_trial import time_kernel, tune_kernel
 from tunewright.api.launch import check, cluster, profile, resume, search
 from tunewright.api.run import Run
+from tunewright.api.run_status import status
 from tunewright.api.training import train
 from tunewright_trainables.timed_function import timeit
 
@@ -15,6 +16,7 @@ __all__ = [
     "profile",
     "resume",
     "search",
+    "status",
     "time_kernel",
     "timeit",
     "train",

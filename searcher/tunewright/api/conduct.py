@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from tunewright.api.live_board import LiveBoard
 from tunewright.api.priors import Priors
 from tunewright.config.search import Plan, Search
 from tunewright.core.counting import require_a_valid_point
@@ -10,6 +11,7 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable
 from tunewright.core.trial import Params, Problem
+from tunewright.core.workers import Audience
 from tunewright.profiles.campaign import Campaign
 from tunewright.study.finals import hold_finals
 from tunewright.study.search import Study
@@ -30,6 +32,9 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
         default=_default(definition, plan, device, problem),
         total=min(filter(None, [plan.size, definition.options.trial_limit]), default=None),
     )
+    if problem is None and plan.space.rows is None:
+        board = LiveBoard(session.ledger.path.parent, plan.space, user=session.observer)
+        session.observer = Audience(session.observer, board)
     scope = Scope(device["kind"] if device else None, problem)
     study = Study(session, scope, plan.space, definition.options, plan.starts, priors=priors.about(problem))
     # A recorded table's failures are its data.
@@ -50,14 +55,18 @@ def _default(
 def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> None:
     session.ledger.set_facts(weights=definition.weights(), max_profiles=definition.max_profiles)
     reasons = []
-    for device in _devices(session, every_kind=True):
+    devices = _devices(session, every_kind=True)
+    shape_count = len(devices) * len(definition.problems())
+    for device in devices:
         spaces, groups = _DeviceSpaces(definition, device), defaultdict(list)
         for problem in definition.problems():
             reasons.append(spaces.why_skipped(problem))
             if reasons[-1]:
                 session.observer.notice(f"Skipping {problem}: {reasons[-1]}")
+                shape_count -= 1
             else:
                 groups[problem.operation, problem.dtype].append(problem)
+        session.ledger.set_facts(shape_count=shape_count)
         for problems in groups.values():
             _note_entry(session, definition, device, problems[0])
             Campaign(session, device["kind"], problems, spaces, definition.options, priors.about).run()

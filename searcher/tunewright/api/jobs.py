@@ -49,9 +49,10 @@ class Jobs:
             variables[WAIT_VARIABLE] = os.environ[WAIT_VARIABLE]
         with tempfile.TemporaryDirectory(prefix="tunewright-") as scratch:
             archive = Path(scratch, "job.zip")
-            name = re.sub(r"[^A-Za-z0-9]+", "-", pack(source, overrides, profile, archive))[:40].strip("-")
+            search = pack(source, overrides, profile, archive)
+            name = re.sub(r"[^A-Za-z0-9]+", "-", search)[:40].strip("-")
             job = f"{name or 'search'}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-            self._server.start(job, f"{_ON_HEAD} start {job}", archive, variables)
+            self._server.start(job, f"{_ON_HEAD} start {job}", archive, variables, search)
         return job
 
     def states(self) -> dict[str, str]:

@@ -13,13 +13,14 @@ from tunewright.api.priors import Priors
 from tunewright.api.provenance import Changes, file_facts, package_versions, shape_tables
 from tunewright.api.relocation import project_folder
 from tunewright.api.run import PROFILES_NAME, Run
+from tunewright.api.sitting import recorded_sitting
 from tunewright.config.overrides import with_overrides
 from tunewright.config.search import CALLABLE, Plan, Search
 from tunewright.core.errors import InputError, TunewrightError, suggest
 from tunewright.core.plain_yaml import dump_document, parse_document
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Problem, Trial
-from tunewright.core.workers import Observer
+from tunewright.core.workers import Audience, Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package, hash_files
 from tunewright.executors.ray_cluster import connected, environment, joins_a_cluster
@@ -203,14 +204,19 @@ class _Launch:
         return _finished(folder)
 
     def run(self, ledger: Ledger) -> None:
+        with recorded_sitting(ledger) as recorder:
+            self._conduct(ledger, Audience(self._observer, recorder))
+
+    def _conduct(self, ledger: Ledger, audience: Audience) -> None:
         definition = self._search
         pool = open_pool(
             self._executor,
             self._package,
-            self._observer,
+            audience,
             definition.resources,
             timed=definition.timed,
             name=definition.name,
+            objective=definition.objective,
             address=self._address,
         )
         starts_ray = self._executor == "ray" and not joins_a_cluster(self._address)
@@ -218,7 +224,8 @@ class _Launch:
             ledger.set_facts(
                 search=dump_document(definition.document), address=self._address, dashboard=workers.dashboard
             )
-            session = Session(ledger, workers, definition.objective, definition.options.seed, self._observer)
+            audience.members.append(workers.meter(ledger.path.parent.name, ledger.status_counts()))
+            session = Session(ledger, workers, definition.objective, definition.options.seed, audience)
             if self._command == "profile":
                 conduct_campaigns(session, definition, self._priors)
             else:

@@ -46,6 +46,11 @@ class Run:
     def trial_count(self) -> int:
         return len(self._trials)
 
+    @property
+    def trials_without_logs(self) -> list[Trial]:
+        """Quicker than `trials` on a large run, as it may leave their logs out."""
+        return self._trials
+
     @cached_property
     def trials(self) -> list[Trial]:
         return self._with_logs(self._trials)

@@ -5,7 +5,18 @@ from typing import Any
 
 import click
 
-from tunewright.cli import bench, comparison, corpus, disassemble, importing, jobs, kernels, results, searches
+from tunewright.cli import (
+    bench,
+    comparison,
+    corpus,
+    disassemble,
+    importing,
+    jobs,
+    kernels,
+    results,
+    searches,
+    status,
+)
 from tunewright.core.errors import TunewrightError
 
 INTERRUPTED = 130
@@ -33,6 +44,6 @@ def main() -> None:
         signal.signal(stop, signal.default_int_handler)
 
 
-for _module in (searches, jobs, results, kernels, bench, comparison, corpus, importing, disassemble):
+for _module in (searches, jobs, results, status, kernels, bench, comparison, corpus, importing, disassemble):
     for _command in _module.COMMANDS:
         main.add_command(_command)

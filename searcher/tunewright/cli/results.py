@@ -76,8 +76,8 @@ def best(folder: Path, as_json: bool, front: bool = False) -> None:
     "--format",
     "format_name",
     required=True,
-    help="yaml or json: the best config. csv or t4: all trials. For kernels: profiles, c or isaac. "
-    "For models: model.",
+    help="yaml or json: the best config. csv, t4 or tensorboard: all trials. "
+    "For kernels: profiles, c or isaac. For models: model.",
 )
 @click.option("--to", "path", required=True, type=click.Path(path_type=Path), help="The file to write.")
 @click.option("--device", help="Only the results on the device with this in its name.")

@@ -1,13 +1,13 @@
 """How a search hands out work and tells of its progress, with no word of Ray or terminals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from tunewright.core.objective import Objective
 from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Epoch, Job, Outcome, Trial
+from tunewright.core.trial import Epoch, Job, Outcome, Status, Trial
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,18 @@ class Workers(Protocol):
     def scheduler(self, options: EarlyStopping) -> Scheduler:
         """A new one, with empty rungs."""
 
+    def meter(self, run: str, recorded: Mapping[Status, int]) -> "Observer":
+        """What turns the run's progress into the cluster's metrics, counting on from `recorded`."""
+
 
 class Observer:
     """Hears of a search's progress. This one stays silent."""
 
     def notice(self, text: str) -> None:
         pass
+
+    def workers(self, names: Sequence[str]) -> None:
+        """Those that are up, whenever one comes or goes."""
 
     def begin(self, title: str, total: int | None, objective: Objective, earlier: Sequence[Trial]) -> None:
         pass
@@ -56,3 +62,30 @@ class Observer:
 
     def end(self) -> None:
         pass
+
+
+class Audience(Observer):
+    """Passes all it hears on to its members."""
+
+    def __init__(self, *members: Observer) -> None:
+        self.members = list(members)
+
+    def notice(self, text: str) -> None:
+        for member in self.members:
+            member.notice(text)
+
+    def workers(self, names: Sequence[str]) -> None:
+        for member in self.members:
+            member.workers(names)
+
+    def begin(self, title: str, total: int | None, objective: Objective, earlier: Sequence[Trial]) -> None:
+        for member in self.members:
+            member.begin(title, total, objective, earlier)
+
+    def trial(self, trial: Trial) -> None:
+        for member in self.members:
+            member.trial(trial)
+
+    def end(self) -> None:
+        for member in self.members:
+            member.end()

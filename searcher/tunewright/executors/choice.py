@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tunewright.core.objective import Objective
 from tunewright.core.options import Resources
 from tunewright.core.workers import Observer, Workers
 from tunewright.executors.local import LocalPool
@@ -21,14 +22,15 @@ def open_pool(
     *,
     timed: bool,
     name: str,
+    objective: Objective,
     address: str | None,
 ) -> Iterator[Workers]:
     if executor == "local":
         with LocalPool(package, observer, resources, timed=timed) as pool:
             yield pool
         return
-    with connected(address, observer):
+    with connected(address, observer, search=name):
         from tunewright.executors.ray_pool import RayPool
 
-        with RayPool(package, observer, resources, timed=timed, name=name) as pool:
+        with RayPool(package, observer, resources, timed=timed, name=name, objective=objective) as pool:
             yield pool

@@ -6,7 +6,7 @@ import queue
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Self
@@ -89,6 +89,7 @@ class Pool(ABC):
         self._pinged: set[Worker] = set()
         self._busy: dict[Worker, deque[_Attempt]] = {}
         self._waiting: deque[_Attempt] = deque()
+        self._up: list[Worker] = []
         self._any_opened = False
         self._wait_limit = chosen_wait() or _WAIT_LIMIT_SECONDS
         self._awaited = "a worker"
@@ -156,6 +157,9 @@ class Pool(ABC):
 
         return Asha(options)
 
+    def meter(self, run: str, recorded: Mapping[Status, int]) -> Observer:
+        return Observer()
+
     def _wait_until(self, condition: Callable[[], bool]) -> None:
         started = time.monotonic()
         while not condition():
@@ -206,7 +210,13 @@ class Pool(ABC):
         else:
             worker.opened = opened
             self._any_opened = True
-            self._idle.append(worker)
+            self._admit(worker)
+
+    def _admit(self, worker: Worker) -> None:
+        self._idle.append(worker)
+        if worker not in self._up:
+            self._up.append(worker)
+            self._observer.workers([each.name for each in self._up])
 
     def _may_start_again(self, worker: Worker, error: BaseException) -> bool:
         """Whether another will come in place of this worker, which failed as it opened."""
@@ -244,6 +254,8 @@ class Pool(ABC):
 
     def _replace(self, worker: Worker) -> None:
         worker.discard()
+        self._up = [each for each in self._up if each is not worker]
+        self._observer.workers([each.name for each in self._up])
         if spare := next((spare for spare in self._spares if spare.hardware == worker.hardware), None):
             self._spares.remove(spare)
             self._admit_if_alive(spare)
@@ -254,13 +266,13 @@ class Pool(ABC):
             if answer.exception():
                 self._replace(worker)
             else:
-                self._idle.append(worker)
+                self._admit(worker)
 
         if ping := worker.ping():
             self._pinged.add(worker)
             self._when_done(ping, on_answer)
         else:
-            self._idle.append(worker)
+            self._admit(worker)
 
     def _on_lost(self, worker: Worker, attempt: _Attempt, error: BaseException) -> None:
         # Idle workers may have gone with the same node, and would use up the trial's second chance.

@@ -8,27 +8,42 @@ from ray import tune
 
 from tunewright.executors.host import Host
 from tunewright.executors.ray_cluster import USERS_HOME_VARIABLE
+from tunewright.executors.ray_log import TrialLog
 
 
 class TrialActor(tune.Trainable):
+    _title = "TrialActor"
+
     def setup(self, config: dict[str, Any]) -> None:
         context = ray.get_runtime_context()
         gpus = ",".join(map(str, ray.get_gpu_ids()))
-        self._name = f"{ray.util.get_node_ip_address()}/{f'gpu{gpus}' if gpus else 'cpu'}/{os.getpid()}"
+        self._device = f"gpu{gpus}" if gpus else "cpu"
+        self._name = f"{ray.util.get_node_ip_address()}/{self._device}/{os.getpid()}"
+        self._title = f"{config['search']} on {self._name}"
+        self._log = TrialLog(config["objective"])
         environment = {"CUDA_VISIBLE_DEVICES": gpus}
         if home := os.environ.get(USERS_HOME_VARIABLE):
             environment["HOME"] = home
         self._host = Host(config["placement"], environment, machine=context.get_node_id())
 
+    def __repr__(self) -> str:
+        """What the dashboard calls this actor."""
+        return self._title
+
     def step(self) -> dict[str, Any]:
         """A heartbeat, through which Tune notices a lost actor and the driver finds a new one."""
-        return {"worker": self._name, "handle": ray.get_runtime_context().current_actor}
+        handle = ray.get_runtime_context().current_actor
+        return {"worker": self._name, "device": self._device, "handle": handle}
 
-    def serve(self, method: str, *arguments: Any) -> Any:
+    def serve(self, label: str, log_in_full: bool, method: str, *arguments: Any) -> Any:
         if method == "open":
             package, *contents = arguments
             return self._host.open(package.with_its_modules(), *contents)
-        return getattr(self._host, method)(*arguments)
+        if method == "run":
+            self._log.start(label, jobs=arguments[0])
+        reply = getattr(self._host, method)(*arguments)
+        self._log.reply(reply, in_full=log_in_full)
+        return reply
 
     def cleanup(self) -> None:
         self._host.close()

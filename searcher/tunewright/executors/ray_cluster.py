@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.workers import Observer
+from tunewright.executors.task_names import one_line
 
 # Set in a local cluster's processes, whose own HOME is a temporary folder.
 USERS_HOME_VARIABLE = "TUNEWRIGHT_USERS_HOME"
@@ -48,8 +49,8 @@ def _is_connected() -> bool:
 
 
 @contextmanager
-def connected(address: str | None, observer: Observer) -> Iterator[None]:
-    """A session that is already open is used, and left open."""
+def connected(address: str | None, observer: Observer, search: str | None = None) -> Iterator[None]:
+    """A session that is already open is used, and left open. A new one's job is named after `search`."""
     if _is_connected():
         yield
         return
@@ -60,18 +61,21 @@ def connected(address: str | None, observer: Observer) -> Iterator[None]:
         import ray
     with ExitStack() as stack:
         # Ray would print its news of lost nodes to standard output, which is for results.
-        worker = ray._private.worker
-        stack.callback(setattr, worker, "_worker_logs_enabled", worker._worker_logs_enabled)
-        worker._worker_logs_enabled = False
+        stack.enter_context(_replaced(ray._private.worker, "_worker_logs_enabled", False))
         stack.callback(ray.shutdown)
         with ExitStack() as starting:
             if address == "local":
                 observer.notice("Starting a local Ray cluster.")
                 home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tunewright-")))
                 starting.enter_context(_kept_to_loopback(home))
+            job = ray.job_config.JobConfig(metadata={"search": one_line(search)} if search else None)
+            if search:
+                # The command line is all that the dashboard lists of a job, and Ray has no option for it.
+                title = f"{one_line(search)}: {ray._private.utils.get_entrypoint_name()}"
+                starting.enter_context(_replaced(ray._private.utils, "get_entrypoint_name", lambda: title))
             try:
                 with _own_signal_handlers():
-                    context = ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+                    ray.init(address, job_config=job, logging_level=logging.ERROR, log_to_driver=False)
             except ray.exceptions.AuthenticationError as error:
                 raise token_refused(address, error) from None
             except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
@@ -79,9 +83,25 @@ def connected(address: str | None, observer: Observer) -> Iterator[None]:
                     f"cannot join Ray at `{address}`: {error}\nRun this on one of the cluster's nodes, "
                     "send it there with `tunewright submit`, or use --address local."
                 ) from None
-        if context.dashboard_url:
-            observer.notice(f"Ray dashboard: http://{context.dashboard_url}")
+        if url := dashboard_url():
+            observer.notice(f"Ray dashboard: {url}{_token_hint()}")
         yield
+
+
+def _token_hint() -> str:
+    from ray._private.authentication.authentication_utils import is_token_auth_enabled
+
+    return " (`ray get-auth-token` prints the token that it asks for)" if is_token_auth_enabled() else ""
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
 
 
 def dashboard_url() -> str | None:
@@ -152,9 +172,5 @@ def _kept_to_loopback(home: Path) -> Iterator[None]:
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
     }
     # This process read that last variable when Ray was imported.
-    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    try:
-        with environment(variables):
-            yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = before
+    with _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False), environment(variables):
+        yield

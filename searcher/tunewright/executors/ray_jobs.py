@@ -14,6 +14,7 @@ from ray.job_submission import JobSubmissionClient
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.executors.ray_cluster import environment, token_refused
+from tunewright.executors.task_names import one_line
 
 _ADDRESS_VARIABLES = ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS")
 _TUNNEL = "http://127.0.0.1:8265"
@@ -38,12 +39,20 @@ class JobServer:
             self._client = _Client(self.address)
 
     def start(
-        self, job: str, command: str, archive: Path | None = None, variables: Mapping[str, str] | None = None
+        self,
+        job: str,
+        command: str,
+        archive: Path | None = None,
+        variables: Mapping[str, str] | None = None,
+        search: str | None = None,
     ) -> None:
         """The command runs on the head, in a folder with the files of the zip `archive`."""
         runtime_env = {"working_dir": str(archive), "env_vars": dict(variables or {})} if archive else None
+        metadata = {"search": one_line(search)} if search else None
         with self._explained():
-            self._client.submit_job(entrypoint=command, submission_id=job, runtime_env=runtime_env)
+            self._client.submit_job(
+                entrypoint=command, submission_id=job, runtime_env=runtime_env, metadata=metadata
+            )
 
     def states(self) -> dict[str, tuple[str, str]]:
         """Each job's command and state, oldest first."""

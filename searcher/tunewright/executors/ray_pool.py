@@ -7,7 +7,7 @@ driver sends configurations straight to those actors.
 import logging
 import tempfile
 import threading
-import time
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -17,7 +17,9 @@ from ray import tune
 from ray.autoscaler.v2.sdk import get_cluster_resource_state
 
 from tunewright.core.errors import TunewrightError
+from tunewright.core.objective import Objective
 from tunewright.core.options import Resources
+from tunewright.core.trial import Status
 from tunewright.core.workers import Observer
 from tunewright.executors.package import Package
 from tunewright.executors.placement import Share, placement_of, wanted_share, worker_share
@@ -25,10 +27,11 @@ from tunewright.executors.pool import Pool, Worker, chosen_wait
 from tunewright.executors.ray_actor import TrialActor
 from tunewright.executors.ray_cluster import dashboard_url, environment
 from tunewright.executors.ray_head import HeadWatch, gcs_client
+from tunewright.executors.ray_metrics import SearchMetrics
+from tunewright.executors.task_names import TaskNames, one_line
 
 _MAX_WORKERS = 1024
 _HEARTBEAT_SECONDS = 1.0
-_SECONDS_BETWEEN_LABELS = 0.5
 _CLOSE_SECONDS = 15
 _MAX_LOSSES_WHILE_OPENING = 8
 _TUNE_VARIABLES = {
@@ -45,17 +48,17 @@ _TUNE_VARIABLES = {
 
 
 class _RayWorker(Worker):
-    def __init__(self, name: str, actor: Any) -> None:
+    def __init__(self, name: str, actor: Any, task_names: TaskNames) -> None:
         self.name = name
         self.actor = actor
-        self._labelled_at = 0.0
+        self._task_names = task_names
+        self._serve_unnamed = actor.serve.options(name=task_names.shared)
 
     def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
-        serve = self.actor.serve
-        # Ray keeps counters for each task name for ever, so a flood of names slows it down.
-        if (now := time.monotonic()) - self._labelled_at >= _SECONDS_BETWEEN_LABELS:
-            serve, self._labelled_at = serve.options(name=label), now
-        return serve.remote(method, *arguments).future()
+        name = self._task_names.of(label)
+        is_named = name != self._task_names.shared
+        serve = self.actor.serve.options(name=name) if is_named else self._serve_unnamed
+        return serve.remote(label, is_named, method, *arguments).future()
 
     def ping(self) -> Future[Any]:
         return self.actor.__ray_ready__.remote().future()
@@ -72,8 +75,8 @@ class _RayWorker(Worker):
 class _Heartbeats(tune.Callback):
     """Runs in Tune's thread."""
 
-    def __init__(self, pool: Pool, closing: threading.Event) -> None:
-        self._pool, self._closing = pool, closing
+    def __init__(self, pool: Pool, search: str, closing: threading.Event) -> None:
+        self._pool, self._search, self._closing = pool, search, closing
         self._actors: dict[str, Any] = {}
 
     def on_trial_result(
@@ -83,7 +86,7 @@ class _Heartbeats(tune.Callback):
         # A restarted container gives its actor the old address and process id, so names do not tell.
         if self._actors.get(trial.trial_id) != actor._actor_id:
             self._actors[trial.trial_id] = actor._actor_id
-            self._pool.join(_RayWorker(result["worker"], actor))
+            self._pool.join(_RayWorker(result["worker"], actor, TaskNames(self._search, result["device"])))
         else:
             # Tune asks again at once, which would take a core from the trials.
             self._closing.wait(_HEARTBEAT_SECONDS / len(self._actors))
@@ -118,9 +121,11 @@ class RayPool(Pool):
         *,
         timed: bool,
         name: str,
+        objective: Objective,
     ) -> None:
         super().__init__(package, observer)
-        self._resources, self._timed, self._name = resources, timed, name
+        self._resources, self._timed, self._name = resources, timed, one_line(name)
+        self._objective = objective
         self._closing = threading.Event()
         self._cleanup = ExitStack()
         self._head = HeadWatch(self._closing, self._fail)
@@ -141,7 +146,11 @@ class RayPool(Pool):
             logger.setLevel(logging.CRITICAL)
         tuner = tune.Tuner(
             tune.with_resources(TrialActor, {"cpu": share.cpus, "gpu": share.gpus}),
-            param_space={"placement": placement_of(share, self._resources)},
+            param_space={
+                "placement": placement_of(share, self._resources),
+                "search": self._name,
+                "objective": self._objective,
+            },
             tune_config=tune.TuneConfig(
                 num_samples=self._resources.workers or _MAX_WORKERS,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -150,7 +159,7 @@ class RayPool(Pool):
                 name="workers",
                 storage_path=storage,
                 stop=_Closing(self._closing),
-                callbacks=[_Heartbeats(self, self._closing)],
+                callbacks=[_Heartbeats(self, self._name, self._closing)],
                 failure_config=tune.FailureConfig(max_failures=-1),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
@@ -159,6 +168,16 @@ class RayPool(Pool):
         thread = threading.Thread(target=self._fit, args=[tuner], name="tune", daemon=True)
         thread.start()
         self._cleanup.callback(lambda: thread.join(0 if self._head.lost else _CLOSE_SECONDS))
+
+    def meter(self, run: str, recorded: Mapping[Status, int]) -> Observer:
+        labels = {"search": self._name, "run": one_line(run)}
+        metrics = SearchMetrics(labels, self._objective, recorded, lambda: len(self._busy))
+        thread = threading.Thread(
+            target=metrics.publish_until, args=[self._closing], name="metrics", daemon=True
+        )
+        thread.start()
+        self._cleanup.callback(thread.join, _CLOSE_SECONDS)
+        return metrics
 
     def _share(self) -> Share:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]

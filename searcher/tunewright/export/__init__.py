@@ -9,6 +9,7 @@ from tunewright.export.c_header import write_c
 from tunewright.export.isaac import write_isaac
 from tunewright.export.results import Results, writing
 from tunewright.export.t4 import write_t4
+from tunewright.export.tensorboard import write_tensorboard
 
 __all__ = ["FORMATS", "MODEL_FORMAT", "Results", "export"]
 
@@ -19,6 +20,7 @@ FORMATS: dict[str, Callable[[Results, Path], None]] = {
     "json": tables.write_json,
     "csv": tables.write_csv,
     "t4": write_t4,
+    "tensorboard": write_tensorboard,
     "profiles": kernels.of_profiles(kernels.merge_profiles),
     "c": kernels.of_profiles(write_c),
     "isaac": kernels.of_profiles(write_isaac),
