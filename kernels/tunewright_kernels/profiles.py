@@ -3,13 +3,13 @@
 import json
 import os
 import random
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
+from tunewright_kernels.drafts import draft_of
 from tunewright_kernels.errors import ProfilesError
 from tunewright_kernels.expressions import parse, satisfies
 from tunewright_kernels.forest import Forest, Record
@@ -227,16 +227,10 @@ class ProfileSet:
         """A reader sees the old file or the new one, never a part."""
         entries = [_StoredEntry.of(entry) for entry in self.entries]
         document = _Document(format=FORMAT, version=VERSION, entries=entries, **self.extra_fields)
-        target = Path(path).resolve()
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            # A temporary folder, because a temporary file would be readable by its owner alone.
-            with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
-                draft = Path(folder, target.name)
-                with draft.open("w", encoding="utf-8") as file:
-                    print(document.model_dump_json(), file=file, flush=True)
-                    os.fsync(file.fileno())
-                draft.replace(target)
+            with draft_of(Path(path).resolve()) as draft, draft.open("w", encoding="utf-8") as file:
+                print(document.model_dump_json(), file=file, flush=True)
+                os.fsync(file.fileno())
         except OSError as error:
             raise ProfilesError(
                 f"{path}: cannot write the profiles file ({error.strerror}); choose another path"

@@ -1,7 +1,6 @@
 """The command that turns folders of OpenCL source into a corpus for `language_model`."""
 
 import shutil
-import tempfile
 from pathlib import Path
 
 import click
@@ -52,11 +51,10 @@ def corpus(
 
 def _copy(built: Path, to: Path) -> None:
     from tunewright.export.results import writing
+    from tunewright_kernels.drafts import draft_of
 
-    with writing(to):
-        to.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=to.parent, prefix=".") as folder:
-            shutil.copyfile(built, Path(folder, to.name)).replace(to)
+    with writing(to), draft_of(to) as draft:
+        shutil.copyfile(built, draft)
 
 
 COMMANDS = (corpus,)

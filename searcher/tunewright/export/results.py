@@ -1,6 +1,5 @@
 """What an export is made from, and how it reaches the disk."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Trial
+from tunewright_kernels.drafts import draft_of
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,5 @@ def write_text(path: Path, text: str) -> None:
     if path.exists() and not path.is_file():
         path.write_text(text, encoding="utf-8")  # a pipe or a device, which must not be replaced
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        draft = Path(folder, path.name)
+    with draft_of(path.resolve()) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
-        draft.replace(path)
