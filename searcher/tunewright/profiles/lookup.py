@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
+from tunewright.core.spellings import spelt_as_in
 from tunewright.core.trial import describe
 from tunewright.profiles.isaac import WORKSPACE_LIMIT, IsaacEntry, entries_of, read_database, workspace
 from tunewright_kernels.discovery import list_devices
@@ -100,10 +101,9 @@ def _find_entry(
 
 
 def _named_as(entry: AnyEntry, sizes: Mapping[str, int]) -> dict[str, int]:
-    spellings = {name.lower(): name for name in entry.size_names} | {name: name for name in entry.size_names}
     named = {}
     for name, size in sizes.items():
-        if not (known := spellings.get(name) or spellings.get(name.lower())):
+        if not (known := spelt_as_in(entry.size_names, name)):
             raise InputError(f"{entry.operation} has no size `{name}`; {suggest(name, entry.size_names)}")
         named[known] = size
     if missing := [name for name in entry.size_names if name not in named]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import product
 
+from tunewright.core.spellings import spelt_as_in
 from tunewright_trainables.kernels.deepbench import deepbench_sizes
 
 LEVELS = ("simple", "intermediate", "full", "deepbench")
@@ -69,10 +70,10 @@ def level_shapes(level: str, operation: str, size_names: Sequence[str]) -> list[
 
 def _varied(size_names: Sequence[str]) -> Sequence[str]:
     """Three sizes are a matrix product's only if their names say so."""
-    spellings = {name.lower(): name for name in size_names}
     for usual in ("mnk", "mn"):
-        if set(usual) <= set(spellings):
-            return [spellings[name] for name in usual]
+        spelt = [own for name in usual if (own := spelt_as_in(size_names, name))]
+        if len(spelt) == len(usual):
+            return spelt
     return size_names if len(size_names) <= 2 else ()
 
 

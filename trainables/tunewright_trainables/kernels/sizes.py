@@ -5,6 +5,7 @@ from typing import Any
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
+from tunewright.core.spellings import spelt_as_in
 
 
 def complete_sizes(
@@ -19,10 +20,9 @@ def complete_sizes(
 
 
 def _checked(names: Sequence[str], given: Mapping[str, Any], key: str) -> dict[str, int]:
-    spellings = {name.lower(): name for name in names} | {name: name for name in names}
     sizes = {}
     for name, size in given.items():
-        if not (known := spellings.get(name) or spellings.get(str(name).lower())):
+        if not (known := spelt_as_in(names, name)):
             raise InputError(f"unknown size; {suggest(name, names)}", f"{key}.{name}")
         if not is_number(size) or size < 1 or size != int(size):
             raise InputError(f"should be a whole number from 1, not {size!r}", f"{key}.{name}")
