@@ -5,10 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tunewright.core.errors import InputError
-from tunewright_trainables.kernels.includes import Source
+from tunewright_trainables.kernels.includes import Source, first_in_folders
 
 SUFFIXES = (".cl", ".ocl", ".opencl")
 _UNRESOLVED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include.*$", re.MULTILINE)
@@ -57,45 +58,23 @@ def _files_under(path: Path) -> list[Path]:
 
 def _read(path: Path, name: str, by_name: dict[str, list[Path]]) -> SourceFile:
     try:
-        source = _NearestHeaders(path.resolve(), by_name)
+        source = Source(path.resolve(), (), partial(_nearest_header, by_name))
     except InputError as error:
         return SourceFile(name, fault=error.message)
     text = _UNRESOLVED_INCLUDE.sub("", source.text)
-    return SourceFile(name, text, tuple(sorted(source.missing)), tuple(sorted(source.cycles)))
+    cycles = {" -> ".join(file.name for file in cycle) for cycle in source.cycles}
+    return SourceFile(name, text, tuple(sorted(source.missing)), tuple(sorted(cycles)))
 
 
-class _NearestHeaders(Source):
+def _nearest_header(by_name: dict[str, list[Path]], name: str, folders: Sequence[Path]) -> Path | None:
     """No include path is known, so a header is the nearest file whose path ends as it is named."""
-
-    def __init__(self, path: Path, by_name: dict[str, list[Path]]) -> None:
-        self._by_name = by_name
-        self._open_files: list[Path] = []
-        self.missing: set[str] = set()
-        self.cycles: set[str] = set()
-        super().__init__(path, ())
-
-    def _expand(self, path: Path, parents: tuple[Path, ...]) -> str:
-        self._open_files.append(path)
-        text = super()._expand(path, parents)
-        self._open_files.pop()
-        return text
-
-    def _find(self, name: str, beside: Path) -> Path | None:
-        wanted = Path(name.replace("\\", "/"))
-        header = super()._find(str(wanted), beside) or self._nearest(wanted, beside)
-        if header is None:
-            self.missing.add(name)
-        elif header in self._open_files:
-            cycle = [*self._open_files[self._open_files.index(header) :], header]
-            self.cycles.add(" -> ".join(file.name for file in cycle))
+    wanted = Path(name.replace("\\", "/"))
+    if header := first_in_folders(str(wanted), folders):
         return header
 
-    def _nearest(self, wanted: Path, beside: Path) -> Path | None:
-        def steps(path: Path) -> int:
-            return len(Path(os.path.relpath(path, beside)).parts)
+    def steps(path: Path) -> int:
+        return len(Path(os.path.relpath(path, folders[0])).parts)
 
-        ending = tuple(part for part in wanted.parts if part != "..")
-        matches = [
-            path for path in self._by_name.get(wanted.name, ()) if path.parts[-len(ending) :] == ending
-        ]
-        return min(matches, key=steps).resolve() if matches else None
+    ending = tuple(part for part in wanted.parts if part != "..")
+    matches = [path for path in by_name.get(wanted.name, ()) if path.parts[-len(ending) :] == ending]
+    return min(matches, key=steps).resolve() if matches else None

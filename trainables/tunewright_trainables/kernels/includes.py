@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tunewright.core.errors import InputError
@@ -18,13 +18,29 @@ _INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 _ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
 
 
+def first_in_folders(name: str, folders: Sequence[Path]) -> Path | None:
+    # Unlike Path.is_file, this is false for a name that is too long.
+    found = next(filter(os.path.isfile, (folder / name for folder in folders)), None)
+    return found.resolve() if found else None
+
+
 class Source:
     """An include that is not found stays as it is: it may be the compiler's own, or in a dead branch."""
 
-    def __init__(self, path: Path, include_folders: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        include_folders: Sequence[Path],
+        find_header: Callable[[str, Sequence[Path]], Path | None] = first_in_folders,
+    ) -> None:
+        """`find_header` gets an include's name and the folders to search, its includer's first."""
+        self._find_header = find_header
         self._folders = [path.parent, *include_folders]
         self._characters = 0
         self.files: list[Path] = []
+        self.missing: set[str] = set()
+        # Each runs from a header back to that header, which is left out the second time.
+        self.cycles: set[tuple[Path, ...]] = set()
         self.text = self._expand(path, ())
 
     def _expand(self, path: Path, parents: tuple[Path, ...]) -> str:
@@ -45,7 +61,7 @@ class Source:
             )
         if path not in self.files:
             self.files.append(path)
-        name = json.dumps(path.name)
+        name, chain = json.dumps(path.name), (*parents, path)
         lines, once = [f"#line 1 {name}"], False
         code = _COMMENT_OR_STRING.sub(
             lambda found: ("\n" * found[0].count("\n") or " ") if found["comment"] else found[0], text
@@ -53,8 +69,12 @@ class Source:
         for number, line in enumerate(code.split("\n"), 1):
             header = (include := _INCLUDE.match(line)) and self._find(include[1], path.parent)
             if header:
-                inner = "" if header in (*parents, path) else self._expand(header, (*parents, path))
-                lines += [inner, f"#line {number + 1} {name}"]
+                if header in chain:
+                    self.cycles.add((*chain[chain.index(header) :], header))
+                lines += [
+                    "" if header in chain else self._expand(header, chain),
+                    f"#line {number + 1} {name}",
+                ]
             else:
                 once = once or bool(_ONCE.match(line))
                 lines.append("" if _ONCE.match(line) else line)
@@ -64,6 +84,7 @@ class Source:
         return "\n".join(lines)
 
     def _find(self, name: str, beside: Path) -> Path | None:
-        # Unlike Path.is_file, this is false for a name that is too long.
-        found = next(filter(os.path.isfile, (folder / name for folder in (beside, *self._folders))), None)
-        return found.resolve() if found else None
+        header = self._find_header(name, [beside, *self._folders])
+        if header is None:
+            self.missing.add(name)
+        return header
