@@ -81,4 +81,4 @@ def test_bad_input_is_refused_before_any_trial(tmp_path, settings, space, messag
         trainable = Progressive(settings, tmp_path)
         for name, values in space.items():
             trainable.check_parameter(name, values)
-        trainable.check_resources(None, space)
+        trainable.check_together(space)

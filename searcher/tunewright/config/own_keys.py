@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tunewright.config.search_file import SearchFile
 from tunewright.core.options import EarlyStopping, Resources, SearchOptions, TrialOptions
 from tunewright.core.parameters import ENTRY_KEYS
 from tunewright.core.validation import respelt
@@ -10,8 +11,7 @@ from tunewright.core.validation import respelt
 # Stands for any name that the user chose.
 _NAME = "*"
 _OWN_KEYS: dict[str, Any] = {
-    **dict.fromkeys(("name", "trainable", "settings", "files", "constraints", "require")),
-    **dict.fromkeys(("shapes", "max_profiles")),
+    **dict.fromkeys(SearchFile.model_fields),
     "space": {_NAME: dict.fromkeys(ENTRY_KEYS)},
     "objective": dict.fromkeys(("minimize", "maximize")),
     "search": dict.fromkeys(SearchOptions.model_fields)

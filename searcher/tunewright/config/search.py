@@ -1,81 +1,35 @@
 """A checked search: everything that can be known of it before a worker starts."""
 
-import errno
 import math
-import os
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, field_validator, model_validator
-
+from tunewright.config.blame import blame
+from tunewright.config.data_files import data_files
 from tunewright.config.goals import check_campaign_goals, check_goals, check_required_names
+from tunewright.config.grid import MAX_GRID_SIZE, check_grid
+from tunewright.config.merged_space import constraints_without, foreign_names, merged_space
 from tunewright.config.overrides import with_overrides
+from tunewright.config.search_file import SearchFile
 from tunewright.config.shapes import Shapes, read_shapes
 from tunewright.core.counting import count, require_a_valid_point, try_constraints
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
-from tunewright.core.options import Resources, SearchOptions, TrialOptions
 from tunewright.core.plain_yaml import plain, read_document
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable, ServedTrainable, Trainable
 from tunewright.core.trial import Params, Problem
-from tunewright.core.validation import Section, respelt, validate
-from tunewright.ledger import FILE_NAME as LEDGER_NAME
+from tunewright.core.validation import respelt, validate
 from tunewright_kernels.expressions import satisfies
 from tunewright_trainables.registry import load_trainable
 
-MAX_GRID_SIZE = 10_000_000
 # How many shapes of each operation and type have their space checked beforehand.
 _CHECKED_SHAPES = 6
 # What a stored search has in place of a function that was passed as an object.
 CALLABLE = "<callable>"
-
-
-class _SearchFile(Section):
-    name: str | None = None
-    trainable: str | list[str]
-    settings: dict[str, Any] = Field(default_factory=dict)
-    files: list[str] = Field(default_factory=list)
-    space: dict[str, Any] = Field(default_factory=dict)
-    constraints: list[Any] = Field(default_factory=list)
-    objective: Any = None
-    require: Any = None
-    search: SearchOptions = SearchOptions()
-    resources: Resources = Resources()
-    trial: TrialOptions = TrialOptions()
-    shapes: Any = None
-    max_profiles: int | None = Field(default=None, ge=1, strict=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _an_empty_section_is_absent(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
-
-    @field_validator("name", mode="before")
-    @classmethod
-    def _a_number_is_a_name(cls, name: Any) -> Any:
-        return str(name) if isinstance(name, int | float) else name
-
-    @field_validator("trainable", mode="before")
-    @classmethod
-    def _one_name_or_several(cls, value: Any) -> Any:
-        names = value if isinstance(value, list) else [value]
-        if not names or not all(isinstance(name, str) for name in names):
-            raise ValueError(f"should be a name or a list of built-in kernels, not {value!r}")
-        return value
-
-    @field_validator("files", "constraints", mode="before")
-    @classmethod
-    def _one_needs_no_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 @dataclass(frozen=True)
@@ -95,7 +49,7 @@ class Search:
         """`origin` names the search in errors, and `folder` is where its relative paths start."""
         self.document, self.folder, self.origin = document, folder, origin
         with self.blamed():
-            self._file = file = validate(_SearchFile, document)
+            self._file = file = validate(SearchFile, document)
             self.name = file.name or (Path(origin).stem if origin else "search")
             self.options, self.resources = file.search, file.resources
             self.max_profiles: int | None = file.max_profiles
@@ -107,7 +61,7 @@ class Search:
             check_goals(self.objective, self.options, self.trainable, str(file.trainable))
             if self.timed and 0 < (self.resources.gpus or 1) < 1:
                 raise InputError("a timed kernel cannot share its GPU; use 1", "resources.gpus")
-            self.files = sorted({*self.trainable.files(), *_data_files(file.files, folder)})
+            self.files = sorted({*self.trainable.files(), *data_files(file.files, folder)})
 
     @classmethod
     def load(
@@ -118,7 +72,7 @@ class Search:
             function = source["trainable"] if callable(source.get("trainable")) else None
             document = plain({**source, "trainable": CALLABLE} if function else source)
             return cls(with_overrides(document, overrides or {}), Path.cwd(), None, function)
-        with _blame(str(source)):
+        with blame(str(source)):
             document = read_document(Path(source))
             if not isinstance(document, dict):
                 raise InputError(
@@ -133,7 +87,7 @@ class Search:
 
     def blamed(self) -> Any:
         """Within it, an InputError names this search's file."""
-        return _blame(self.origin)
+        return blame(self.origin)
 
     def problem(self) -> Problem | None:
         """What `run` times a kernel on."""
@@ -159,7 +113,7 @@ class Search:
     def constraints(self, device: DeviceDescription | None, problem: Problem) -> list[str]:
         """The file's own, less those that name what only its other templates have."""
         foreign = self._foreign_names(device, problem)
-        return [str(text) for text in self._file.constraints if foreign.isdisjoint(_names_in(text))]
+        return list(map(str, constraints_without(foreign, self._file.constraints)))
 
     def settings(self, problem: Problem) -> dict[str, Any]:
         """The settings as constraints see them: with this problem's type and layout, not a list."""
@@ -184,22 +138,7 @@ class Search:
                 own, sizes = trainable.device_space(device, file.space), {}
             else:
                 own, sizes = trainable.default_space(), {}
-            parameters = dict(own.parameters)
-            for name, spec in file.space.items():
-                if name not in foreign:
-                    parameters[name] = _keeping_condition(spec, parameters.get(name))
-            constraints = [text for text in file.constraints if foreign.isdisjoint(_names_in(text))]
-            space = Space(parameters, [*own.constraints, *constraints], trainable.settings | sizes)
-            trainable.check_names(space.names)
-            varied = {
-                name: domain.examples()
-                for name, domain in zip(space.names, space.domains, strict=True)
-                if name in file.space
-            }
-            for name, values in varied.items():
-                trainable.check_parameter(name, values)
-            trainable.check_resources(self.resources, varied)
-        return space, list(own.starts)
+            return merged_space(file, trainable, own, sizes, foreign), list(own.starts)
 
     def plan(
         self, device: DeviceDescription | None, problem: Problem | None, count_seconds: float = 1
@@ -211,12 +150,12 @@ class Search:
             require_a_valid_point(space)
             if is_grid and space.combinations > MAX_GRID_SIZE:
                 # Counting can take seconds, and a sample shows most grids that are far too large.
-                self._check_grid(space, try_constraints(space))
+                check_grid(space, try_constraints(space), self.options)
             size = count(space, max(count_seconds, 10) if is_grid else count_seconds)
             if size is None:
                 try_constraints(space)
             if is_grid:
-                self._check_grid(space, space.combinations if size is None else size)
+                check_grid(space, space.combinations if size is None else size, self.options)
             if self.options.start is not None:
                 try:
                     space.encode(self.options.start)
@@ -257,69 +196,7 @@ class Search:
             return read_shapes(self._file.shapes, self._kernel.variants(), self.folder)
 
     def _foreign_names(self, device: DeviceDescription | None, problem: Problem) -> set[str]:
-        """The names that only the file's other kernels know. What uses one is not meant for this kernel."""
         if len(self._kernel.variants()) == 1 or not (self._file.space or self._file.constraints):
             return set()
-
-        def names(of: Problem) -> set[str]:
-            smallest = Problem(of.operation, of.dtype, dict.fromkeys(of.sizes, 1))
-            if self.why_unfit(device, smallest):
-                return set()
-            return {*self._kernel.device_space(device, smallest).parameters, *of.sizes, *self.settings(of)}
-
-        examples = {(other.operation, other.dtype): other for other in self._shapes.problems}
-        return set().union(*map(names, examples.values())) - names(problem)
-
-    def _check_grid(self, space: Space, size: int) -> None:
-        for name, domain in zip(space.names, space.domains, strict=True):
-            if domain.continuous:
-                raise InputError(
-                    "a grid cannot cover a continuous range; add `points: 5`, or use another strategy",
-                    f"space.{name}",
-                )
-        if not (self.options.budget or self.options.time) and size > MAX_GRID_SIZE:
-            raise InputError(
-                f"a grid may have {MAX_GRID_SIZE:,} configurations, and this one has up to "
-                f"{Decimal(space.combinations):.3g}; set `search.budget`, or use another strategy",
-                "search.strategy",
-            )
-
-
-def _keeping_condition(spec: Any, replaced: Any) -> Any:
-    """New values for a built-in's conditional parameter apply under the same condition."""
-    if not (isinstance(replaced, Mapping) and "when" in replaced and isinstance(spec, list | Mapping)):
-        return spec
-    return {"when": replaced["when"], **({"choices": spec} if isinstance(spec, list) else spec)}
-
-
-def _names_in(expression: Any) -> list[str]:
-    return re.findall(r"[A-Za-z_]\w*", re.sub(r"'[^']*'|\"[^\"]*\"", "", str(expression)))
-
-
-def _data_files(names: list[str], folder: Path) -> Iterator[Path]:
-    for name in names:
-        path = (folder / name).resolve()
-        if not path.exists():
-            raise InputError(f"`{name}` does not exist; paths start at {folder}", "files")
-        if path.is_file():
-            yield path
-        for parent, folders, files in os.walk(path):
-            # These change as the search runs.
-            folders[:] = [name for name in folders if name != "__pycache__" and not name.startswith(".")]
-            if LEDGER_NAME in files:
-                folders.clear()
-            else:
-                yield from filter(Path.is_file, (Path(parent, name) for name in files))
-
-
-@contextmanager
-def _blame(origin: str | None) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        error.file = error.file or origin
-        raise
-    except OSError as error:
-        if error.errno not in (errno.ENAMETOOLONG, errno.EACCES):
-            raise
-        raise InputError(f"{error.filename}: {error.strerror}; check the path", file=origin) from None
+        with self.blamed():
+            return foreign_names(self._kernel, device, problem, self._shapes.problems)

@@ -88,6 +88,9 @@ class Trainable(ABC):
     def check_names(self, parameters: Iterable[str]) -> None:  # noqa: B027
         """Refuses settings that refer to a parameter which the space lacks."""
 
+    def check_together(self, varied: Mapping[str, Sequence[Any]]) -> None:  # noqa: B027
+        """Refuses parameters and settings that do not suit each other. `varied` is as below."""
+
     def check_resources(self, resources: Resources, varied: Mapping[str, Sequence[Any]]) -> None:  # noqa: B027
         """Refuses resources that do not suit it. `varied` has each parameter's choices or range's ends."""
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.core.errors import InputError
-from tunewright.core.options import Resources
 from tunewright.core.trainable import Placement
 from tunewright_trainables.data.folds import Fold, plain_folds, stratified_folds
 from tunewright_trainables.data.labelled import LabelledData, labelled_files, load_prepared
@@ -54,9 +53,8 @@ class Progressive(ModelTrainable[ProgressiveSettings]):
         if name == "batch_size":
             check_batch_size(value, self._training_rows, key)
 
-    def check_resources(self, resources: Resources, varied: Mapping[str, Sequence[Any]]) -> None:
-        """The one check that sees the whole space: some list of epochs must fit some list of precisions."""
-        super().check_resources(resources, varied)
+    def check_together(self, varied: Mapping[str, Sequence[Any]]) -> None:
+        """Some list of epochs must fit some list of precisions."""
         schedules, choices = (
             [getattr(Hyperparameters(**{name: value}), name) for value in varied.get(name, [self.base[name]])]
             for name in ("precisions", "epochs")
