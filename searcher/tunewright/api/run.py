@@ -2,9 +2,10 @@
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tunewright.api.model_export import export_model
 from tunewright.core.errors import InputError, TunewrightError
@@ -12,10 +13,13 @@ from tunewright.core.objective import Objective
 from tunewright.core.plain_yaml import parse_document
 from tunewright.core.trial import Trial, describe
 from tunewright.export import MODEL_FORMAT, Results, export
-from tunewright.ledger import Ledger
+from tunewright.ledger import Ledger, is_running
 from tunewright.profiles.entries import selectors_of
 from tunewright.profiles.report import report
 from tunewright_kernels.vendors import is_vendor
+
+if TYPE_CHECKING:
+    from tunewright.report import Source
 
 PROFILES_NAME = "profiles.json"
 # Of a larger ledger, the logs are read only when they are asked for.
@@ -108,6 +112,21 @@ class Run:
     def selector_reports(self) -> list[dict[str, Any]]:
         """For each device, operation and type: the forest's cross-validated accuracy, shape by shape too."""
         return [report(selector) for selector in selectors_of([(self.facts, self._trials)])]
+
+    def report(self, to: str | Path, beside: "Iterable[Run | str | Path] | Run | str | Path" = ()) -> None:
+        """Writes one HTML page that works offline. The runs `beside` this one are compared with it."""
+        from tunewright.report import write_report  # with Jinja2 and matplotlib, which few commands need
+
+        others = [beside] if isinstance(beside, Run | str | Path) else beside
+        runs = [self, *(other if isinstance(other, Run) else Run(other) for other in others)]
+        distinct = {run.folder.resolve(): run for run in runs}
+        write_report([run.report_source() for run in distinct.values()], Path(to))
+
+    def report_source(self) -> "Source":
+        from tunewright.report import Source
+
+        running = is_running(self.folder)
+        return Source(self.folder, self.facts, self.objective, self._trials, self._with_logs, running)
 
     def export(self, format: str, to: str | Path, device: str | None = None) -> None:
         """Raises TunewrightError if no trial succeeded, though CSV and T4 are written first."""

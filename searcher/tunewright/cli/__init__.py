@@ -13,6 +13,7 @@ from tunewright.cli import (
     importing,
     jobs,
     kernels,
+    report,
     results,
     searches,
     status,
@@ -44,6 +45,18 @@ def main() -> None:
         signal.signal(stop, signal.default_int_handler)
 
 
-for _module in (searches, jobs, results, status, kernels, bench, comparison, corpus, importing, disassemble):
+for _module in (
+    searches,
+    jobs,
+    results,
+    status,
+    report,
+    kernels,
+    bench,
+    comparison,
+    corpus,
+    importing,
+    disassemble,
+):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -1,0 +1,112 @@
+"""Several runs side by side. Only those that measure the same thing share a ranking."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tunewright.core.trial import canonical
+from tunewright.report.axes import goal_axis
+from tunewright.report.chart import Chart, series_look
+from tunewright.report.sections.best import Measurement, difference, measured
+from tunewright.report.sections.history import add_best_so_far, empty_charts, improvements
+from tunewright.report.source import Source
+
+_MOST_CONTESTS = 200
+_CONDITIONS = ("trainable", "settings")
+
+
+class Ground(NamedTuple):
+    """What must be the same for two results to be ranked."""
+
+    objective: str
+    device_kind: str | None
+    shape: str | None
+    # A replay's timings are those of the device that the table was recorded on.
+    recorded_table: str | None
+
+
+@dataclass(frozen=True)
+class Standing:
+    # The run's place among those given.
+    run: int
+    best: Measurement
+    behind: str
+
+
+@dataclass(frozen=True)
+class Contest:
+    ground: Ground
+    standings: list[Standing]
+    charts: Sequence[Chart]
+    # What else differs among its runs.
+    caveats: list[str]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    contests: list[Contest]
+    contest_count: int
+    # The results of each run that is in no contest: none, if none of its trials succeeded.
+    apart: dict[int, list[Ground]]
+    # The fields of `Ground` that keep results apart, in words.
+    differences: list[str]
+
+
+def comparison(sources: Sequence[Source]) -> Comparison | None:
+    if len(sources) < 2:
+        return None
+    grounds: dict[Ground, dict[int, Measurement]] = defaultdict(dict)
+    for run, source in enumerate(sources):
+        for scope, ranking in source.rankings.items():
+            ground = Ground(source.goals_in_words, *scope, _recorded_table(source))
+            grounds[ground][run] = measured(source, ranking[0])
+    shared = {ground: bests for ground, bests in grounds.items() if len(bests) > 1}
+    apart = {
+        run: [ground for ground, bests in grounds.items() if run in bests]
+        for run in range(len(sources))
+        if not any(run in bests for bests in shared.values())
+    }
+    seen = [{ground[at] for ground in grounds} for at in range(len(Ground._fields))]
+    differences = [
+        name.replace("_", " ") for name, kinds in zip(Ground._fields, seen, strict=True) if len(kinds) > 1
+    ]
+    contests = [_contest(sources, *item) for item in list(shared.items())[:_MOST_CONTESTS]]
+    return Comparison(contests, len(shared), apart, differences)
+
+
+def _recorded_table(source: Source) -> str | None:
+    if source.facts.get("trainable") != "replay":
+        return None
+    digest = "".join(source.facts.get("hashes", {}).values())[:6]
+    return f"{Path(source.facts['settings']['file']).name} ({digest})"
+
+
+def _contest(sources: Sequence[Source], ground: Ground, bests: dict[int, Measurement]) -> Contest:
+    rivals = {run: sources[run] for run in bests}
+    objective = next(iter(rivals.values())).objective
+    order = sorted(bests, key=lambda run: objective.costs(bests[run].trial.metrics))
+    leading = bests[order[0]].value
+    standings = [Standing(run, bests[run], difference(objective, bests[run].value, leading)) for run in order]
+    if any(source.is_campaign for source in rivals.values()):
+        return Contest(ground, standings, [], [])
+    conditions = {name: [source.facts.get(name) for source in rivals.values()] for name in _CONDITIONS}
+    conditions["require"] = [source.objective.require for source in rivals.values()]
+    caveats = [name for name, values in conditions.items() if len(set(map(canonical, values))) > 1]
+    return Contest(ground, standings, _charts(rivals), caveats)
+
+
+def _charts(rivals: dict[int, Source]) -> Sequence[Chart]:
+    sources = list(rivals.values())
+    lows = [
+        each.sign
+        * improvements(np.array([t.number for t in each.ranked]), each.sign * each.values(each.ranked))[1]
+        for each in sources
+    ]
+    charts = empty_charts(sources, goal_axis(sources[0].objective, np.concatenate(lows)))
+    for run, source in rivals.items():
+        add_best_so_far(charts, source, series_look(run))
+    return charts

@@ -1,0 +1,125 @@
+"""Every trial, packed by column for `table.js`, which sorts and filters by the codes alone."""
+
+import base64
+import gzip
+import json
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from typing import Any
+
+import numpy as np
+
+from tunewright.core.plain_yaml import dump_document
+from tunewright.core.trial import Trial
+from tunewright.report.allowance import Allowance, thinned
+from tunewright.report.columns import Column, columns_of
+from tunewright.report.source import Source, outcome_of
+from tunewright.report.wording import ABSENT, clipped, excerpt, number
+
+FULL_DIGITS = 6
+_FEWER_DIGITS = 4
+# What a cell of six digits takes at worst, packed.
+_BYTES_PER_FULL_CELL = 8
+_MOST_METRICS = 30
+
+
+@dataclass(frozen=True)
+class Table:
+    # Both are gzipped and in base 64: JSON with the columns' labels, and the columns' codes.
+    text: str
+    codes: str
+    row_count: int
+    # Of the parameters, and of the metrics that are no goal.
+    digits: int
+    # This many trials come with their logs and exact configurations.
+    detailed: int
+    omitted_metrics: int
+
+    @property
+    def size(self) -> int:
+        return len(self.text) + len(self.codes)
+
+
+def table(source: Source, allowance: Allowance) -> Table | None:
+    if not source.trials:
+        return None
+    details = _details(source, allowance)
+    width = max(len(trial.params) + len(trial.metrics) for trial in source.trials)
+    roomy = len(source.trials) * width * _BYTES_PER_FULL_CELL <= allowance.table_bytes
+    limit = len(source.trials)
+    while True:
+        rows = [source.trials[at] for at in thinned(source.trials, limit, {*details, *source.landmarks})]
+        packed = _packed(source, rows, FULL_DIGITS if roomy else _FEWER_DIGITS, details)
+        if packed.size <= allowance.table_bytes or not limit:
+            return packed
+        limit = int(0.9 * limit * allowance.table_bytes / packed.size)
+
+
+def _details(source: Source, allowance: Allowance) -> dict[int, dict[str, str]]:
+    """Of the leading trials first, taking each shape in turn."""
+    leading = [trial for rivals in zip_longest(*source.rankings.values()) for trial in rivals if trial]
+    wanted = [*leading[:1], *filter(None, [source.default]), *source.front, *leading, *source.trials]
+    chosen = list(islice({trial.number: trial for trial in wanted}.values(), allowance.detailed_trials))
+    return {
+        trial.number: {
+            "config": dump_document(trial.params),
+            "log": excerpt(trial.log, allowance.log_characters),
+        }
+        for trial in source.with_logs(chosen)
+    }
+
+
+def _packed(source: Source, rows: list[Trial], digits: int, details: dict[int, dict[str, str]]) -> Table:
+    ranks = {trial.number: at for ranking in source.rankings.values() for at, trial in enumerate(ranking, 1)}
+    metrics = {column.name: column for column in columns_of([trial.metrics for trial in rows])}
+    goals = [metrics.pop(goal.metric) for goal in source.objective.goals if goal.metric in metrics]
+    shapes = [Column.of("shape", [str(trial.problem) for trial in rows])] if source.is_campaign else []
+    context = [
+        Column.of("seconds", [float(f"{trial.seconds:.2g}") for trial in rows]),
+        Column.of("worker", [trial.worker for trial in rows]),
+        Column.of("device", [trial.device_kind or ABSENT for trial in rows]),
+        Column.of("note", list(map(_note, rows))),
+    ]
+    groups = {
+        "rank": [Column.of("rank", [ranks.get(trial.number, ABSENT) for trial in rows])],
+        "trial": [Column.of("trial", [trial.number for trial in rows])],
+        "status": [Column.of("status", [trial.status.value for trial in rows])],
+        "shape": shapes,
+        "goal": goals,
+        "parameter": columns_of([trial.params for trial in rows]),
+        "metric": list(metrics.values())[:_MOST_METRICS],
+        "context": [column for column in context if column.numbers or column.words != [ABSENT]],
+    }
+    heads, codes = zip(
+        *(_encoded(column, role, digits) for role, columns in groups.items() for column in columns),
+        strict=True,
+    )
+    text = json.dumps({"columns": heads, "details": list(details.items())}, separators=(",", ":"))
+    # Byte by byte, since the high bytes are mostly zero and then pack to nothing.
+    planes = np.array(codes, dtype="<u4").view(np.uint8).reshape(len(codes), len(rows), 4).swapaxes(1, 2)
+    omitted = max(len(metrics) - _MOST_METRICS, 0)
+    return Table(_pack(text.encode()), _pack(planes.tobytes()), len(rows), digits, len(details), omitted)
+
+
+def _encoded(column: Column, role: str, digits: int) -> tuple[dict[str, Any], np.ndarray]:
+    """Numbers that round alike share a code, except in a goal, whose order must be exact."""
+    numbers = [number(value, FULL_DIGITS if role == "goal" else digits) for value in column.numbers]
+    is_new = [role == "goal" or at == 0 or text != numbers[at - 1] for at, text in enumerate(numbers)]
+    recoded = np.cumsum([*is_new, *[True] * len(column.words)]) - 1
+    numbers = [text for text, new in zip(numbers, is_new, strict=True) if new]
+    labels = [*numbers, *map(clipped, column.words)]
+    head = {"name": column.name, "role": role, "labels": labels, "numbers": len(numbers)}
+    return head, recoded[column.codes]
+
+
+def _note(trial: Trial) -> str:
+    match outcome_of(trial):
+        case "missed":
+            return f"misses {'; '.join(trial.missed)}"
+        case "pruned":
+            return f"stopped after epoch {len(trial.epochs)}"
+    return trial.error or ("finalist" if trial.finalist else ABSENT)
+
+
+def _pack(content: bytes) -> str:
+    return base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()
