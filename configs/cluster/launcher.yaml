@@ -1,4 +1,4 @@
-# An autoscaling cluster on AWS, for Ray's cluster launcher. It has not been run; see docs/cluster.md.
+# An autoscaling cluster on AWS, for Ray's cluster launcher. It has not been run; see docs/guides/cluster.md.
 #   uv build --wheel                       # leaves the wheel in dist/
 #   ray get-auth-token --generate
 #   ray up configs/cluster/launcher.yaml

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# One search on a Ray cluster that lasts as long as a Slurm job. It has not been run; see docs/cluster.md.
+# One search on a Ray cluster that lasts as long as a Slurm job. It has not been run; see docs/guides/cluster.md.
 # With Tunewright's environment active:  sbatch configs/cluster/slurm.sh search.yaml runs/search
 # The same command goes on with that run after the time limit.
 #SBATCH --job-name=tunewright

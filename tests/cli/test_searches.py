@@ -2,13 +2,11 @@ import csv
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
 
 import tunewright
 from tunewright.config.search import Search
-from tunewright_kernels import Library
 
 BOWL = """
     trainable: bowl.py:height
@@ -179,29 +177,6 @@ def test_init_copies_examples_that_all_check(project):
     project.write("configs/function.py", "mine")
     project.cli("init")
     assert Path("configs/function.py").read_text() == "mine"
-
-
-def test_a_kernel_is_profiled_selected_and_used(project):
-    file = project.write(
-        "gemm.yaml",
-        """
-        trainable: gemm
-        settings: {vendor: false}
-        shapes: [{m: 96, n: 96, k: 96}, {m: 200, n: 1, k: 300}]
-        search: {budget: 3}
-        """,
-    )
-    project.cli("profile", file, "--out", "out", "--executor", "local")
-    trials = project.json("trials", "out")
-    assert {trial["status"] for trial in trials} == {"ok"}
-    project.cli("export", "out", "--format", "profiles", "--to", "profiles.json")
-    choice = project.json("select", "profiles.json", "gemm_nn", "m=97", "n=89", "k=101")
-    assert choice["params"] in [trial["params"] for trial in trials]
-    assert "k=" in project.cli("select", "profiles.json", "gemm_nn", "m=1", "n=1", status=2).stderr
-    a, b = (np.random.default_rng(0).random(shape, np.float32) for shape in ((97, 101), (101, 89)))
-    np.testing.assert_allclose(Library.load("profiles.json").gemm(a, b), a @ b, rtol=1e-4)
-    project.cli("resume", "out")
-    assert project.json("trials", "out") == trials
 
 
 def test_resume_is_not_misled_by_what_the_run_itself_left(project):

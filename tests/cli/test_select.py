@@ -34,3 +34,7 @@ def test_explain_reaches_the_choice_and_says_why_others_are_passed_over(project,
 
 def test_a_shape_that_no_profile_can_run_is_a_clear_error(project, path):
     assert "no profile of scale can run n=3" in project.cli("select", path, "scale", "n=3", status=2).stderr
+
+
+def test_a_missing_size_is_named(project, path):
+    assert "n=" in project.cli("select", path, "scale", status=2).stderr

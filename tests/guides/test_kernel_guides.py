@@ -1,0 +1,41 @@
+"""The guides for kernels, followed by a reader who has no TensorFlow."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from tunewright import Run
+
+
+@pytest.fixture
+def terminal(terminal):
+    for package in ("tensorflow", "keras"):
+        (terminal.home / f"{package}.py").write_text(f"raise ModuleNotFoundError('no {package} here')")
+    terminal.run(f"export PYTHONPATH={terminal.home}")
+    return terminal
+
+
+def test_tune_your_kernel(terminal):
+    folder, _ = terminal.follow("docs/guides/kernel.md")
+    run = Run(folder / "runs/transpose")
+    assert [trial.status for trial in run.trials] == ["ok"] * 6
+    assert run.best.finalist
+    assert yaml.safe_load((folder / "best.yaml").read_text())["params"] == run.best.params
+    statuses = {trial.params["ROWS"]: trial.status for trial in Run(folder / "runs/wrong").trials}
+    assert statuses == {4: "ok", 16: "wrong_result"}
+
+
+def test_profile_a_device_and_ship_it(terminal):
+    folder, output = terminal.follow("docs/guides/profile.md")
+    trials = Run(folder / "runs/gemm").trials
+    assert {trial.status for trial in trials} == {"ok"}
+    choice = json.loads(terminal.run("tunewright select profiles.json gemm_nn m=700 n=20 k=900 --json"))
+    assert choice["params"] in [trial.params for trial in trials]
+    index, source = re.search(r"profile (\d+) starts with (\S+)", output).groups()
+    assert int(index) == choice["index"]
+    assert "gemm" in (folder / "kernels" / source).read_text()
+
+    terminal.run("tunewright resume runs/gemm")
+    assert Run(folder / "runs/gemm").trials == trials
