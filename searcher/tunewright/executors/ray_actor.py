@@ -14,6 +14,11 @@ from tunewright.executors.ray_log import TrialLog
 class TrialActor(tune.Trainable):
     _title = "TrialActor"
 
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        """`tune.with_resources` would have the dashboard list the actor under the name of its wrapper."""
+        return tune.PlacementGroupFactory([config["bundle"]])
+
     def setup(self, config: dict[str, Any]) -> None:
         context = ray.get_runtime_context()
         gpus = ",".join(map(str, ray.get_gpu_ids()))

@@ -68,11 +68,7 @@ def connected(address: str | None, observer: Observer, search: str | None = None
                 observer.notice("Starting a local Ray cluster.")
                 home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tunewright-")))
                 starting.enter_context(_kept_to_loopback(home))
-            job = ray.job_config.JobConfig(metadata={"search": one_line(search)} if search else None)
-            if search:
-                # The command line is all that the dashboard lists of a job, and Ray has no option for it.
-                title = f"{one_line(search)}: {ray._private.utils.get_entrypoint_name()}"
-                starting.enter_context(_replaced(ray._private.utils, "get_entrypoint_name", lambda: title))
+            job = ray.job_config.JobConfig(metadata={"job_name": one_line(search)} if search else None)
             try:
                 with _own_signal_handlers():
                     ray.init(address, job_config=job, logging_level=logging.ERROR, log_to_driver=False)

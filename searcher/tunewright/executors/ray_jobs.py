@@ -48,7 +48,7 @@ class JobServer:
     ) -> None:
         """The command runs on the head, in a folder with the files of the zip `archive`."""
         runtime_env = {"working_dir": str(archive), "env_vars": dict(variables or {})} if archive else None
-        metadata = {"search": one_line(search)} if search else None
+        metadata = {"job_name": one_line(search)} if search else None
         with self._explained():
             self._client.submit_job(
                 entrypoint=command, submission_id=job, runtime_env=runtime_env, metadata=metadata

@@ -18,7 +18,7 @@ class TrialLog:
         self._objective = objective
         self._jobs: Sequence[Job] = ()
         # Filed under no job, these lines are not echoed to the terminal of a user's own Ray session.
-        print(f"{ray_constants.LOG_PREFIX_JOB_ID}{ray.JobID.nil().hex()}")
+        _write(_line(f"{ray_constants.LOG_PREFIX_JOB_ID}{ray.JobID.nil().hex()}"))
         # Ray then shows each task its own part of the log.
         ray._private.worker.global_worker._enable_record_actor_task_log = True
 
@@ -52,4 +52,5 @@ def _line(text: str) -> str:
 
 
 def _write(text: str) -> None:
-    sys.stdout.write(text.encode(errors="replace").decode())
+    """To standard error, the tab that the dashboard opens on."""
+    sys.stderr.write(text)

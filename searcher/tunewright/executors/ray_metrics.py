@@ -8,6 +8,7 @@ from ray.util.metrics import Gauge
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Status, Trial
 from tunewright.core.workers import Observer
+from tunewright.executors.task_names import one_line
 from tunewright_kernels.vendors import is_vendor
 
 # Ray exports each as `ray_tunewright_NAME`, with the labels `search` and `run` besides these.
@@ -22,7 +23,7 @@ _SECONDS_BETWEEN_UPDATES = 1.0
 
 
 class SearchMetrics(Observer):
-    """A trial only adds to a count. Ray forgets a gauge that is not set again, so a thread keeps them up."""
+    """A trial only adds to a count, which a thread passes on to Ray."""
 
     def __init__(
         self,
@@ -31,6 +32,7 @@ class SearchMetrics(Observer):
         recorded: Mapping[Status, int],
         count_busy: Callable[[], int],
     ) -> None:
+        labels = {key: _ascii(text) for key, text in labels.items()}
         self._gauges = {
             name: Gauge(f"tunewright_{name}", description, (*labels, *keys)).set_default_tags(labels)
             for name, (description, keys) in GAUGES.items()
@@ -75,4 +77,10 @@ class SearchMetrics(Observer):
         for status, count in self._counts.items():
             gauges["trials"].set(count, {"status": status.value})
         for (goal, problem), trial in self._best.copy().items():
-            gauges["best_value"].set(trial.metrics[goal.metric], {"metric": goal.metric, "problem": problem})
+            labels = {"metric": _ascii(goal.metric), "problem": _ascii(problem)}
+            gauges["best_value"].set(trial.metrics[goal.metric], labels)
+
+
+def _ascii(text: str) -> str:
+    """Ray takes nothing else in a label."""
+    return one_line(text).encode("ascii", "backslashreplace").decode()

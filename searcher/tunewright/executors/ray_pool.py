@@ -110,6 +110,13 @@ class _Closing(tune.Stopper):
         return _Closing, ()
 
 
+class _Silence(tune.ProgressReporter):
+    """In a notebook, Tune's own adds empty outputs to the cell however low the verbosity."""
+
+    def should_report(self, trials: list[Any], done: bool = False) -> bool:
+        return False
+
+
 class RayPool(Pool):
     """Needs a connected Ray session."""
 
@@ -145,8 +152,9 @@ class RayPool(Pool):
             self._cleanup.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
         tuner = tune.Tuner(
-            tune.with_resources(TrialActor, {"cpu": share.cpus, "gpu": share.gpus}),
+            TrialActor,
             param_space={
+                "bundle": {"CPU": share.cpus, "GPU": share.gpus},
                 "placement": placement_of(share, self._resources),
                 "search": self._name,
                 "objective": self._objective,
@@ -163,6 +171,7 @@ class RayPool(Pool):
                 failure_config=tune.FailureConfig(max_failures=-1),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
+                progress_reporter=_Silence(),
             ),
         )
         thread = threading.Thread(target=self._fit, args=[tuner], name="tune", daemon=True)
@@ -170,7 +179,7 @@ class RayPool(Pool):
         self._cleanup.callback(lambda: thread.join(0 if self._head.lost else _CLOSE_SECONDS))
 
     def meter(self, run: str, recorded: Mapping[Status, int]) -> Observer:
-        labels = {"search": self._name, "run": one_line(run)}
+        labels = {"search": self._name, "run": run}
         metrics = SearchMetrics(labels, self._objective, recorded, lambda: len(self._busy))
         thread = threading.Thread(
             target=metrics.publish_until, args=[self._closing], name="metrics", daemon=True

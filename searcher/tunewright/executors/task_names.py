@@ -1,6 +1,6 @@
 """What the Ray dashboard calls a worker's tasks."""
 
-import time
+from time import monotonic
 
 _SECONDS_PER_NAME = 0.5
 _NAMES_IN_A_BURST = 100
@@ -19,13 +19,13 @@ class TaskNames:
     def __init__(self, search: str, device: str) -> None:
         self._prefix = f"{search} [{device}]"
         self.shared = one_line(f"{self._prefix} trials")
-        self._allowance, self._counted_at = float(_NAMES_IN_A_BURST), time.monotonic()
+        self._allowance, self._counted_at = float(_NAMES_IN_A_BURST), monotonic()
         self._label, self._name = "", self.shared
 
     def of(self, label: str) -> str:
         """The epochs of a trial come with the same label, and keep its name."""
         if label != self._label:
-            now = time.monotonic()
+            now = monotonic()
             earned = (now - self._counted_at) / _SECONDS_PER_NAME
             self._allowance, self._counted_at = min(self._allowance + earned, _NAMES_IN_A_BURST), now
             self._label, self._name = label, self.shared
