@@ -19,6 +19,8 @@ from tunewright.profiles.report import report
 from tunewright_kernels.vendors import is_vendor
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from tunewright.report import Source
 
 PROFILES_NAME = "profiles.json"
@@ -108,6 +110,12 @@ class Run:
         errors = Counter(trial.error for trial in self._trials if trial.error).most_common(1)
         cause = "".join(f"; {count} of {self.trial_count} ended with: {error}" for error, count in errors)
         return f"no trial succeeded in {self.folder}{cause}"
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """A row for each trial, with the columns of the CSV export. What a trial lacks is missing."""
+        from tunewright.export.frame import to_dataframe
+
+        return to_dataframe(Results(self.folder, self.facts, self._trials, []))
 
     def selector_reports(self) -> list[dict[str, Any]]:
         """For each device, operation and type: the forest's cross-validated accuracy, shape by shape too."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from tunewright.core.plain_yaml import dump_document
 from tunewright.core.trial import Trial
+from tunewright.export.columns import ABSENT, trial_columns
 from tunewright.export.results import Results, write_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -38,44 +39,13 @@ def _summary(trial: Trial) -> dict[str, Any]:
 
 
 def write_csv(results: Results, path: Path) -> None:
-    rows = [_cells(trial) for trial in results.trials]
-    groups = ("trial", "problem", "params", "metrics", "outcome", "require", "layout")
-    metrics = [name for trial in results.trials for name in trial.metrics]
-    if metrics and metrics[0] not in [goal.metric for goal in results.objective.goals]:
-        # Nothing else would show `replay` where the parameters end.
-        rows = [row | {("layout", "first_metric"): metrics[0]} for row in rows]
-    columns = sorted(
-        dict.fromkeys(column for row in rows for column in row), key=lambda column: groups.index(column[0])
-    )
-    names = [name for _, name in columns]
-    header = [
-        f"{group}.{name}" if names.count(name) > 1 and group in ("params", "metrics") else name
-        for group, name in columns
-    ]
+    table = trial_columns(results)
+    rows = zip(*(column.cells for column in table), strict=True)
     text = io.StringIO()
-    table = [header, *([row.get(column, "") for column in columns] for row in rows)]
-    csv.writer(text).writerows([_as_text(cell) for cell in row] for row in table)
+    writer = csv.writer(text)
+    writer.writerow(_as_text(column.name) for column in table)
+    writer.writerows(["" if cell is ABSENT else _as_text(cell) for cell in row] for row in rows)
     write_text(path, text.getvalue())
-
-
-def _cells(trial: Trial) -> dict[tuple[str, str], Any]:
-    problem = trial.problem
-    groups: dict[str, dict[str, Any]] = {
-        "trial": {"number": trial.number, "status": trial.status.value},
-        "problem": {
-            "device": trial.device_kind,
-            "operation": problem.operation,
-            "dtype": problem.dtype,
-            **problem.sizes,
-        }
-        if problem
-        else {},
-        "params": trial.params,
-        "metrics": trial.metrics,
-        "outcome": {"seconds": trial.seconds, "error": trial.error or ""},
-        "require": {"missed": "; ".join(trial.missed)} if trial.missed else {},
-    }
-    return {(group, name): value for group, values in groups.items() for name, value in values.items()}
 
 
 def _as_text(cell: Any) -> str:
