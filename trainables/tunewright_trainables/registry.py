@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.trainable import Trainable
+from tunewright.core.trainable import Outline, Trainable
 from tunewright_trainables.function import FunctionTrainable
 from tunewright_trainables.user_code import FunctionReference
 
@@ -36,16 +36,36 @@ def load_trainable(
         return FunctionTrainable(FunctionReference.parse(target, folder, "trainable"), settings)
     name = target.lower()
     if name in BUILT_INS:
-        module, class_name = BUILT_INS[name].split(":")
-        return getattr(importlib.import_module(module), class_name)(settings, folder)
+        return _class_of(name)(settings, folder)
     return _load_templates([target], settings, folder)
 
 
-def _load_templates(names: list[str], settings: dict[str, Any], folder: Path) -> Trainable:
+def template_names() -> list[str]:
+    """The built-in kernels, which are not among BUILT_INS."""
     from tunewright_kernels.templates import TEMPLATES
+
+    return ["gemm", *TEMPLATES]
+
+
+def built_in_names() -> list[str]:
+    return [*template_names(), *BUILT_INS]
+
+
+def outline_of(name: str) -> Outline:
+    from tunewright_trainables.kernels.built_in import kernel_outline
+
+    return _class_of(name).outline() if name in BUILT_INS else kernel_outline(name)
+
+
+def _class_of(name: str) -> Any:
+    module, class_name = BUILT_INS[name].split(":")
+    return getattr(importlib.import_module(module), class_name)
+
+
+def _load_templates(names: list[str], settings: dict[str, Any], folder: Path) -> Trainable:
     from tunewright_trainables.kernels.built_in_set import load_built_ins
 
-    templates = ["gemm", *TEMPLATES]
+    templates = template_names()
     for name in names:
         if name.lower() in templates:
             continue

@@ -4,17 +4,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.listed_space import ListedSpace
 from tunewright.core.recorded import Recorded, read_recorded
-from tunewright.core.trainable import Evaluator, Placement, Trainable
+from tunewright.core.trainable import Evaluator, Outline, Placement, Trainable
 from tunewright.core.trial import Job, Metrics, Status, TrialFailure
 from tunewright.core.validation import Section, validate
 
 
 class _Settings(Section):
-    file: str
-    parameters: list[str] | None = None
+    file: str = Field(description="A table, a Kernel Tuner cache or T4 results.")
+    parameters: list[str] | None = Field(
+        None, description="A table's columns that are parameters. Default: those before its results."
+    )
 
 
 class Replay(Trainable):
@@ -34,6 +38,15 @@ class Replay(Trainable):
     @property
     def objective(self) -> Mapping[str, str]:  # type: ignore[override]
         return {self._read(self._path).direction: "value"}
+
+    @classmethod
+    def outline(cls) -> Outline:
+        return Outline(
+            _Settings,
+            Trainable.objective,
+            space_note="The space depends on the data: it is the file's rows, which `space` may narrow.",
+            objective_note="It is maximized if the file says that higher is better.",
+        )
 
     def files(self) -> list[Path]:
         return [self._path]

@@ -6,7 +6,7 @@ import inspect
 import statistics
 import time
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import Field
 
 from tunewright.core.errors import InputError
-from tunewright.core.trainable import Evaluator, Placement, Trainable
+from tunewright.core.trainable import Evaluator, Outline, Placement, Trainable
 from tunewright.core.trial import Metrics, Status, TrialFailure
 from tunewright.core.validation import Section, validate
 from tunewright_trainables.function import FunctionTrainable
@@ -27,14 +27,14 @@ _MIN_SAMPLE_SECONDS = 0.005
 
 
 class _Options(Section):
-    warmup: int = Field(3, ge=0)
-    repeats: int = Field(20, ge=1)
-    fresh: bool = False
+    warmup: int = Field(3, ge=0, description="Calls before the timing starts.")
+    repeats: int = Field(20, ge=1, description="Timed samples.")
+    fresh: bool = Field(False, description="Runs `setup` before every call.")
 
 
 class _Settings(_Options):
-    function: str
-    setup: str | None = None
+    function: str = Field(description="What is timed: FILE.py:FUNCTION or MODULE:FUNCTION.")
+    setup: str | None = Field(None, description="An untimed function, whose result `function` gets.")
 
 
 def timeit(
@@ -122,10 +122,10 @@ class _Timed:
 class TimedFunction(Trainable):
     """Settings other than its own go to the user's functions."""
 
+    objective: Mapping[str, str] = {"minimize": "time_ms"}
     metrics = ("time_ms", "time_ms_min", "time_ms_std", "peak_memory_mb", "allocated_mb")
 
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
-        self.objective = {"minimize": "time_ms"}
         self.settings = settings
         own = {name: value for name, value in settings.items() if name in _Settings.model_fields}
         self._options = options = validate(_Settings, own, "settings")
@@ -134,6 +134,11 @@ class TimedFunction(Trainable):
             for name, text in (("function", options.function), ("setup", options.setup))
             if text is not None
         }
+
+    @classmethod
+    def outline(cls) -> Outline:
+        note = "It has no space of its own. Your parameters and other settings go to your functions."
+        return Outline(_Settings, cls.objective, other_settings=True, space_note=note)
 
     def files(self) -> list[Path]:
         return [path for reference in self._references.values() for path in reference.files()]

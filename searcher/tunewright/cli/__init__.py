@@ -8,11 +8,13 @@ import click
 from tunewright.cli import (
     bench,
     comparison,
+    completion,
     corpus,
     disassemble,
     importing,
     jobs,
     kernels,
+    reference,
     report,
     results,
     searches,
@@ -47,6 +49,8 @@ def main() -> None:
 
 for _module in (
     searches,
+    reference,
+    completion,
     jobs,
     results,
     status,

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import tunewright
+from tunewright.cli.completion import folders, formats
 from tunewright.cli.output import (
     json_option,
     print_front,
@@ -16,7 +17,7 @@ from tunewright.cli.output import (
 )
 from tunewright.core.trial import Status, Trial, describe
 
-_folder = click.argument("folder", type=click.Path(path_type=Path))
+_folder = click.argument("folder", type=click.Path(path_type=Path), shell_complete=folders)
 
 
 @click.command()
@@ -76,6 +77,7 @@ def best(folder: Path, as_json: bool, front: bool = False) -> None:
     "--format",
     "format_name",
     required=True,
+    shell_complete=formats,
     help="yaml or json: the best config. csv, t4 or tensorboard: all trials. "
     "For kernels: profiles, c or isaac. For models: model.",
 )

@@ -3,23 +3,26 @@
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import tunewright
+from tunewright.cli.completion import folders
+from tunewright.cli.examples import init
 from tunewright.cli.output import json_option, print_json, print_selector_reports, print_winners
-from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.errors import TunewrightError
 
 if TYPE_CHECKING:
     from tunewright.api import Run
 
 
 def _parse_overrides(
-    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
+    context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, Any]:
+    if context.resilient_parsing:
+        return {}  # the shell is completing, and would wait for the import
     from tunewright.config.overrides import parse_assignment
 
     return dict(map(parse_assignment, texts))
@@ -27,7 +30,10 @@ def _parse_overrides(
 
 _file = click.argument("file", type=click.Path(path_type=Path))
 _out = click.option(
-    "--out", type=click.Path(path_type=Path), help="The run's folder. [default: a new one in runs/]"
+    "--out",
+    type=click.Path(path_type=Path),
+    shell_complete=folders,
+    help="The run's folder. [default: a new one in runs/]",
 )
 _set = click.option(
     "--set",
@@ -48,30 +54,6 @@ def _executor(default: str | None) -> Callable[..., Any]:
         show_default=bool(default) or "as before",
         help="`local` runs on this machine without Ray.",
     )
-
-
-@click.command()
-@click.argument("folder", type=click.Path(path_type=Path), default="configs")
-def init(folder: Path) -> None:
-    """Copy the example search files to FOLDER (configs). Existing files are kept."""
-    examples = Path(str(resources.files("tunewright") / "examples"))
-    if not examples.is_dir():
-        examples = Path(__file__).parents[3] / "configs"  # a checkout, installed as editable
-    for source in sorted(examples.rglob("*")):
-        if source.is_file() and "__pycache__" not in source.parts:
-            target = folder / source.relative_to(examples)
-            if target.exists():
-                click.echo(f"{target} exists and is kept", err=True)
-                continue
-            try:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.write_bytes(source.read_bytes())
-            except OSError as error:
-                raise InputError(
-                    f"cannot be written ({error.strerror}); choose another folder", file=str(folder)
-                ) from None
-            click.echo(target)
-    click.echo(f"Next: tunewright run {shlex.quote(str(folder / 'function.yaml'))}", err=True)
 
 
 @click.command()
@@ -125,7 +107,7 @@ def profile(file: Path, out: Path | None, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder", type=click.Path(path_type=Path), shell_complete=folders)
 @_set
 @_executor(None)
 @_address

@@ -9,19 +9,38 @@ from tunewright.core.validation import Section
 
 
 class SearchFile(Section):
-    name: str | None = None
-    trainable: str | list[str]
-    settings: dict[str, Any] = Field(default_factory=dict)
-    files: list[str] = Field(default_factory=list)
-    space: dict[str, Any] = Field(default_factory=dict)
-    constraints: list[Any] = Field(default_factory=list)
-    objective: Any = None
-    require: Any = None
-    search: SearchOptions = SearchOptions()
-    resources: Resources = Resources()
-    trial: TrialOptions = TrialOptions()
-    shapes: Any = None
-    max_profiles: int | None = Field(default=None, ge=1, strict=True)
+    name: str | None = Field(None, description="Names the search. Default: the file's stem.")
+    trainable: str | list[str] = Field(
+        description="What is evaluated: a built-in's name, FILE.py:FUNCTION or MODULE:FUNCTION."
+    )
+    settings: dict[str, Any] = Field(
+        default_factory=dict,
+        description="The trainable's fixed inputs. `tunewright list NAME` shows a built-in's.",
+    )
+    files: list[str] = Field(
+        default_factory=list, description="Data files and folders that a function reads."
+    )
+    space: dict[str, Any] = Field(
+        default_factory=dict, description="The parameters. Entries replace or add to a built-in's."
+    )
+    constraints: list[Any] = Field(
+        default_factory=list,
+        description="Expressions over parameters and settings. A violation is never run.",
+    )
+    objective: Any = Field(None, description="The metrics to minimize or maximize. Default: the trainable's.")
+    require: Any = Field(
+        None, description="Expressions over results. A violation is recorded, but is never the best."
+    )
+    search: SearchOptions = Field(SearchOptions(), description="The strategy, and when the search ends.")
+    resources: Resources = Field(Resources(), description="What each trial gets.")
+    trial: TrialOptions = Field(TrialOptions(), description="Limits on one trial.")
+    shapes: Any = Field(None, description="For `tunewright profile`: a level, a CSV file or a list of sizes.")
+    max_profiles: int | None = Field(
+        default=None,
+        ge=1,
+        strict=True,
+        description="For `tunewright profile`: the most to keep for each operation and type.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -30,7 +49,7 @@ class SearchFile(Section):
             return data
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
-    @field_validator("name", mode="before")
+    @field_validator("name", mode="before", json_schema_input_type=str | float)
     @classmethod
     def _a_number_is_a_name(cls, name: Any) -> Any:
         return str(name) if isinstance(name, int | float) else name
@@ -43,7 +62,7 @@ class SearchFile(Section):
             raise ValueError(f"should be a name or a list of built-in kernels, not {value!r}")
         return value
 
-    @field_validator("files", "constraints", mode="before")
+    @field_validator("files", "constraints", mode="before", json_schema_input_type=str | list[str])
     @classmethod
     def _one_needs_no_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value

@@ -1,11 +1,12 @@
 """The sections of a search file that steer a search: `search`, `resources` and `trial`."""
 
 import re
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PositiveFloat, WithJsonSchema, field_validator, model_validator
 
 from tunewright.core.errors import suggest
+from tunewright.core.spellings import any_case, any_case_pattern, any_case_schema
 from tunewright.core.validation import Section
 
 STRATEGY_NAMES = ("grid", "random", "genetic", "guided")
@@ -18,27 +19,49 @@ _SECONDS = {
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
 _TIME_PART = re.compile(r"\s*(\d{1,12}(?:\.\d+)?|\.\d+)\s*([a-z]+)\s*")
+_TIME_UNIT = any_case_pattern(_SECONDS).strip("^$")
+_TimeText = Annotated[str, Field(pattern=rf"^(\d+|(\s*[\d.]+\s*{_TIME_UNIT}\s*)+)$")]
 
 
 class EarlyStopping(Section):
-    grace_epochs: int = Field(1, ge=1, le=10**9)
-    reduction_factor: int = Field(3, ge=2, le=100)
+    grace_epochs: int = Field(1, ge=1, le=10**9, description="The epochs before trials are first compared.")
+    reduction_factor: int = Field(
+        3, ge=2, le=100, description="One in this many trials goes on at each comparison."
+    )
 
 
 class SearchOptions(Section):
-    strategy: str = "guided"
-    budget: int | None = Field(None, ge=1)
-    seed: int = Field(0, ge=0, lt=2**31)
-    start: dict[str, Any] | None = None
-    prior: list[str] = Field(default_factory=list)
-    population: int = Field(20, ge=2, le=1000)
-    crossover: float = Field(0.4, ge=0, le=1)
-    mutation: float = Field(0.4, ge=0, le=1)
-    flip_probability: float | None = Field(None, gt=0, le=1)
-    time: float | None = Field(None, gt=0)
-    target: float | None = None
-    patience: int | None = Field(None, ge=1)
-    early_stopping: EarlyStopping | None = None
+    strategy: Annotated[str, WithJsonSchema(any_case_schema(STRATEGY_NAMES))] = Field(
+        "guided", description="How configurations are chosen."
+    )
+    budget: int | None = Field(
+        None,
+        ge=1,
+        description="Distinct configurations to run. Default: 100, a whole grid, or no limit with `time`.",
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="On one worker, the same seed gives the same search.")
+    start: dict[str, Any] | None = Field(None, description="A configuration to run first.")
+    prior: list[str] = Field(
+        default_factory=list, description="Earlier run folders or recorded tables to learn from."
+    )
+    population: int = Field(20, ge=2, le=1000, description="The number of survivors in `genetic`.")
+    crossover: float = Field(0.4, ge=0, le=1, description="In `genetic`: the chance of two-point crossover.")
+    mutation: float = Field(
+        0.4, ge=0, le=1, description="In `genetic`: the chance that an offspring mutates."
+    )
+    flip_probability: float | None = Field(
+        None, gt=0, le=1, description="The chance of each bit to flip in a mutation. Default: 1 / bits."
+    )
+    time: float | None = Field(
+        None, gt=0, description="Ends the search after this long: seconds, or as in 90s, 10m or 1h30m."
+    )
+    target: float | None = Field(None, description="Ends the search once the objective is this good.")
+    patience: int | None = Field(
+        None, ge=1, description="Ends the search after this many trials without improvement."
+    )
+    early_stopping: EarlyStopping | None = Field(
+        None, description="`asha` or `true` stops poor trials early."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -47,12 +70,12 @@ class SearchOptions(Section):
             return {"strategy": "genetic", **data}
         return data
 
-    @field_validator("prior", mode="before")
+    @field_validator("prior", mode="before", json_schema_input_type=str | list[str])
     @classmethod
     def _one_needs_no_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
-    @field_validator("time", mode="before")
+    @field_validator("time", mode="before", json_schema_input_type=PositiveFloat | _TimeText | None)
     @classmethod
     def _time_in_seconds(cls, time: Any) -> Any:
         if not isinstance(time, str) or time.isdecimal():
@@ -63,7 +86,11 @@ class SearchOptions(Section):
             raise ValueError(f"should be seconds, or a time like 90s, 10m or 1h30m, not {time!r}")
         return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
 
-    @field_validator("early_stopping", mode="before")
+    @field_validator(
+        "early_stopping",
+        mode="before",
+        json_schema_input_type=any_case(["asha"]) | bool | EarlyStopping | None,
+    )
     @classmethod
     def _early_stopping_by_name(cls, value: Any) -> Any:
         if value is None or isinstance(value, dict | EarlyStopping):
@@ -93,9 +120,9 @@ class SearchOptions(Section):
 
 
 class Resources(Section):
-    gpus: float | None = Field(None, ge=0)
-    cpus: float | None = Field(None, gt=0)
-    workers: int | None = Field(None, ge=1)
+    gpus: float | None = Field(None, ge=0, description="GPUs for each trial. Default: 1 where there is one.")
+    cpus: float | None = Field(None, gt=0, description="CPUs for each trial, and its thread count.")
+    workers: int | None = Field(None, ge=1, description="Trials at once. Default: as many as fit.")
 
     @field_validator("gpus", "cpus")
     @classmethod
@@ -106,4 +133,8 @@ class Resources(Section):
 
 
 class TrialOptions(Section):
-    timeout: float | None = Field(None, gt=0)
+    timeout: float | None = Field(
+        None,
+        gt=0,
+        description="Seconds until a trial is killed. Default: no limit, but 60 or 300 for a kernel.",
+    )

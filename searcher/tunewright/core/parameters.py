@@ -120,8 +120,9 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int) and not isinstance(value, bool) and abs(value) <= sys.float_info.max
 
 
-_OPTIONS = {"choices": (), "pow2": (), "int": ("step",), "uniform": ("step", "points"), "log": ("points",)}
-ENTRY_KEYS = (*_OPTIONS, "step", "points", "when")
+# The kinds of entry under `space`, and the keys that go with each besides `when`.
+ENTRY_KINDS = {"choices": (), "pow2": (), "int": ("step",), "uniform": ("step", "points"), "log": ("points",)}
+ENTRY_KEYS = (*ENTRY_KINDS, "step", "points", "when")
 
 
 def parse_domain(spec: Any) -> Domain:
@@ -135,13 +136,13 @@ def parse_domain(spec: Any) -> Domain:
     for key in spec:
         if key not in ENTRY_KEYS:
             raise InputError(f"unknown key `{key}`; {suggest(key, ENTRY_KEYS)}")
-    kinds = [kind for kind in _OPTIONS if kind in spec]
+    kinds = [kind for kind in ENTRY_KINDS if kind in spec]
     if len(kinds) != 1:
-        raise InputError(f"give exactly one of: {', '.join(_OPTIONS)}")
+        raise InputError(f"give exactly one of: {', '.join(ENTRY_KINDS)}")
     kind = kinds[0]
     options = {key: spec[key] for key in ("step", "points") if key in spec}
     for key in options:
-        if key not in _OPTIONS[kind]:
+        if key not in ENTRY_KINDS[kind]:
             raise InputError(f"`{key}` does not go with `{kind}`; remove it")
     if len(options) > 1:
         raise InputError("has both `step` and `points`; keep one")

@@ -150,6 +150,11 @@ def dump_document(document: Any, *, compact: bool = False) -> str:
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=style)
 
 
+def dump_inline(value: list[Any] | Mapping[str, Any]) -> str:
+    """All on one line."""
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=True, width=MAX_BYTES).strip()
+
+
 def plain(value: Any, key: str = "") -> Any:
     """A copy made only of what YAML and JSON hold, so that a run can be stored without pickling."""
     return _plain(value, key, 0, count(1))

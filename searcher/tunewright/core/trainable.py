@@ -15,6 +15,7 @@ from tunewright.core.errors import InputError
 from tunewright.core.listed_space import ListedSpace
 from tunewright.core.options import Resources
 from tunewright.core.trial import Job, Metrics, Params, Problem, Trial, TrialFailure
+from tunewright.core.validation import Section
 
 DeviceDescription = dict[str, Any]
 
@@ -30,6 +31,22 @@ class SpaceSpec:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     constraints: Sequence[str] = ()
     starts: Sequence[Params] = ()
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is known of a built-in without settings, data or a device: for `list` and the JSON Schema."""
+
+    settings: type[Section]
+    objective: Mapping[str, str]
+    space: Mapping[str, Any] = field(default_factory=dict)
+    # The settings that `space` may name too.
+    searchable: Sequence[str] = ()
+    other_parameters: bool = True
+    other_settings: bool = False
+    # What the space and the objective depend on.
+    space_note: str = ""
+    objective_note: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,6 +87,10 @@ class Trainable(ABC):
     timeout: float | None = None
     # How the name of what `write_model` writes must end: "" for any name, None if it has no model.
     model_suffix: str | None = None
+
+    @classmethod
+    def outline(cls) -> Outline:
+        return Outline(Section, cls.objective, other_settings=True)
 
     def files(self) -> list[Path]:
         """The absolute paths of its sources and data, to be hashed and sent to the workers."""

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
+from types import GenericAlias
 from typing import Any, Literal
 
-from pydantic import field_validator
+from pydantic import Field, create_model, field_validator
 
 from tunewright.core.errors import InputError, suggest
+from tunewright.core.spellings import any_case
 from tunewright.core.trainable import (
     DeviceDescription,
     KernelEvaluator,
     KernelTrainable,
+    Outline,
     Placement,
     SpaceSpec,
     UnfitError,
@@ -22,16 +25,16 @@ from tunewright_kernels.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.plan import check_problem
 from tunewright_kernels.templates import Template, get_template
-from tunewright_kernels.templates.gemm import gemm_template
+from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
 from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 from tunewright_trainables.kernels.sizes import complete_sizes
 
 
 class _Settings(Section):
-    dtype: str = "float32"
-    vendor: bool = True
-    device: str | None = None
+    dtype: str = Field("float32", description="The type of the elements. `profile` takes a list too.")
+    vendor: bool = Field(True, description="`false` keeps vendor libraries out of a profile.")
+    device: str | None = Field(None, description="An id from `tunewright devices`, or part of a name.")
 
     @field_validator("dtype", "layout", mode="before", check_fields=False)
     @classmethod
@@ -40,11 +43,13 @@ class _Settings(Section):
 
 
 class _GemmSettings(_Settings):
-    layout: Literal["nn", "nt", "tn", "tt"] = "nn"
-    alpha: float = 1.0
-    beta: float = 0.0
-    bias: bool = False
-    relu: bool = False
+    layout: Literal["nn", "nt", "tn", "tt"] = Field(
+        "nn", description="`t` marks A, then B, as stored transposed. `profile` takes a list too."
+    )
+    alpha: float = Field(1.0, description="Scales the product.")
+    beta: float = Field(0.0, description="Scales the C that is added.")
+    bias: bool = Field(False, description="Adds a row of biases.")
+    relu: bool = Field(False, description="Clips the result at zero.")
 
 
 def setting_names(name: str) -> set[str]:
@@ -52,6 +57,30 @@ def setting_names(name: str) -> set[str]:
     if name.startswith("gemm"):
         return {*_GemmSettings.model_fields, *get_template("gemm_nn").size_names}
     return {*_Settings.model_fields, *get_template(name).size_names}
+
+
+def template_of(name: str) -> Template:
+    return get_template("gemm_nn" if name == "gemm" else name)
+
+
+def kernel_outline(name: str) -> Outline:
+    """Its settings as a file gives them: with the sizes, and with lists that `load_built_ins` takes apart."""
+    template = template_of(name)
+    is_gemm = name.startswith("gemm")
+    choices = {"dtype": template.dtypes}
+    if is_gemm:
+        choices["layout"] = LAYOUTS if name == "gemm" else (name.removeprefix("gemm_"),)
+    fields: dict[str, Any] = {
+        size: (int | None, Field(None, ge=1, description="A size. Required unless `shapes` gives it."))
+        for size in template.size_names
+    }
+    for key, values in choices.items():
+        fields[key] = (any_case(values) | GenericAlias(list, any_case(values)), values[0])
+    return Outline(
+        create_model(name, __base__=_GemmSettings if is_gemm else _Settings, **fields),
+        BuiltInKernel.objective,
+        space_note="The space depends on the device, the type and the sizes.",
+    )
 
 
 class BuiltInKernel(KernelTrainable):

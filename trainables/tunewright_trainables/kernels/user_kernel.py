@@ -11,6 +11,7 @@ from tunewright.core.trainable import (
     DeviceDescription,
     KernelEvaluator,
     KernelTrainable,
+    Outline,
     Placement,
     SpaceSpec,
     UnfitError,
@@ -54,6 +55,11 @@ class UserKernel(KernelTrainable):
         self._template = UserTemplate(given, text, self._data)
         rates = {"gflops": given.flops, "gbps": given.bytes}
         self.metrics = ("time_ms", *(name for name, amount in rates.items() if amount))
+
+    @classmethod
+    def outline(cls) -> Outline:
+        note = "It has no space of its own. Your parameters reach the source as -D defines."
+        return Outline(KernelSettings, cls.objective, space_note=note)
 
     @property
     def source(self) -> dict[str, Any]:

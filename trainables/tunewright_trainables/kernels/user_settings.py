@@ -1,11 +1,12 @@
 """The settings of the `kernel` trainable."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, WithJsonSchema, field_validator, model_validator
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
+from tunewright.core.spellings import any_case_schema
 from tunewright.core.validation import Section, respelt
 
 BACKENDS = {".cl": "opencl", ".opencl": "opencl", ".cu": "cuda"}
@@ -22,6 +23,16 @@ _C_TYPES = {
     "uint": "uint32",
     "long": "int64",
 }
+# The forms that editors allow. The validators below say what is wrong with any other.
+_Expression = Annotated[Any, WithJsonSchema({"type": ["string", "number"]})]
+_Dtype = Annotated[str, WithJsonSchema(any_case_schema([*DTYPES, *_C_TYPES]))]
+_Fill = Annotated[
+    Any,
+    WithJsonSchema(
+        {"anyOf": [{"enum": list(FILLS)}, {"type": ["number", "string"], "pattern": r"\.[nN][pP][yY]$"}]}
+    ),
+]
+_Expressions = str | int | list[str | int]
 
 
 def _as_expressions(value: Any) -> Any:
@@ -29,8 +40,10 @@ def _as_expressions(value: Any) -> Any:
 
 
 class Tolerance(Section):
-    atol: float | None = Field(None, ge=0)
-    rtol: float | None = Field(None, ge=0)
+    model_config = ConfigDict(json_schema_extra={"type": ["object", "number"], "minimum": 0})
+
+    atol: float | None = Field(None, ge=0, description="The absolute error allowed.")
+    rtol: float | None = Field(None, ge=0, description="The relative error allowed.")
 
     @model_validator(mode="before")
     @classmethod
@@ -39,16 +52,18 @@ class Tolerance(Section):
 
 
 class Argument(Section):
-    dtype: str | None = None
-    shape: list[str] | None = None
-    fill: Any = None
-    range: tuple[float, float] | None = None
-    file: str | None = None
-    value: Any = None
-    output: bool = False
-    tolerance: Tolerance | None = None
+    dtype: _Dtype | None = Field(None, description="Its type. Required unless `file` gives it.")
+    shape: list[str] | None = Field(None, description="Makes it a buffer: expressions over the sizes.")
+    fill: _Fill | None = Field(None, description="A buffer's contents; `random` for an input.")
+    range: tuple[float, float] | None = Field(None, description="For `random`: [low, high).")
+    file: str | None = Field(None, description="A .npy file with its contents.")
+    value: _Expression | None = Field(None, description="Makes it a scalar: an expression over the sizes.")
+    output: bool = Field(False, description="Whether it is checked against the reference.")
+    tolerance: Tolerance | None = Field(None, description="For this output alone.")
 
-    _shape_as_expressions = field_validator("shape", mode="before")(_as_expressions)
+    _shape_as_expressions = field_validator(
+        "shape", mode="before", json_schema_input_type=_Expressions | None
+    )(_as_expressions)
 
     @model_validator(mode="before")
     @classmethod
@@ -91,20 +106,43 @@ class Argument(Section):
 
 
 class KernelSettings(Section):
-    source: str
-    entry: str
-    includes: list[str] = Field(default_factory=list)
-    sizes: dict[str, Any] = Field(default_factory=dict)
-    global_size: list[str] = Field(min_length=1, max_length=3)
-    local_size: list[str] = Field(min_length=1, max_length=3)
-    arguments: dict[str, Argument] = Field(min_length=1)
-    reference: str | None = None
-    tolerance: Tolerance = Tolerance()
-    flops: Any = None
-    bytes: Any = None
-    device: str | None = None
+    # `_consistent` requires it, to say what to write.
+    model_config = ConfigDict(json_schema_extra=lambda schema: schema["required"].append("reference"))
 
-    _lists_of_text = field_validator("global_size", "local_size", "includes", mode="before")(_as_expressions)
+    source: str = Field(description="The .cl or .cu file.")
+    entry: str = Field(description="The kernel's name in it.")
+    includes: list[str] = Field(default_factory=list, description="More folders to search for headers.")
+    sizes: dict[str, _Expression] = Field(
+        default_factory=dict, description="Whole numbers by name, or expressions over those before."
+    )
+    global_size: list[str] = Field(
+        min_length=1,
+        max_length=3,
+        description="Work-items: one to three expressions over sizes and parameters.",
+    )
+    local_size: list[str] = Field(
+        min_length=1, max_length=3, description="Work-items in a group, in as many dimensions."
+    )
+    arguments: dict[str, Argument] = Field(
+        min_length=1, description="The buffers and scalars by name, in the kernel's order."
+    )
+    reference: str | None = Field(
+        None, description="FILE.py:FUNCTION that gives the expected outputs, or `none` to tune unchecked."
+    )
+    tolerance: Tolerance = Field(
+        Tolerance(), description="The error allowed: `atol` and `rtol`, or one number for both."
+    )
+    flops: _Expression | None = Field(
+        None, description="An expression over the sizes, which adds the metric `gflops`."
+    )
+    bytes: _Expression | None = Field(
+        None, description="An expression over the sizes, which adds the metric `gbps`."
+    )
+    device: str | None = Field(None, description="An id from `tunewright devices`, or part of a name.")
+
+    _lists_of_text = field_validator(
+        "global_size", "local_size", "includes", mode="before", json_schema_input_type=_Expressions
+    )(_as_expressions)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.trainable import Placement, SpaceSpec, Trainable
+from tunewright.core.trainable import Outline, Placement, SpaceSpec, Trainable
 from tunewright.core.trial import Params
 from tunewright.core.validation import Section, validate
 from tunewright_trainables.data.cache import content_key
@@ -33,6 +33,17 @@ class ModelTrainable(Trainable, Generic[SettingsT]):
         self.settings = self.options.model_dump()
         self.folder = folder
         require_tensorflow()
+
+    @classmethod
+    def outline(cls) -> Outline:
+        return Outline(
+            cls.settings_model,
+            cls.objective,
+            cls.default_parameters,
+            list(cls.hyperparameters.model_fields),
+            other_parameters=False,
+            space_note="A parameter that `settings` names is not searched.",
+        )
 
     @abstractmethod
     def evaluator(self, placement: Placement) -> "ModelEvaluator[Any]":

@@ -22,6 +22,7 @@ _DATA_REMEDY = (
 class Classifier(ModelTrainable[ClassifierSettings]):
     """A multi-layer network, scored by stratified k-fold cross-validation or on a held-out share."""
 
+    objective: Mapping[str, str] = {"maximize": "accuracy"}
     hyperparameters = Hyperparameters
     settings_model = ClassifierSettings
     default_parameters: ClassVar[Mapping[str, Any]] = {
@@ -39,7 +40,6 @@ class Classifier(ModelTrainable[ClassifierSettings]):
 
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         super().__init__(settings, folder)
-        self.objective = {"maximize": "accuracy"}
         options = self.options
         if options.data is None and (options.label or options.ignore):
             raise InputError("is needed with `label` or `ignore`; give a CSV or NPZ file", "settings.data")

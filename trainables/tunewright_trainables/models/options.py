@@ -14,14 +14,22 @@ Activation = Literal["relu", "leaky_relu", "elu", "selu", "gelu", "silu", "tanh"
 
 
 class TrainingOptions(Section):
-    optimizer: Literal["adam", "rmsprop", "sgd", "mom", "nest_mom"] = "adam"
-    learning_rate: float = Field(0.001, gt=0)
-    momentum: float | None = Field(None, ge=0, lt=1)
-    weight_decay: float = Field(0.0, ge=0)
-    batch_size: Count = 32
-    epochs: Count = 20
-    learning_rate_decay: float = Field(0.0, ge=0, lt=1)
-    learning_rate_schedule: Literal["constant", "cosine"] = "constant"
+    optimizer: Literal["adam", "rmsprop", "sgd", "mom", "nest_mom"] = Field(
+        "adam", description="`mom` is SGD with momentum, `nest_mom` with Nesterov's."
+    )
+    learning_rate: float = Field(0.001, gt=0, description="The first epoch's rate.")
+    momentum: float | None = Field(
+        None, ge=0, lt=1, description="0 for `sgd` and `rmsprop`, else 0.9. For `adam` it is beta_1."
+    )
+    weight_decay: float = Field(0.0, ge=0, description="Decoupled, as in AdamW.")
+    batch_size: Count = Field(32, description="Examples in one training step.")
+    epochs: Count = Field(20, description="Passes over the training examples.")
+    learning_rate_decay: float = Field(
+        0.0, ge=0, lt=1, description="The share of the rate lost after each epoch."
+    )
+    learning_rate_schedule: Literal["constant", "cosine"] = Field(
+        "constant", description="`cosine` lowers the rate to 0 after the last epoch."
+    )
 
     def learning_rate_in(self, epoch: int) -> float:
         """The first epoch is number 1."""
@@ -34,11 +42,15 @@ class TrainingOptions(Section):
 class SharedSettings(Section):
     """What stays fixed in every model's search. Its settings inherit this and its hyperparameters."""
 
-    folds: int = Field(5, ge=2)
-    # The share held out in place of k-fold. Where a model gives it a default, naming `folds` overrides that.
-    holdout: float | None = Field(None, gt=0, lt=1)
-    fold_seed: int = Field(0, ge=0, lt=2**32)
-    checkpoints: bool = True
+    folds: int = Field(5, ge=2, description="Folds of cross-validation, the same in every trial.")
+    holdout: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="The share held out once, in place of `folds`. Naming `folds` overrides its default.",
+    )
+    fold_seed: int = Field(0, ge=0, lt=2**32, description="Decides which examples are held out.")
+    checkpoints: bool = Field(True, description="`false` neither writes nor reads checkpoints.")
 
     @model_validator(mode="after")
     def _one_way_to_split(self) -> Self:

@@ -21,6 +21,7 @@ _DATA_REMEDY = "give ELF binaries or files of opcode|disassembly lines, relative
 
 
 class Disassembler(ModelTrainable[DisassemblerSettings]):
+    objective: Mapping[str, str] = {"minimize": "character_error"}
     hyperparameters = Hyperparameters
     settings_model = DisassemblerSettings
     default_parameters: ClassVar[Mapping[str, Any]] = {"learning_rate": [0.002, 0.005]}
@@ -28,7 +29,6 @@ class Disassembler(ModelTrainable[DisassemblerSettings]):
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         super().__init__(settings, folder)
         options = self.options
-        self.objective = {"minimize": "character_error"}
         forms = ["{}", "baseline_{}", *([] if options.holdout else ["{}_std"])]
         self.metrics = (*(form.format(name) for form in forms for name in _SCORES), *COST_METRICS)
         self._files = [self.locate(name, "settings.data", _DATA_REMEDY) for name in options.data]

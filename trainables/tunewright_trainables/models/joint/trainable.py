@@ -1,13 +1,14 @@
 """The `joint` trainable, as the driver sees it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.trainable import DeviceDescription, Placement, ServedTrainable, SpaceSpec
+from tunewright.core.trainable import DeviceDescription, Outline, Placement, ServedTrainable, SpaceSpec
 from tunewright.core.validation import validate
 from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.models.classifier import Classifier
@@ -23,23 +24,28 @@ class _FusedHyperparameters(Hyperparameters):
 
 
 class _JointSettings(_FusedHyperparameters, ClassifierSettings):
-    inference_batch: int = Field(256, ge=1, le=2**16)
-    device: str | None = None
+    inference_batch: int = Field(256, ge=1, le=2**16, description="The rows of one timed call.")
+    device: str | None = Field(None, description="An id from `tunewright devices`, or part of a name.")
 
 
 class Joint(Classifier, ServedTrainable):
     """The classifier, served by GEMM kernels whose tiling is searched with it."""
 
+    objective: Mapping[str, str] = {"maximize": "accuracy", "minimize": "latency_ms"}
     hyperparameters = _FusedHyperparameters
     settings_model = _JointSettings
     options: _JointSettings
 
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         super().__init__(settings, folder)
-        self.objective = {"maximize": "accuracy", "minimize": "latency_ms"}
         self.metrics = (*(self.metrics or ()), "latency_ms", "logit_error", "reused")
         data, _ = self.load(Placement(cpus=1))
         self._feature_count, self._class_count = data.features.shape[1], len(data.classes)
+
+    @classmethod
+    def outline(cls) -> Outline:
+        note = "The parameters of `gemm` are added. Their values depend on the device and the data."
+        return replace(super().outline(), other_parameters=True, space_note=note)
 
     def device_space(self, device: DeviceDescription | None, given: Mapping[str, Any]) -> SpaceSpec:
         model = self.default_space()

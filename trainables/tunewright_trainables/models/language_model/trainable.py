@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 class LanguageModel(ModelTrainable[LanguageModelSettings]):
     """A recurrent network over OpenCL source, scored in bits per character of held-out files."""
 
+    objective: Mapping[str, str] = {"minimize": "bits_per_character"}
     hyperparameters = Hyperparameters
     settings_model = LanguageModelSettings
     default_parameters: ClassVar[Mapping[str, Any]] = {
@@ -35,7 +36,6 @@ class LanguageModel(ModelTrainable[LanguageModelSettings]):
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         super().__init__(settings, folder)
         options = self.options
-        self.objective = {"minimize": "bits_per_character"}
         self.metrics = (
             *("bits_per_character", "loss", "baseline_bits_per_character"),
             *(() if options.holdout else ("bits_per_character_std", "loss_std")),

@@ -14,6 +14,10 @@ Precision = Literal["float16", "bfloat16", "float32", "float64"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
 
+def _as_a_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 class Schedule(classifier_options.Hyperparameters):
     """As the shared loop counts: `epochs` is the total, so a longer last step goes on from a checkpoint."""
 
@@ -26,14 +30,21 @@ class Schedule(classifier_options.Hyperparameters):
 
 
 class Hyperparameters(classifier_options.Hyperparameters):
-    precisions: list[Precision] = Field(default=["float16", "float32"], min_length=1)
-    # A single number serves every precision.
-    epochs: list[Count] = Field(default=[10], min_length=1)  # type: ignore[assignment]
+    precisions: list[Precision] = Field(
+        default=["float16", "float32"], min_length=1, description="The precisions to train in, in order."
+    )
+    epochs: list[Count] = Field(
+        default=[10],
+        min_length=1,
+        description="Epochs in each precision: one number for all, or one for each.",
+    )  # type: ignore[assignment]
 
-    @field_validator("precisions", "epochs", mode="before")
-    @classmethod
-    def _one_value_is_a_list(cls, value: Any) -> Any:
-        return value if isinstance(value, list | tuple) else [value]
+    _precisions_as_a_list = field_validator(
+        "precisions", mode="before", json_schema_input_type=Precision | list[Precision]
+    )(_as_a_list)
+    _epochs_as_a_list = field_validator("epochs", mode="before", json_schema_input_type=Count | list[Count])(
+        _as_a_list
+    )
 
     def schedule(self) -> Schedule:
         *switches, total = itertools.accumulate(epochs_of_each(self.epochs, self.precisions))
@@ -41,7 +52,9 @@ class Hyperparameters(classifier_options.Hyperparameters):
 
 
 class ProgressiveSettings(Hyperparameters, classifier_options.ClassifierSettings):
-    task: Literal["classifier", "autoencoder"] = "classifier"
+    task: Literal["classifier", "autoencoder"] = Field(
+        "classifier", description="An autoencoder rebuilds the features."
+    )
 
 
 def epochs_of_each(epochs: list[int], precisions: list[Precision], key: str = "epochs") -> list[int]:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 
 class Progressive(ModelTrainable[ProgressiveSettings]):
+    objective: Mapping[str, str] = {"minimize": "loss"}
     hyperparameters = Hyperparameters
     settings_model = ProgressiveSettings
     default_parameters: ClassVar[Mapping[str, Any]] = {
@@ -34,7 +35,6 @@ class Progressive(ModelTrainable[ProgressiveSettings]):
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         super().__init__(settings, folder)
         options = self.options
-        self.objective = {"minimize": "loss"}
         self._classifies = options.task == "classifier"
         scores = ["loss", "accuracy"] if self._classifies else ["loss"]
         by_fold = [*scores, *(f"{name}_{dtype}" for name in ("loss", "seconds") for dtype in PRECISIONS)]

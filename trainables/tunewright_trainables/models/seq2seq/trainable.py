@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tunewright.core.errors import InputError
 from tunewright.core.options import Resources
-from tunewright.core.trainable import Placement
+from tunewright.core.trainable import Outline, Placement
 from tunewright.core.trial import Trial
 from tunewright_trainables.models.base import COST_METRICS, ModelTrainable, check_batch_size
 from tunewright_trainables.models.seq2seq.dataset import load_splits
@@ -23,6 +24,7 @@ _SCORES = ("exact_match", "token_error", "loss")
 
 
 class Seq2seq(ModelTrainable[Seq2seqSettings]):
+    objective: Mapping[str, str] = {"minimize": "token_error"}
     hyperparameters = Hyperparameters
     settings_model = Seq2seqSettings
     default_parameters: ClassVar[Mapping[str, Any]] = {"units": [64, 128], "learning_rate": [0.001, 0.003]}
@@ -30,9 +32,8 @@ class Seq2seq(ModelTrainable[Seq2seqSettings]):
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         super().__init__(settings, folder)
         options = self.options
-        self.objective = (
-            {"maximize": "tokens_per_second"} if options.bench_steps else {"minimize": "token_error"}
-        )
+        if options.bench_steps:
+            self.objective = {"maximize": "tokens_per_second"}
         self.metrics = (
             *_SCORES,
             *(f"{name}_std" for name in _SCORES if options.holdout is None),
@@ -46,6 +47,12 @@ class Seq2seq(ModelTrainable[Seq2seqSettings]):
         self._files = [self.locate(name, f"settings.{side}") for side, name in named.items() if name]
         self._files = self._files or [find_cmudict()]
         self._training_rows = min(len(split.source) for split in load_splits(self._files, options))
+
+    @classmethod
+    def outline(cls) -> Outline:
+        return replace(
+            super().outline(), objective_note="With `bench_steps`, it is to maximize tokens_per_second."
+        )
 
     def files(self) -> list[Path]:
         return self._files

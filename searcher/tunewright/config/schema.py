@@ -1,0 +1,129 @@
+"""The JSON Schema of a search file, with which editors complete and check one."""
+
+import json
+from collections.abc import Sequence
+
+from tunewright.config.search_file import SearchFile
+from tunewright.config.section_schema import NUMBER, Schema, mapping, or_null, section_schema
+from tunewright.core.parameters import ENTRY_KINDS, MAX_POINTS
+from tunewright.core.spellings import any_case_pattern, any_case_schema
+from tunewright.core.trainable import Outline
+from tunewright_trainables.kernels.levels import LEVELS
+from tunewright_trainables.registry import built_in_names, outline_of, template_names
+
+_TEXT: Schema = {"type": "string"}
+_TEXTS: Schema = {"type": ["string", "array"], "items": _TEXT}
+_CHOICES: Schema = {"type": "array", "minItems": 1}
+
+
+def search_schema() -> Schema:
+    schema = section_schema(SearchFile)
+    # Code checks these keys, so the model knows only what they mean.
+    forms = {
+        "trainable": _trainable(),
+        "space": {"type": "object", "additionalProperties": _parameter()},
+        "objective": _objective(),
+        "require": _TEXTS,
+        "shapes": _shapes(),
+    }
+    for key, own in schema["properties"].items():
+        form = {"description": own["description"], **forms[key]} if key in forms else own
+        schema["properties"][key] = form if key in schema["required"] else or_null(form)
+    outlines = {name: outline_of(name) for name in built_in_names()}
+    cases = [
+        _case({"type": "string", "pattern": any_case_pattern([name])}, _built_in(outline))
+        for name, outline in outlines.items()
+    ]
+    cases.append(_case({"type": "array"}, _several([outlines[name] for name in template_names()])))
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Tunewright search file",
+        **schema,
+        "allOf": cases,
+    }
+
+
+def schema_text() -> str:
+    return json.dumps(search_schema(), indent=2) + "\n"
+
+
+def _case(trainable: Schema, then: Schema) -> Schema:
+    return {"if": {"properties": {"trainable": trainable}, "required": ["trainable"]}, "then": then}
+
+
+def _built_in(outline: Outline) -> Schema:
+    settings = section_schema(outline.settings)
+    settings["additionalProperties"] = outline.other_settings
+    searchable = {
+        name: {"description": settings["properties"][name]["description"]} for name in outline.searchable
+    }
+    space = {"properties": searchable, "additionalProperties": outline.other_parameters}
+    if "required" in settings:
+        return {"properties": {"settings": settings, "space": space}, "required": ["settings"]}
+    return {"properties": {"settings": or_null(settings), "space": space}}
+
+
+def _several(outlines: Sequence[Outline]) -> Schema:
+    """A list of kernels takes what any of them does."""
+    forms: dict[str, list[Schema]] = {}
+    for outline in outlines:
+        for name, form in section_schema(outline.settings)["properties"].items():
+            if form not in forms.setdefault(name, []):
+                forms[name].append(form)
+    settings = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in forms.items()}
+    return {"properties": {"settings": or_null(mapping(settings))}}
+
+
+def _trainable() -> Schema:
+    function = {"type": "string", "pattern": ".:."}
+    kernels = {"type": "array", "minItems": 1, "items": any_case_schema(template_names())}
+    return {"anyOf": [*any_case_schema(built_in_names())["anyOf"], function, kernels]}
+
+
+def _parameter() -> Schema:
+    def ends(description: str, end: Schema) -> Schema:
+        return {"description": description, "type": "array", "items": end, "minItems": 2, "maxItems": 2}
+
+    positive = NUMBER | {"exclusiveMinimum": 0}
+    keys = {
+        "choices": _CHOICES | {"description": "Any values, null and lists included."},
+        "pow2": ends("The powers of two in [low, high].", {"type": "integer", "minimum": 1}),
+        "int": ends("The whole numbers in [low, high].", {"type": "integer"}),
+        "uniform": ends("The real numbers in [low, high].", NUMBER),
+        "log": ends("The real numbers in [low, high], evenly in their logarithm.", positive),
+        "step": positive | {"description": "The distance between values. It must reach the upper end."},
+        "points": {
+            "description": "A grid of this many values.",
+            "type": "integer",
+            "minimum": 2,
+            "maximum": MAX_POINTS,
+        },
+        "when": _TEXT | {"description": "An expression. Where it is false, the parameter is absent."},
+    }
+    ranges = [
+        {
+            "title": kind,
+            "type": "object",
+            "properties": {key: keys[key] for key in (kind, *options, "when")},
+            "required": [kind],
+            "additionalProperties": False,
+            **({"not": {"required": list(options)}} if len(options) > 1 else {}),
+        }
+        for kind, options in ENTRY_KINDS.items()
+    ]
+    return {"description": "A list of choices, or a range with both its ends.", "anyOf": [_CHOICES, *ranges]}
+
+
+def _objective() -> Schema:
+    return mapping(
+        {
+            direction: _TEXTS | {"description": f"The metric to {direction}. Several give a Pareto search."}
+            for direction in ("minimize", "maximize")
+        }
+    )
+
+
+def _shapes() -> Schema:
+    level_or_file = [{"enum": list(LEVELS)}, _TEXT]
+    sizes = {"type": "object", "additionalProperties": NUMBER | {"exclusiveMinimum": 0}}
+    return {"anyOf": [*level_or_file, _CHOICES | {"items": {"anyOf": [*level_or_file, sizes]}}]}
