@@ -59,6 +59,10 @@ class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+    def choose_scalar_style(self) -> str:
+        # In any other style, this line break would be read back as a space.
+        return '"' if "\x85" in getattr(self.event, "value", "") else super().choose_scalar_style()
+
 
 for _tag, _pattern in _SCALARS.items():
     for _resolver in (_Loader, _Dumper):
