@@ -42,7 +42,7 @@ def linear_axis(title: str, values: ArrayLike, *, whole: bool = False, margin: f
     low, high = _ends(values)
     if high - low <= max(1e-12 * abs(high), 1 / _LARGEST):
         return Axis(title, [Tick(0.5, number(low))], lambda values: np.full(values.shape, 0.5))
-    locator = MaxNLocator(_MOST_TICKS - 1, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=2 if whole else 3)
+    locator = MaxNLocator(_MOST_TICKS, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=2 if whole else 3)
     return _axis(title, np.asarray, low, high, list(locator.tick_values(low, high)), margin)
 
 

@@ -103,6 +103,7 @@ def _templates() -> jinja2.Environment:
         clipped=wording.clipped,
         counted=wording.counted,
         duration=wording.duration,
+        listed=wording.listed,
         number=wording.number,
         spelled=wording.spelled,
         series_look=series_look,

@@ -104,7 +104,7 @@ class Source:
 
 
 def scope_of(trial: Trial) -> Scope:
-    return trial.device_kind, trial.problem and str(trial.problem)
+    return trial.device_kind, str(trial.problem) if trial.problem else None
 
 
 def outcome_of(trial: Trial) -> str:

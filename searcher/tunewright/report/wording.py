@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tunewright.core.parameters import is_number
@@ -49,12 +49,16 @@ def excerpt(log: str, length: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def time_unit(seconds: float) -> tuple[str, float]:
-    """The largest of which there are at least two, and its length in seconds."""
-    return next((unit for unit in _TIME_UNITS if seconds >= 2 * unit[1]), _TIME_UNITS[-1])
+    """The largest that fits, and its length in seconds."""
+    return next((unit for unit in _TIME_UNITS if seconds >= unit[1]), _TIME_UNITS[-1])
 
 
 def duration(seconds: float) -> str:

@@ -38,6 +38,15 @@ function patchChildren(shown, fresh) {
   }
 }
 
+// Not every browser keeps what is being read still when something above it grows.
+function holdingPlace(change) {
+  const sections = [...document.querySelectorAll("header, section")];
+  const read = sections.find((section) => section.getBoundingClientRect().bottom > innerHeight / 3);
+  const top = read?.getBoundingClientRect().top;
+  change();
+  if (scrollY && read?.isConnected) scrollBy(0, read.getBoundingClientRect().top - top);
+}
+
 async function follow() {
   const connection = document.getElementById("connection");
   let tag = document.body.dataset.edition;
@@ -52,7 +61,7 @@ async function follow() {
     if (connected && response.ok) {
       const fresh = new DOMParser().parseFromString(text, "text/html");
       tag = fresh.body.dataset.edition;
-      patch(document.querySelector("main"), fresh.querySelector("main"));
+      holdingPlace(() => patch(document.querySelector("main"), fresh.querySelector("main")));
       await fillTables();
     }
   }

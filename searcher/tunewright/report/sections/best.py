@@ -36,6 +36,8 @@ class Gain:
     amount: float
     spread: float | None
     headline: str
+    # Where only the best was timed again, and the machine may have drifted: the gain before that.
+    at_first: str | None
 
     @property
     def within_noise(self) -> bool:
@@ -105,7 +107,12 @@ def _gain(source: Source, winner: Measurement) -> Gain | None:
     baseline = measured(source, trial)
     amount = source.sign * (float(baseline.value) - winner.value)
     headline = difference(source.objective, winner.value, baseline.value)
-    return Gain(baseline, trial is source.default, amount, _joint_spread(winner, baseline), headline)
+    first = winner.trial.metrics.get("first_time_ms")
+    apart = winner.trial.finalist and not trial.finalist and source.objective.metric == "time_ms"
+    at_first = difference(source.objective, first, baseline.value) if apart and first else None
+    return Gain(
+        baseline, trial is source.default, amount, _joint_spread(winner, baseline), headline, at_first
+    )
 
 
 def _joint_spread(one: Measurement, other: Measurement) -> float | None:

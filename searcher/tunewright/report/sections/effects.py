@@ -33,12 +33,15 @@ class Effects:
 def effects(source: Source, importance: Importance | None, allowance: Allowance) -> Effects | None:
     if importance is None:
         return None
-    columns = sorted(source.varied, key=lambda column: -importance.shares.get(column.name, 0))
-    layouts = [levels_of(column, source.space.get(column.name)) for column in columns[:_MOST_PARAMETERS]]
     values = source.values(source.succeeded)
+    layouts = [levels_of(column, source.space.get(column.name)) for column in source.varied]
+    if importance.shares:
+        layouts.sort(key=lambda levels: -importance.shares[levels.axis.title])
+    else:
+        layouts.sort(key=lambda levels: -_median_shift(levels, values))
     drawn = thinned(source.succeeded, allowance.dots_per_effect, source.landmarks)
     y = goal_axis(source.objective, values)
-    charts = [_effect(source, levels, values, y, drawn) for levels in layouts]
+    charts = [_effect(source, levels, values, y, drawn) for levels in layouts[:_MOST_PARAMETERS]]
     pair = _pair(source, layouts[0], layouts[1], values) if len(layouts) > 1 else None
     return Effects(charts, pair, len(drawn))
 
@@ -46,6 +49,14 @@ def effects(source: Source, importance: Importance | None, allowance: Allowance)
 def medians(levels: Levels, values: np.ndarray) -> dict[int, float]:
     """By slot, of all the trials and not only those drawn."""
     return {slot: float(np.median(values[levels.slots == slot])) for slot in np.unique(levels.slots).tolist()}
+
+
+def _median_shift(levels: Levels, values: np.ndarray) -> float:
+    """How far a trial's slot moves the median, on average."""
+    overall, counts = float(np.median(values)), np.bincount(levels.slots).tolist()
+    return sum(
+        counts[slot] / len(values) * abs(own - overall) for slot, own in medians(levels, values).items()
+    )
 
 
 def _effect(source: Source, levels: Levels, values: np.ndarray, y: Axis, drawn: list[int]) -> Chart:

@@ -62,6 +62,7 @@ def _add_trials(chart: Chart, source: Source, trials: list[Trial]) -> None:
         hint = f"Trial {trial.number}: {trial.status}, {duration(trial.seconds)}"
         # Two shades keep neighbours apart.
         chart.add_box((start, end), (0, 1), look, hint, trial.number, 0.7 if at % 2 and look != "best" else 1)
+    chart.boxes.sort(key=lambda box: box.look in ("best", "failed"))
 
 
 def _add_slices(chart: Chart, source: Source, trials: list[Trial], count: int) -> None:

@@ -1,0 +1,242 @@
+"""What the sections compute, with no browser."""
+
+import math
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tunewright.core.objective import Objective
+from tunewright.core.trial import Problem, Status
+from tunewright.report import page, render
+from tunewright.report.allowance import Allowance
+from tunewright.report.axes import goal_axis
+from tunewright.report.columns import columns_of
+from tunewright.report.levels import levels_of
+from tunewright.report.sections.best import best, difference
+from tunewright.report.sections.campaign import campaign as campaign_section
+from tunewright.report.sections.comparison import comparison
+from tunewright.report.sections.curves import curves
+from tunewright.report.sections.effects import effects, medians
+from tunewright.report.sections.failures import failures
+from tunewright.report.sections.history import history, improvements
+from tunewright.report.sections.importance import importance
+from tunewright.report.sections.pareto import pareto
+from tunewright.report.sections.table import table
+from tunewright.report.sections.timeline import timeline
+
+TIMES = "\N{MULTIPLICATION SIGN}"
+SHAPE = Problem("gemm_nn", "float32", {"m": 8, "n": 8, "k": 8})
+
+
+@pytest.fixture
+def source(recorded):
+    return lambda *trials, **facts: recorded(*trials, **facts).report_source()
+
+
+@pytest.fixture
+def random_trials(trial):
+    def draw(count, loss, seed=0):
+        rng = random.Random(seed)
+        points = [{"a": rng.random(), "b": rng.choice("uvw"), "c": rng.random()} for _ in range(count)]
+        return [trial(number, point, loss(point, rng)) for number, point in enumerate(points)]
+
+    return draw
+
+
+def test_importance_finds_the_planted_parameters_and_the_effects_follow(source, random_trials):
+    run = source(random_trials(150, lambda p, rng: 3 * p["c"] + (p["b"] == "v") + rng.gauss(0, 0.1)))
+    found = importance(run)
+    assert list(found.shares) == ["c", "b", "a"]
+    assert found.score > 0.8 and found.shares["a"] < 0.03
+    assert sum(found.shares.values()) == pytest.approx(1)
+    pair = effects(run, found, Allowance()).pair
+    assert (pair.chart.x.title, pair.chart.y.title) == ("c", "b")
+    assert pair.best == run.ranked[0].metrics["loss"]
+
+
+@pytest.mark.parametrize("count", [20, 120])
+def test_importance_ranks_nothing_in_noise(source, random_trials, count):
+    found = importance(source(random_trials(count, lambda _, rng: rng.random())))
+    assert found.score < 0.2 and not found.shares
+
+
+def test_importance_trains_no_forest_on_few_or_equal_trials(source, random_trials):
+    few, flat = source(random_trials(19, lambda p, _: p["c"])), source(random_trials(30, lambda *_: 1.0))
+    assert importance(few).score is None and "Too little data" in render([few])
+    assert importance(flat).score is None and "all have the same loss" in render([flat])
+    assert effects(few, importance(few), Allowance()).charts[0].x.title == "c"
+
+
+def test_the_gain_is_over_the_default_with_the_spread_of_the_folds(source, trial):
+    scores = [(0.80, 0.03), (0.90, 0.04), (0.89, 0.01), (0.5, 0.01)]
+    trials = [trial(n, {"x": n}, metrics={"acc": v, "acc_std": s}) for n, (v, s) in enumerate(scores)]
+    found = best(source(trials, objective={"maximize": "acc"}, default={"x": 0}, settings={"folds": 5}))
+    assert (found.winner.trial.number, found.winner.spread) == (1, 0.04)
+    assert "5 folds" in found.winner.basis
+    assert found.gain.is_default and not found.gain.within_noise
+    assert (found.gain.amount, found.gain.spread) == pytest.approx((0.1, 0.05))
+    assert [rival.trial.number for rival in found.close_rivals] == [2]
+
+
+@pytest.mark.parametrize(
+    ("default", "remark"),
+    [(None, "measured once"), ({"x": 3}, "ended as failed"), ({"x": 9}, "has not been run")],
+)
+def test_without_a_measured_default_the_baseline_is_the_median(source, trial, default, remark):
+    run = source([trial(n, {"x": n}, loss) for n, loss in enumerate([8.0, 1.0, 4.0, None])], default=default)
+    gain = best(run).gain
+    assert (gain.is_default, gain.baseline.value, gain.spread) == (False, 4.0, None)
+    text = render([run])
+    assert remark in text and "than the median trial" in text and "than the default" not in text
+
+
+def test_a_finalist_outranks_a_luckier_single_timing(recorded, trial):
+    def timed(number, time, **more):
+        metrics = {"time_ms": time, "spread": 0.1, "runs": 20, **more}
+        return trial(number, {"x": number}, metrics=metrics, problem=SHAPE, device_kind="cpu")
+
+    run = recorded(
+        [timed(0, 8.0), timed(1, 2.0), timed(2, 3.0)],
+        [timed(1, 4.0, first_time_ms=2.0)],
+        objective={"minimize": "time_ms"},
+        default={"x": 0},
+    )
+    found = best(run.report_source())
+    assert found.winner.trial.number == run.best.number == 1
+    assert found.winner.spread == pytest.approx(0.2) and "20 timings, made in turns" in found.winner.basis
+    assert (found.gain.headline, found.gain.at_first) == (f"2{TIMES} faster", f"4{TIMES} faster")
+
+
+@pytest.mark.parametrize(
+    ("value", "baseline", "words"),
+    [(0.9, 1.0, "10% lower"), (6.0, 2.0, f"3{TIMES} higher"), (-3.0, -1.0, "2 lower"), (0, 5, "5 lower")],
+)
+def test_a_ratio_is_given_only_for_positive_values(value, baseline, words):
+    assert difference(Objective("loss"), value, baseline) == words
+
+
+def test_best_so_far_follows_the_order_of_finishing():
+    moments, costs = improvements(np.array([4.0, 1, 2, 3]), np.array([1.0, 5, 7, 3]))
+    assert (moments.tolist(), costs.tolist()) == ([1, 3, 4], [5, 3, 1])
+
+
+def test_a_miss_or_a_pruned_trial_is_never_the_best_so_far(source, trial):
+    trials = [trial(0, {"x": 0}, 5.0), trial(1, {"x": 9}, 1.0), trial(2, {"x": 1}, 0.5, status=Status.PRUNED)]
+    run = source(trials, search="require: [x < 5]")
+    (line,) = history(run, Allowance()).charts[0].lines
+    assert len({point.split(",")[1] for point in line.points.split()}) == 1
+    assert best(run).winner.trial.number == 0
+    assert failures(run, Allowance()).misses == {"x < 5": 1}
+
+
+def test_the_pause_before_a_resume_is_left_out_of_the_time(source, trial):
+    run = source([trial(n, {"x": n}, 1.0, finished_at=1001.0 + n + 86_400 * (n >= 3)) for n in range(5)])
+    assert run.clock.spans(run.trials)[1].tolist() == [1, 2, 3, 4, 5]
+    assert (run.clock.pauses.tolist(), run.clock.paused_seconds) == ([3], 86_400)
+    assert timeline(run, Allowance()).lanes[0].busy == 1
+
+
+def test_a_sliced_timeline_keeps_each_workers_busy_time(source, trial):
+    run = source([trial(n, {"x": n}, None if n % 5 == 0 else 1.0, worker=f"w{n % 2}") for n in range(100)])
+    found = timeline(run, Allowance(bars=20))
+    assert found.sliced and [lane.busy for lane in found.lanes] == [0.5, 0.5]
+    area = {"ok": 0, "failed": 0}
+    for box in found.lanes[0].chart.boxes:
+        area[box.look] += box.width * box.height / 100**2
+    assert area == pytest.approx({"ok": 0.4, "failed": 0.1}, abs=0.005)
+
+
+def test_failures_that_differ_only_in_numbers_share_a_cause(source, trial):
+    trials = [
+        trial(n, {"wide": True, "x": n}, error=f"needs {n}.5 GB at 0x{n}f", log="L" * 9999) for n in range(4)
+    ]
+    trials += [
+        trial(4, {}, error="no float16"),
+        trial(5, {}, error="no float64"),
+        trial(6, {"wide": False}, 1.0),
+    ]
+    causes = failures(source(trials), Allowance()).causes
+    assert [cause.count for cause in causes] == [4, 1, 1]
+    assert causes[0].shared == {"wide": True}
+    assert "6,999 characters left out" in causes[0].examples[0].log
+
+
+def test_the_front_is_that_of_the_run(recorded, trial):
+    points = [(1, 1), (2, 5), (3, 4), (4, 9), (0.5, 0.5)]
+    trials = [trial(n, {"x": n}, metrics={"loss": a, "speed": b}) for n, (a, b) in enumerate(points)]
+    run = recorded(trials, objective={"minimize": "loss", "maximize": "speed"})
+    members = pareto(run.report_source(), Allowance()).members
+    assert [each.number for each in members] == [each.number for each in run.front] == [4, 0, 1, 3]
+
+
+def test_a_conditional_log_range_has_even_parts_and_a_slot_for_absent():
+    rates = np.geomspace(1e-5, 1e-1, 200).tolist()
+    (column,) = columns_of([*({"rate": rate} for rate in rates), {}, {"rate": None}])
+    levels = levels_of(column, {"log": [1e-5, 1e-1]})
+    assert [tick.label for tick in levels.axis.ticks][-2:] == ["null", "absent"]
+    counts = np.bincount(levels.slots)
+    assert counts[-2:].tolist() == [1, 1] and counts[:-2].min() >= 10
+    assert medians(levels, np.arange(202.0))[11] == 200
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.booleans())
+def test_an_axis_places_any_finite_values_in_order(values, maximize):
+    axis = goal_axis(Objective("loss", "maximize" if maximize else "minimize"), values)
+    places = axis.place(sorted(values))
+    assert np.isfinite(places).all() and (np.diff(places) >= 0).all()
+    assert axis.ticks and all(0 <= tick.at <= 1 for tick in axis.ticks)
+
+
+def test_thinning_keeps_the_best_and_the_default(source, random_trials):
+    trials = random_trials(400, lambda p, _: p["c"])
+    trials = [replace(each, epochs=[{"loss": 2}, {"loss": math.nan}, each.metrics]) for each in trials]
+    run, tight = source(trials, default=trials[200].params), Allowance().divided(1000)
+    for chart in history(run, tight).charts:
+        assert [dot.trial for dot in chart.highlights] == [200, run.ranked[0].number]
+        assert len(chart.dots) <= 3
+    assert curves(run, tight).chart.lines[-1].trial == run.ranked[0].number
+    rows = table(run, tight)
+    assert rows.size <= tight.table_bytes and 0 < rows.row_count < 400
+
+
+def test_a_page_that_is_too_large_is_thinned_further(source, trial, monkeypatch):
+    rng = random.Random(0)
+    run = source([trial(n, {}, float(n), log=rng.randbytes(2000).hex()) for n in range(200)])
+    assert len(render([run])) > 400_000
+    monkeypatch.setattr(page, "MAX_BYTES", 200_000)
+    text = render([run])
+    assert len(text) < 200_000 and "Thinned" in text
+
+
+def test_a_campaign_has_each_shapes_winner_and_its_speed_against_the_vendor(campaign):
+    (entry,) = campaign_section(campaign.report_source(), Allowance())
+    assert [entry.profiles[shape.winner]["tile"] for shape in entry.listed] == [8, 8, 64, 64]
+    assert entry.speedups == [4, 2, 2, 0.5]
+    assert entry.mean_speedup == pytest.approx(8**0.25)
+    assert sorted(entry.listed[1].fractions) == [0.5, 1]
+    assert [(chart.x.title, chart.y.title) for chart in entry.maps] == [("m", "k")]
+
+
+def test_only_runs_that_measure_the_same_thing_are_ranked(source, trial):
+    def timed(time, kind):
+        return source([trial(0, {"x": 1}, time, problem=SHAPE, device_kind=kind)])
+
+    other_goal = source([trial(0, {"x": 1}, 9.0)], objective={"maximize": "loss"})
+    found = comparison([timed(3.0, "a"), timed(0.1, "b"), timed(2.0, "a"), other_goal, source([])])
+    (contest,) = found.contests
+    assert [standing.run for standing in contest.standings] == [2, 0]
+    assert list(found.apart) == [1, 3, 4]
+    assert {"objective", "device kind"} <= set(found.differences)
+
+
+def test_replays_of_different_tables_are_not_ranked(source, trial):
+    runs = [
+        source([trial(0, {"x": 1}, 1.0)], trainable="replay", settings={"file": name}, hashes={name: digest})
+        for name, digest in (("a/times.csv", "aaaa"), ("b/times.csv", "bbbb"))
+    ]
+    found = comparison(runs)
+    assert not found.contests and found.differences == ["recorded table"]
