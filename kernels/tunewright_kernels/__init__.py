@@ -17,7 +17,12 @@ __all__ = ["Choice", "DeviceArray", "KernelError", "Library", "Network"]
 _HOMES = {"Choice": ".runtime", "DeviceArray": ".arrays", "Library": ".library", "Network": ".network"}
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)
+
+
+# A type checker that saw it would pass any misspelt name.
+if not TYPE_CHECKING:
+    __getattr__ = _load

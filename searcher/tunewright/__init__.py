@@ -42,8 +42,13 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     # Every trial's process imports this package, and should not pay for the driver's half of it.
     if name in __all__:
         return getattr(importlib.import_module("tunewright.api"), name)
     raise AttributeError(f"module 'tunewright' has no attribute {name!r}")
+
+
+# A type checker that saw it would pass any misspelt name.
+if not TYPE_CHECKING:
+    __getattr__ = _load

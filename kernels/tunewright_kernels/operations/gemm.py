@@ -2,7 +2,7 @@
 
 import itertools
 from numbers import Real
-from typing import Any
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -18,7 +18,51 @@ _TEMPLATES = {
 _SCALAR_TYPES = {np.dtype(name): sum_dtype(name).type for name in Gemm.dtypes}
 
 
+class _Options(TypedDict, total=False):
+    alpha: float
+    beta: float
+    relu: bool
+    transpose_a: bool
+    transpose_b: bool
+
+
 class GemmOperations(Runtime):
+    @overload
+    def gemm(
+        self,
+        a: np.ndarray,
+        b: np.ndarray,
+        c: np.ndarray | None = None,
+        *,
+        bias: np.ndarray | None = None,
+        out: np.ndarray | None = None,
+        **options: Unpack[_Options],
+    ) -> np.ndarray: ...
+
+    @overload
+    def gemm(
+        self,
+        a: DeviceArray,
+        b: DeviceArray,
+        c: Array | None = None,
+        *,
+        bias: Array | None = None,
+        out: DeviceArray | None = None,
+        **options: Unpack[_Options],
+    ) -> DeviceArray: ...
+
+    @overload
+    def gemm(
+        self,
+        a: Array,
+        b: Array,
+        c: Array | None = None,
+        *,
+        bias: Array | None = None,
+        out: Array | None = None,
+        **options: Unpack[_Options],
+    ) -> Any: ...
+
     def gemm(
         self,
         a: Array,
