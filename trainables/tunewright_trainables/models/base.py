@@ -100,10 +100,24 @@ class ModelTrainable(Trainable, Generic[SettingsT]):
         return path
 
 
-def check_batch_size(batch_size: int, training_rows: int, key: str) -> None:
-    if batch_size > training_rows:
-        raise InputError(
-            f"{batch_size} is more than the {training_rows} examples that a fold trains on; "
-            "lower it, or add examples",
-            key,
-        )
+class TrainsOnExamples(ModelTrainable[SettingsT]):
+    """A model whose batches are drawn from the examples in its files."""
+
+    _files: list[Path]
+
+    def files(self) -> list[Path]:
+        return self._files
+
+    def note_training_rows(self, count: int) -> None:
+        """`count` is the smallest fold's. Only that is kept: each worker reads the data for itself."""
+        self._training_rows = count
+        if "batch_size" in self.options.model_fields_set:
+            self.check_value("batch_size", self.settings["batch_size"], "settings.batch_size")
+
+    def check_value(self, name: str, value: Any, key: str) -> None:
+        if name == "batch_size" and value > self._training_rows:
+            raise InputError(
+                f"{value} is more than the {self._training_rows} examples that a fold trains on; "
+                "lower it, or add examples",
+                key,
+            )

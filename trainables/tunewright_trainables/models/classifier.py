@@ -8,7 +8,7 @@ from tunewright.core.errors import InputError
 from tunewright.core.trainable import Placement
 from tunewright_trainables.data.folds import Fold, stratified_folds
 from tunewright_trainables.data.labelled import LabelledData, labelled_files, load_prepared
-from tunewright_trainables.models.base import COST_METRICS, ModelTrainable, check_batch_size
+from tunewright_trainables.models.base import COST_METRICS, TrainsOnExamples
 from tunewright_trainables.models.classifier_options import ClassifierSettings, Hyperparameters
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _DATA_REMEDY = (
 )
 
 
-class Classifier(ModelTrainable[ClassifierSettings]):
+class Classifier(TrainsOnExamples[ClassifierSettings]):
     """A multi-layer network, scored by stratified k-fold cross-validation or on a held-out share."""
 
     objective: Mapping[str, str] = {"maximize": "accuracy"}
@@ -47,17 +47,7 @@ class Classifier(ModelTrainable[ClassifierSettings]):
         self._files = labelled_files(path, options.label) if path else []
         if options.holdout:
             self.metrics = tuple(name for name in self.metrics or () if not name.endswith("_std"))
-        # Only this number is kept: each worker reads the data for itself.
-        self._training_rows = min(len(fold.training) for fold in self.load(Placement(cpus=1))[1])
-        if "batch_size" in options.model_fields_set:
-            self.check_value("batch_size", options.batch_size, "settings.batch_size")
-
-    def files(self) -> list[Path]:
-        return self._files
-
-    def check_value(self, name: str, value: Any, key: str) -> None:
-        if name == "batch_size":
-            check_batch_size(value, self._training_rows, key)
+        self.note_training_rows(min(len(fold.training) for fold in self.load(Placement(cpus=1))[1]))
 
     def evaluator(self, placement: Placement) -> "ClassifierEvaluator":
         from tunewright_trainables.models.classifier_network import ClassifierEvaluator

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import Placement
 from tunewright_trainables.data.cache import content_key, prepared
-from tunewright_trainables.models.base import COST_METRICS, ModelTrainable, check_batch_size
+from tunewright_trainables.models.base import COST_METRICS, TrainsOnExamples
 from tunewright_trainables.models.disassembler.options import DisassemblerSettings, Hyperparameters
 from tunewright_trainables.models.disassembler.store import Store, write_store
 
@@ -20,7 +20,7 @@ _SCORES = ("character_error", "exact_match", "loss")
 _DATA_REMEDY = "give ELF binaries or files of opcode|disassembly lines, relative to the search file"
 
 
-class Disassembler(ModelTrainable[DisassemblerSettings]):
+class Disassembler(TrainsOnExamples[DisassemblerSettings]):
     objective: Mapping[str, str] = {"minimize": "character_error"}
     hyperparameters = Hyperparameters
     settings_model = DisassemblerSettings
@@ -33,16 +33,7 @@ class Disassembler(ModelTrainable[DisassemblerSettings]):
         self.metrics = (*(form.format(name) for form in forms for name in _SCORES), *COST_METRICS)
         self._files = [self.locate(name, "settings.data", _DATA_REMEDY) for name in options.data]
         store, folds = self.load(Placement(cpus=1))
-        self._training_rows = store.count - max(map(len, folds))
-        if "batch_size" in options.model_fields_set:
-            self.check_value("batch_size", options.batch_size, "settings.batch_size")
-
-    def files(self) -> list[Path]:
-        return self._files
-
-    def check_value(self, name: str, value: Any, key: str) -> None:
-        if name == "batch_size":
-            check_batch_size(value, self._training_rows, key)
+        self.note_training_rows(store.count - max(map(len, folds)))
 
     def evaluator(self, placement: Placement) -> "DisassemblerEvaluator":
         from tunewright_trainables.models.disassembler.learner import DisassemblerEvaluator

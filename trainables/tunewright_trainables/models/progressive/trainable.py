@@ -12,7 +12,7 @@ from tunewright.core.trainable import Placement
 from tunewright_trainables.data.folds import Fold, plain_folds, stratified_folds
 from tunewright_trainables.data.labelled import LabelledData, labelled_files, load_prepared
 from tunewright_trainables.data.unlabelled import load_unlabelled
-from tunewright_trainables.models.base import COST_METRICS, ModelTrainable, check_batch_size
+from tunewright_trainables.models.base import COST_METRICS, TrainsOnExamples
 from tunewright_trainables.models.progressive.options import (
     PRECISIONS,
     Hyperparameters,
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tunewright_trainables.models.evaluator import ModelEvaluator
 
 
-class Progressive(ModelTrainable[ProgressiveSettings]):
+class Progressive(TrainsOnExamples[ProgressiveSettings]):
     objective: Mapping[str, str] = {"minimize": "loss"}
     hyperparameters = Hyperparameters
     settings_model = ProgressiveSettings
@@ -42,16 +42,7 @@ class Progressive(ModelTrainable[ProgressiveSettings]):
         self.metrics = (*by_fold, *deviations, *(f"baseline_{name}" for name in scores), *COST_METRICS)
         self._files = self._locate_data()
         folds = (self._labelled if self._classifies else self._unlabelled)(Placement(cpus=1))[1]
-        self._training_rows = min(len(fold.training) for fold in folds)
-        if "batch_size" in options.model_fields_set:
-            self.check_value("batch_size", options.batch_size, "settings.batch_size")
-
-    def files(self) -> list[Path]:
-        return self._files
-
-    def check_value(self, name: str, value: Any, key: str) -> None:
-        if name == "batch_size":
-            check_batch_size(value, self._training_rows, key)
+        self.note_training_rows(min(len(fold.training) for fold in folds))
 
     def check_together(self, varied: Mapping[str, Sequence[Any]]) -> None:
         """Some list of epochs must fit some list of precisions."""

@@ -11,7 +11,7 @@ from tunewright.core.errors import InputError
 from tunewright.core.options import Resources
 from tunewright.core.trainable import Outline, Placement
 from tunewright.core.trial import Trial
-from tunewright_trainables.models.base import COST_METRICS, ModelTrainable, check_batch_size
+from tunewright_trainables.models.base import COST_METRICS, TrainsOnExamples
 from tunewright_trainables.models.seq2seq.dataset import load_splits
 from tunewright_trainables.models.seq2seq.options import Hyperparameters, Seq2seqSettings
 from tunewright_trainables.models.seq2seq.text import find_cmudict
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _SCORES = ("exact_match", "token_error", "loss")
 
 
-class Seq2seq(ModelTrainable[Seq2seqSettings]):
+class Seq2seq(TrainsOnExamples[Seq2seqSettings]):
     objective: Mapping[str, str] = {"minimize": "token_error"}
     hyperparameters = Hyperparameters
     settings_model = Seq2seqSettings
@@ -46,20 +46,13 @@ class Seq2seq(ModelTrainable[Seq2seqSettings]):
         named = {"source": options.source, "target": options.target}
         self._files = [self.locate(name, f"settings.{side}") for side, name in named.items() if name]
         self._files = self._files or [find_cmudict()]
-        self._training_rows = min(len(split.source) for split in load_splits(self._files, options))
+        self.note_training_rows(min(len(split.source) for split in load_splits(self._files, options)))
 
     @classmethod
     def outline(cls) -> Outline:
         return replace(
             super().outline(), objective_note="With `bench_steps`, it is to maximize tokens_per_second."
         )
-
-    def files(self) -> list[Path]:
-        return self._files
-
-    def check_value(self, name: str, value: Any, key: str) -> None:
-        if name == "batch_size":
-            check_batch_size(value, self._training_rows, key)
 
     def check_resources(self, resources: Resources, varied: Mapping[str, Sequence[Any]]) -> None:
         def values(name: str) -> tuple[Sequence[int], str]:
@@ -68,7 +61,7 @@ class Seq2seq(ModelTrainable[Seq2seqSettings]):
             )
 
         (counts, key), (batch_sizes, batch_key) = values("num_gpus"), values("batch_size")
-        check_batch_size(max(batch_sizes), self._training_rows, batch_key)
+        self.check_value("batch_size", max(batch_sizes), batch_key)
         most, given = max(counts), math.ceil(1 if resources.gpus is None else resources.gpus)
         if given and most > given:
             raise InputError(
