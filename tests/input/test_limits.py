@@ -8,7 +8,7 @@ import pytest
 
 from tunewright.config import search
 from tunewright.config.search import Search
-from tunewright.config.t1_values import read_values
+from tunewright.config.t1.values import read_values
 from tunewright.core import tables
 from tunewright.core.errors import InputError
 from tunewright.core.plain_yaml import parse_document

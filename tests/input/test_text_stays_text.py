@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tunewright.config.search import Search
-from tunewright.config.t1_values import read_values
+from tunewright.config.t1.values import read_values
 from tunewright.core.errors import InputError
 from tunewright.core.plain_yaml import parse_document
 from tunewright.core.recorded import read_recorded

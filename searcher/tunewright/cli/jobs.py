@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tunewright.cli.searches import _set
+from tunewright.cli.searches import set_option
 
 if TYPE_CHECKING:
     from tunewright.api.jobs import Jobs
@@ -29,7 +29,7 @@ def _command(action: str, name: str, address: str | None) -> str:
 
 @click.command()
 @click.argument("source", type=click.Path(path_type=Path))
-@_set
+@set_option
 @_dashboard
 @click.option("--profile", is_flag=True, help="Tune over the file's shapes, as `tunewright profile` does.")
 def submit(source: Path, overrides: dict[str, Any], address: str | None, profile: bool) -> None:

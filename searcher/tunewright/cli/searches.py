@@ -35,7 +35,7 @@ _out = click.option(
     shell_complete=folders,
     help="The run's folder. [default: a new one in runs/]",
 )
-_set = click.option(
+set_option = click.option(
     "--set",
     "overrides",
     multiple=True,
@@ -58,7 +58,7 @@ def _executor(default: str | None) -> Callable[..., Any]:
 
 @click.command()
 @_file
-@_set
+@set_option
 @json_option
 def check(file: Path, overrides: dict[str, Any], as_json: bool) -> None:
     """Validate a search file without starting anything."""
@@ -87,7 +87,7 @@ def check(file: Path, overrides: dict[str, Any], as_json: bool) -> None:
 @click.command()
 @_file
 @_out
-@_set
+@set_option
 @_executor("ray")
 @_address
 def run(file: Path, out: Path | None, **options: Any) -> None:
@@ -98,7 +98,7 @@ def run(file: Path, out: Path | None, **options: Any) -> None:
 @click.command()
 @_file
 @_out
-@_set
+@set_option
 @_executor("ray")
 @_address
 def profile(file: Path, out: Path | None, **options: Any) -> None:
@@ -108,7 +108,7 @@ def profile(file: Path, out: Path | None, **options: Any) -> None:
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path), shell_complete=folders)
-@_set
+@set_option
 @_executor(None)
 @_address
 def resume(folder: Path, **options: Any) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tunewright.config.t1_schema import Argument, Kernel
+from tunewright.config.t1.schema import Argument, Kernel
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
 from tunewright.core.plain_yaml import NO_TEXT

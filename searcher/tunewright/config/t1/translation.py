@@ -1,4 +1,4 @@
-"""Turns a T1 problem file, the input format of the Auto-Tuning Association, into a search file."""
+"""Translates a T1 problem, the input format of the Auto-Tuning Association, section by section."""
 
 import json
 import math
@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.config.search import Search
-from tunewright.config.t1_kernel import KernelTranslation, locate, relative
-from tunewright.config.t1_schema import T1, ConfigurationSpace
-from tunewright.config.t1_values import as_space_entry, read_values
+from tunewright.config.t1.kernel import KernelTranslation, locate, relative
+from tunewright.config.t1.schema import T1, ConfigurationSpace
+from tunewright.config.t1.values import as_space_entry, read_values
 from tunewright.core.counting import count
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.options import SearchOptions
