@@ -5,6 +5,7 @@ from tunewright.core.trial import Outcome, Problem, Status
 from tunewright.ledger import Ledger
 from tunewright.study.finals import hold_finals
 from tunewright.study.search import Study
+from tunewright.study.served_front import time_front_again
 from tunewright.study.session import Scope, Session
 
 SCOPE = Scope("a device", Problem("gemm_nn", "float32", {"m": 1}))
@@ -65,3 +66,41 @@ def test_a_comparison_that_breaks_down_fails_no_kernel(tmp_path):
     with Ledger.create(tmp_path, {}) as ledger:
         assert winner(ledger, first=[1.0, 1.1], again=[None, None]).params == {"x": 0}
         assert all(trial.ok for trial in ledger.trials())
+
+
+class ScriptedServer:
+    """Model x has the accuracy x, and takes the next of its latencies."""
+
+    def __init__(self, *latencies):
+        self.latencies = list(map(list, latencies))
+
+    def run(self, next_task, device_kind=None):
+        while task := next_task():
+            x = task.jobs[0].params["x"]
+            latency = self.latencies[x].pop(0)
+            ok = Outcome(Status.OK, {"accuracy": x, "latency_ms": latency})
+            task.on_done([ok if latency else Outcome(Status.CRASHED, error="it died")], "worker")
+
+
+def served_front(folder, server):
+    objective = Objective.parse({"maximize": "accuracy", "minimize": "latency_ms"}, "latency_ms <= 1")
+    space, scope = Space({"x": list(range(len(server.latencies)))}), Scope("a device")
+    with Ledger.create(folder, {}) as ledger:
+        session = Session(ledger, server, objective, seed=0)
+        Study(session, scope, space, SearchOptions(strategy="grid")).run("")
+        time_front_again(session, scope)
+        return objective.front(session.trials(scope))
+
+
+def test_a_model_that_met_the_latency_limit_by_luck_gives_way(tmp_path):
+    server = ScriptedServer([0.2, 0.3], [0.95], [0.9, 0.8], [0.7, 1.2], [1.1])
+    assert [trial.metrics for trial in served_front(tmp_path, server)] == [
+        {"accuracy": 2, "latency_ms": 0.8, "first_latency_ms": 0.9},
+        {"accuracy": 0, "latency_ms": 0.3, "first_latency_ms": 0.2},
+    ]
+    assert not any(server.latencies)
+
+
+def test_a_second_timing_that_breaks_down_fails_no_model(tmp_path):
+    (best,) = served_front(tmp_path, ScriptedServer([0.5, None]))
+    assert best.metrics == {"accuracy": 0, "latency_ms": 0.5}

@@ -15,6 +15,7 @@ from tunewright.core.workers import Audience
 from tunewright.profiles.campaign import Campaign
 from tunewright.study.finals import hold_finals
 from tunewright.study.search import Study
+from tunewright.study.served_front import time_front_again
 from tunewright.study.session import Scope, Session
 from tunewright_kernels.expressions import parse
 
@@ -41,6 +42,8 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
     study.run(definition.name, plan.size, may_give_up=plan.space.rows is None)
     if problem:
         hold_finals(session, scope)
+    elif device:
+        time_front_again(session, scope)
 
 
 def _default(
