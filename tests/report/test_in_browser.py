@@ -146,7 +146,7 @@ def test_a_long_table_starts_with_the_best_and_says_if_it_is_thinned(
     recorded, trial, show, monkeypatch, table_bytes, whole
 ):
     allowance = Allowance(table_bytes=table_bytes, detailed_trials=3)
-    monkeypatch.setattr(page_module, "Allowance", lambda: allowance)
+    monkeypatch.setattr(page_module, "allowances", lambda _: [allowance])
     page = show(recorded([trial(n, {}, abs(n - 777) + 0.5) for n in range(1_000)]))
     assert column(page, "trial")[:3] == ["777", "776", "778"]
     assert page.inner_text(".trials output").endswith("of 1,000") == whole

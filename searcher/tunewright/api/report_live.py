@@ -11,7 +11,7 @@ from tunewright.ledger import FILE_NAME, is_running
 from tunewright.report import render
 from tunewright.report.server import Edition
 
-# After a build it rests this many times as long, to leave the machine to the search.
+# After a build it rests for this many times the CPU time that took, to leave the machine to the search.
 _REST_FACTOR = 3
 
 
@@ -31,10 +31,10 @@ class LiveReport:
             return self._edition
 
     def _build(self, state: list[object]) -> None:
-        began, tag = time.monotonic(), f'"{uuid.uuid4().hex}"'
+        began, tag = time.process_time(), f'"{uuid.uuid4().hex}"'
         page = render([Run(self._folder).report_source()], edition=tag)
         self._edition, self._built_from = Edition(page.encode(errors="backslashreplace"), tag), state
-        self._rests_until = time.monotonic() + _REST_FACTOR * (time.monotonic() - began)
+        self._rests_until = time.monotonic() + _REST_FACTOR * (time.process_time() - began)
 
     def _state(self) -> list[object]:
         """It changes with the run, and is found without opening the ledger."""

@@ -1,13 +1,10 @@
 """The commands that show a run in a browser."""
 
-import os
 from pathlib import Path
 
 import click
 
 import tunewright
-
-_NICENESS = 10
 
 
 @click.command()
@@ -30,7 +27,6 @@ def view(folder: Path, port: int) -> None:
     from tunewright.report.server import PageServer
 
     with PageServer(LiveReport(folder).latest, port) as server:
-        os.nice(_NICENESS)  # the search comes first
         click.echo(server.url)
         click.echo(f"Showing {folder}; Ctrl-C stops the view, and not the search.", err=True)
         server.serve_forever()

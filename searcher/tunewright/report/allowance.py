@@ -1,7 +1,8 @@
 """How much of a run may go on the page, which has a limit on its size."""
 
+import math
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -23,6 +24,17 @@ class Allowance:
 
     def divided(self, parts: int) -> Self:
         return type(self)(*(max(getattr(self, each.name) // parts, 3) for each in fields(self)))
+
+
+def allowances(trial_counts: Sequence[int]) -> list[Allowance]:
+    """For the runs that share a page. Short ones take little from the others."""
+    whole = Allowance()
+    parts = max(math.ceil(sum(min(count, whole.bars) for count in trial_counts) / whole.bars), 1)
+    weights = [count + whole.bars for count in trial_counts]
+    return [
+        replace(whole.divided(parts), table_bytes=whole.table_bytes * weight // sum(weights))
+        for weight in weights
+    ]
 
 
 def evenly(count: int, limit: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from typing import Any, Self
 
 import numpy as np
@@ -23,10 +23,13 @@ class Column:
     @classmethod
     def of(cls, name: str, cells: Sequence[Any]) -> Self:
         """A cell is a number or a word."""
+        if set(map(type, cells)) == {float}:
+            reals, codes = np.unique(cells, return_inverse=True)
+            return cls(name, reals.tolist(), [], codes)
         distinct = set(cells)
         words = sorted((cell for cell in distinct if isinstance(cell, str)), key=lambda w: (w == ABSENT, w))
         numbers = sorted(distinct.difference(words))
-        code_of = {cell: code for code, cell in enumerate(chain(numbers, words))}
+        code_of = dict(zip(chain(numbers, words), count()))
         return cls(name, numbers, words, np.array([code_of[cell] for cell in cells], dtype=np.int64))
 
     @property

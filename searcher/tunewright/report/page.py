@@ -13,7 +13,7 @@ import jinja2
 
 from tunewright.core.plain_yaml import dump_document
 from tunewright.report import wording
-from tunewright.report.allowance import Allowance
+from tunewright.report.allowance import Allowance, allowances
 from tunewright.report.chart import series_look
 from tunewright.report.sections.best import best, measured
 from tunewright.report.sections.campaign import campaign
@@ -43,8 +43,9 @@ def render(sources: Sequence[Source], *, edition: str | None = None) -> str:
         "labels": _labels(sources),
         "comparison": comparison(sources),
     }
-    for squeeze in (1, 2, 8):
-        runs = [_sections(source, Allowance().divided(squeeze * len(sources))) for source in sources]
+    shares = list(zip(sources, allowances([len(source.trials) for source in sources]), strict=True))
+    for squeeze in (1, 2, 8, 64):
+        runs = [_sections(source, allowance.divided(squeeze)) for source, allowance in shares]
         page = _templates().get_template("page.html").render(frame, runs=runs)
         if len(page.encode(errors="backslashreplace")) <= MAX_BYTES:
             break

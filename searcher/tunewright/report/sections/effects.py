@@ -18,6 +18,7 @@ _MOST_PARAMETERS = 24
 @dataclass(frozen=True)
 class Pair:
     chart: Chart
+    columns: int
     # The values of the strongest and of the palest cell.
     best: float
     worst: float
@@ -87,4 +88,4 @@ def _pair(source: Source, across: Levels, up: Levels, values: np.ndarray) -> Pai
         at = next(at for at, trial in enumerate(source.succeeded) if trial is best)
         (place,) = chart.place([np.mean(across.span(across.slots[at]))], [np.mean(up.span(up.slots[at]))])
         chart.highlights.append(Dot(*place, "best", f"Trial {best.number}, the best", best.number))
-    return Pair(chart, source.sign * distinct[0], source.sign * distinct[-1])
+    return Pair(chart, across.count, source.sign * distinct[0], source.sign * distinct[-1])

@@ -8,7 +8,7 @@ from tunewright.report.columns import Column
 from tunewright.report.source import Source
 
 FEWEST_TRIALS = 20
-_MOST_TRIALS = 3_000
+_MOST_TRIALS = 2_000
 _FOLDS = 4
 _TREES = 40
 _WEAKEST_SCORE = 0.1
