@@ -84,7 +84,7 @@ def test_a_flood_of_trials_shares_a_task_name(monkeypatch):
     monkeypatch.setattr("tunewright.executors.task_names.monotonic", lambda: now)
     names = TaskNames("net", "cpu")
     given = [names.of(f"trial {number}") for number in range(1000) for _epoch in range(2)]
-    assert given[198:201] == ["net [cpu] trial 99", "net [cpu] trial 99", "net [cpu] trials"]
+    assert given[198:201] == ["net [cpu] trial 99", "net [cpu] trial 99", None]
     assert len(set(given)) == 101
     now = 1.0
     name = names.of("trial 1000: text=a\nb\ud800" + "c" * 999)

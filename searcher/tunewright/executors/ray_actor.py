@@ -8,7 +8,7 @@ from ray import tune
 
 from tunewright.executors.host import Host
 from tunewright.executors.ray_cluster import USERS_HOME_VARIABLE
-from tunewright.executors.ray_log import TrialLog
+from tunewright.executors.ray_log import TrialLog, as_the_tasks_log
 
 
 class TrialActor(tune.Trainable):
@@ -40,15 +40,23 @@ class TrialActor(tune.Trainable):
         handle = ray.get_runtime_context().current_actor
         return {"worker": self._name, "device": self._device, "handle": handle}
 
-    def serve(self, label: str, log_in_full: bool, method: str, *arguments: Any) -> Any:
+    def serve(self, label: str | None, method: str, *arguments: Any) -> Any:
+        """A trial without a label is one of a flood, and is only counted in the log."""
         if method == "open":
             package, *contents = arguments
             return self._host.open(package.with_its_modules(), *contents)
-        if method == "run":
-            self._log.start(label, jobs=arguments[0])
-        reply = getattr(self._host, method)(*arguments)
-        self._log.reply(reply, in_full=log_in_full)
+        if label is None:
+            if method == "run":
+                self._log.skip()
+            return getattr(self._host, method)(*arguments)
+        self._log.count_skipped()
+        with as_the_tasks_log():
+            if method == "run":
+                self._log.start(label, jobs=arguments[0])
+            reply = getattr(self._host, method)(*arguments)
+            self._log.reply(reply)
         return reply
 
     def cleanup(self) -> None:
+        self._log.count_skipped()
         self._host.close()

@@ -1,7 +1,8 @@
 """An actor's log in the Ray dashboard: each trial's parameters and what came of it."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import ray
@@ -17,40 +18,53 @@ class TrialLog:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._jobs: Sequence[Job] = ()
+        self._unlisted = 0
         # Filed under no job, these lines are not echoed to the terminal of a user's own Ray session.
-        _write(_line(f"{ray_constants.LOG_PREFIX_JOB_ID}{ray.JobID.nil().hex()}"))
-        # Ray then shows each task its own part of the log.
-        ray._private.worker.global_worker._enable_record_actor_task_log = True
+        _write(f"{ray_constants.LOG_PREFIX_JOB_ID}{ray.JobID.nil().hex()}")
+
+    def skip(self) -> None:
+        """Ray relays every line to its head, which would slow a flood of trials."""
+        self._unlisted += 1
+
+    def count_skipped(self) -> None:
+        if self._unlisted:
+            _write(f"({self._unlisted} more came too fast to list; `tunewright trials` has them all)")
+            self._unlisted = 0
 
     def start(self, label: str, jobs: Sequence[Job]) -> None:
         self._jobs = jobs
-        _write(_line(label))
+        _write(label)
 
-    def reply(self, reply: Any, *, in_full: bool) -> None:
-        """`in_full` adds what the trial printed, which over a flood of trials would fill the disk."""
+    def reply(self, reply: Any) -> None:
         if isinstance(reply, Epoch):
-            _write(_line(f"  epoch {reply.number}: {describe(reply.metrics)}"))
+            _write(f"  epoch {reply.number}: {describe(reply.metrics)}")
         elif isinstance(reply, list):
             for job, outcome in zip(self._jobs, reply, strict=True):
-                self._outcome(job, self._objective.judge(outcome, job.params), in_full)
+                self._outcome(job, self._objective.judge(outcome, job.params))
         else:
-            _write(_line(f"  {reply}"))
+            _write(f"  {reply}")
 
-    def _outcome(self, job: Job, outcome: Outcome, in_full: bool) -> None:
-        printed = outcome.log.splitlines() if in_full else []
+    def _outcome(self, job: Job, outcome: Outcome) -> None:
         which = f"{describe(job.params)}: " if len(self._jobs) > 1 else ""
         where = f" on {job.problem}" if job.problem else ""
         result = outcome.error or describe(outcome.metrics)
-        _write(
-            "".join(_line(f"  | {line}") for line in printed)
-            + _line(f"  {which}{outcome.status}{where} in {outcome.seconds:.3g} s: {result}")
-        )
+        printed = (f"  | {line}" for line in outcome.log.splitlines())
+        _write(*printed, f"  {which}{outcome.status}{where} in {outcome.seconds:.3g} s: {result}")
 
 
-def _line(text: str) -> str:
-    return f"{' '.join(text[:_MAX_LINE_LENGTH].splitlines())}\n"
+@contextmanager
+def as_the_tasks_log() -> Iterator[None]:
+    """Shows on the running task's page what is written meanwhile. Ray's own switch charges every task."""
+    worker = ray._private.worker.global_worker
+    before, worker._enable_record_actor_task_log = worker._enable_record_actor_task_log, True
+    worker.record_task_log_start(worker.current_task_id, attempt_number=0)
+    try:
+        yield
+    finally:
+        worker.record_task_log_end(worker.current_task_id, attempt_number=0)
+        worker._enable_record_actor_task_log = before
 
 
-def _write(text: str) -> None:
+def _write(*lines: str) -> None:
     """To standard error, the tab that the dashboard opens on."""
-    sys.stderr.write(text)
+    sys.stderr.write("".join(f"{' '.join(line[:_MAX_LINE_LENGTH].splitlines())}\n" for line in lines))

@@ -55,10 +55,9 @@ class _RayWorker(Worker):
         self._serve_unnamed = actor.serve.options(name=task_names.shared)
 
     def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
-        name = self._task_names.of(label)
-        is_named = name != self._task_names.shared
-        serve = self.actor.serve.options(name=name) if is_named else self._serve_unnamed
-        return serve.remote(label, is_named, method, *arguments).future()
+        if name := self._task_names.of(label):
+            return self.actor.serve.options(name=name).remote(label, method, *arguments).future()
+        return self._serve_unnamed.remote(None, method, *arguments).future()
 
     def ping(self) -> Future[Any]:
         return self.actor.__ray_ready__.remote().future()

@@ -20,15 +20,16 @@ class TaskNames:
         self._prefix = f"{search} [{device}]"
         self.shared = one_line(f"{self._prefix} trials")
         self._allowance, self._counted_at = float(_NAMES_IN_A_BURST), monotonic()
-        self._label, self._name = "", self.shared
+        self._label = ""
+        self._name: str | None = None
 
-    def of(self, label: str) -> str:
-        """The epochs of a trial come with the same label, and keep its name."""
+    def of(self, label: str) -> str | None:
+        """None for the shared name. The epochs of a trial come with the same label, and keep its name."""
         if label != self._label:
             now = monotonic()
             earned = (now - self._counted_at) / _SECONDS_PER_NAME
             self._allowance, self._counted_at = min(self._allowance + earned, _NAMES_IN_A_BURST), now
-            self._label, self._name = label, self.shared
+            self._label, self._name = label, None
             if self._allowance >= 1:
                 self._allowance -= 1
                 self._name = one_line(f"{self._prefix} {label}")
