@@ -23,6 +23,7 @@ def test_tune_your_kernel(terminal):
     assert [trial.status for trial in run.trials] == ["ok"] * 6
     assert run.best.finalist
     assert yaml.safe_load((folder / "best.yaml").read_text())["params"] == run.best.params
+    assert "GROUP_X" in (folder / "report.html").read_text(encoding="utf-8")
     statuses = {trial.params["ROWS"]: trial.status for trial in Run(folder / "runs/wrong").trials}
     assert statuses == {4: "ok", 16: "wrong_result"}
 
