@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 import yaml
@@ -28,6 +29,7 @@ def test_tune_your_kernel(terminal):
     assert statuses == {4: "ok", 16: "wrong_result"}
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler is installed")
 def test_profile_a_device_and_ship_it(terminal):
     folder, output = terminal.follow("docs/guides/profile.md")
     trials = Run(folder / "runs/gemm").trials
