@@ -49,7 +49,8 @@ def _library() -> ctypes.CDLL:
         return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
     except (ImportError, OSError, RuntimeError) as error:
         raise NoDeviceError(
-            f"NVRTC, the CUDA compiler, cannot be loaded; run `pip install 'tunewright[cuda]'` ({error})"
+            "NVRTC, the CUDA compiler, cannot be loaded; "
+            f'run `pip install ".[cuda]"` in the Tunewright checkout ({error})'
         ) from None
 
 
