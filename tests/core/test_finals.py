@@ -25,12 +25,12 @@ class ScriptedDevice:
             )
 
 
-def winner(ledger, first, again, budget=None, objective=OBJECTIVE):
+def winner(ledger, first, again, budget=None, objective=OBJECTIVE, default=None):
     session = Session(ledger, ScriptedDevice(first, again), objective, seed=0)
     Study(
         session, SCOPE, Space({"x": list(range(len(first)))}), SearchOptions(strategy="grid", budget=budget)
     ).run("")
-    hold_finals(session, SCOPE)
+    hold_finals(session, SCOPE, default)
     return objective.rank(ledger.trials())[0]
 
 
@@ -52,6 +52,12 @@ def test_a_finalist_that_misses_a_requirement_when_timed_again_does_not_win(tmp_
         best = winner(ledger, first=[0.5, 1.0, 1.2], again=[1.0, 0.9, 1.2], objective=objective)
         assert (best.params, best.finalist) == ({"x": 2}, True)
         assert [objective.marked(trial).finalist for trial in ledger.trials()] == [False, False, True]
+
+
+def test_the_default_is_timed_beside_the_winner_though_it_cannot_win(tmp_path):
+    with Ledger.create(tmp_path, {}) as ledger:
+        winner(ledger, first=[3, 1, 2.5], again=[6, 2, 5], default={"x": 0})
+        assert [trial.metrics["time_ms"] for trial in ledger.trials() if trial.finalist] == [6, 2]
 
 
 def test_an_extended_run_holds_new_finals(tmp_path):

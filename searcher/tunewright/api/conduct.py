@@ -29,8 +29,9 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
         _note_entry(session, definition, device, problem)
     if device or plan is None:
         plan = definition.plan(device, problem)
+    default = _default(definition, plan, device, problem)
     session.ledger.set_facts(
-        default=_default(definition, plan, device, problem),
+        default=default,
         total=min(filter(None, [plan.size, definition.options.trial_limit]), default=None),
     )
     if problem is None and plan.space.rows is None:
@@ -41,7 +42,7 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
     # A recorded table's failures are its data.
     study.run(definition.name, plan.size, may_give_up=plan.space.rows is None)
     if problem:
-        hold_finals(session, scope)
+        hold_finals(session, scope, default)
     elif device:
         time_front_again(session, scope)
 

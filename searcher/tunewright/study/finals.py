@@ -6,19 +6,24 @@ The lowest of many noisy timings is biased low, and the machine may have drifted
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tunewright.core.trial import Job, Outcome, Status, Trial
+from tunewright.core.trial import Job, Outcome, Params, Status, Trial
 from tunewright.core.workers import Task
 from tunewright.study.session import Scope, Session
 
 _FINALISTS = 5
 _MAX_ROUNDS = 3
 _HOPELESS_SLOWDOWN = 2.0
+# A slower default would take the rounds from the contenders, and no drift could hide the gain over it.
+_DEFAULTS_SLOWDOWN = 4.0
 # Only these say something about one kernel, and not about the comparison as a whole.
 _VERDICTS = (Status.OK, Status.WRONG_RESULT, Status.INVALID, Status.BUILD_FAILED)
 
 
-def hold_finals(session: Session, scope: Scope) -> None:
-    """Another round follows while a kernel outside the last one has a better figure than its winner."""
+def hold_finals(session: Session, scope: Scope, default: Params | None = None) -> None:
+    """Another round follows while a kernel outside the last one has a better figure than its winner.
+
+    `default` enters too, so that the gain over it is no matter of drift.
+    """
     for _ in range(_MAX_ROUNDS):
         ranked = session.objective.rank(session.trials(scope))
         if not ranked:
@@ -29,7 +34,11 @@ def hold_finals(session: Session, scope: Scope) -> None:
             return
         limit = _HOPELESS_SLOWDOWN * leader.metrics["time_ms"]
         rivals = [trial for trial in by_figure if trial is not leader and trial.metrics["time_ms"] <= limit]
-        if not time_side_by_side(session, scope, [leader, *rivals[: _FINALISTS - 1]]):
+        entrants = [leader, *rivals[: _FINALISTS - 1]]
+        reach = _DEFAULTS_SLOWDOWN * leader.metrics["time_ms"]
+        defaults = [trial for trial in ranked if trial.params == default and trial not in entrants]
+        entrants += [trial for trial in defaults if trial.metrics["time_ms"] <= reach]
+        if not time_side_by_side(session, scope, entrants):
             return
 
 
