@@ -49,8 +49,7 @@ def _library() -> ctypes.CDLL:
         return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
     except (ImportError, OSError, RuntimeError) as error:
         raise NoDeviceError(
-            "NVRTC, the CUDA compiler, cannot be loaded; "
-            f'run `pip install ".[cuda]"` in the Tunewright checkout ({error})'
+            f"NVRTC, the CUDA compiler, cannot be loaded; run `pip install 'tunewright[cuda]'` ({error})"
         ) from None
 
 
