@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-import os
 import re
 import tempfile
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import BuildError, NoDeviceError
+from .user_cache import cache_path
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -27,7 +27,7 @@ def compile_kernel(source: str, entry: str, capability: int) -> Binary:
     """Build for a compute capability such as 90. Raises BuildError."""
     options = (f"--gpu-architecture={_architecture(capability)}", "--std=c++17", *_include_options())
     key = hashlib.sha256(repr((source, entry, options, version())).encode()).hexdigest()
-    path = _cache_folder() / key
+    path = cache_path("cuda") / key
     if (binary := _read_cached(path)) is None:
         binary = _compile(source, entry, options)
         _write_cached(path, binary)
@@ -100,10 +100,6 @@ def _fetch(program: Any, product: str) -> bytes:
     if size.value:
         getattr(_library(), f"nvrtcGet{product}")(program, data)
     return data.raw
-
-
-def _cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tunewright" / "cuda"
 
 
 def _read_cached(path: Path) -> Binary | None:

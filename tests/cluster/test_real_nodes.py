@@ -71,7 +71,7 @@ def test_an_absent_gpu_and_a_wrong_token_end_at_once(lab):
         "tunewright", "job", "list", RAY_ADDRESS=lab.dashboard, RAY_AUTH_TOKEN="wrong"
     )
 
-    assert "asks for 64 GPUs and 1 CPUs, but the cluster's largest node has 1 GPUs" in lab.output(absent, 1)
+    assert "asks for 64 GPUs and 1 CPU, but the cluster's largest node has 1 GPU " in lab.output(absent, 1)
     assert "needs the cluster's token" in lab.output(stranger, 1)
     assert "needs the cluster's token" in lab.output(visitor, 1)
 

@@ -80,12 +80,13 @@ def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> N
 
 def _note_entry(session: Session, definition: Search, device: DeviceDescription, problem: Problem) -> None:
     """What an export needs besides the timings, so that it needs no source file."""
+    assert isinstance(definition.trainable, KernelTrainable)
     constraints = definition.constraints(device, problem)
     used = {name for text in constraints for name in parse(text).names}
     entry = {
         "constraints": constraints,
         "constants": {name: value for name, value in definition.settings(problem).items() if name in used},
-        "kernel": getattr(definition.trainable, "source", None),
+        "kernel": definition.trainable.source,
     }
     entries = session.ledger.facts().get("entries", {})
     session.ledger.set_facts(entries=entries | {f"{problem.operation} {problem.dtype}": entry})

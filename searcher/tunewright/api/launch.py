@@ -2,11 +2,11 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tunewright.api.conduct import conduct_campaigns, conduct_search
 from tunewright.api.priors import Priors
@@ -23,14 +23,12 @@ from tunewright.core.trial import Problem, Trial
 from tunewright.core.workers import Audience, Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package, hash_files
-from tunewright.executors.ray_cluster import connected, environment, joins_a_cluster
-from tunewright.executors.sweeper import Sweeper, new_mark
+from tunewright.executors.ray_cluster import connected, joins_a_cluster, swept
 from tunewright.ledger import Ledger
 from tunewright.progress import Progress
 from tunewright.study.session import Session
 
 Source = str | Path | Mapping[str, Any]
-_Opened = TypeVar("_Opened")
 _CHECK_COUNT_SECONDS = 20
 # The default when runs did not yet record their strategy.
 _FORMER_STRATEGY = "genetic"
@@ -113,8 +111,7 @@ def check(source: Source, *, overrides: Mapping[str, Any] | None = None) -> dict
     """Validates a search without starting anything, and describes it."""
     definition = Search.load(source, overrides)
     problems = definition.problems() if definition.has_shapes else [definition.problem()]
-    definition.check_all(problems[1:])
-    plan = definition.plan(None, _first_fitting(definition, problems), _CHECK_COUNT_SECONDS)
+    plan = _plan_here(definition, problems, _CHECK_COUNT_SECONDS)
     _priors(definition)
     return {
         "name": definition.name,
@@ -130,19 +127,7 @@ def check(source: Source, *, overrides: Mapping[str, Any] | None = None) -> dict
 
 def cluster(address: str | None = None) -> AbstractContextManager[None]:
     """Keeps one Ray cluster, and its dashboard, up for all the searches in a `with` block."""
-    return _swept(connected(address, Progress()), starts_ray=not joins_a_cluster(address))
-
-
-@contextmanager
-def _swept(opening: AbstractContextManager[_Opened], *, starts_ray: bool) -> Iterator[_Opened]:
-    """A local Ray cluster's agents would outlive a driver that is killed."""
-    with ExitStack() as stack:
-        mark = new_mark() if starts_ray else {}
-        if mark:
-            stack.enter_context(closing(Sweeper(mark)))
-        with environment(mark):
-            opened = stack.enter_context(opening)
-        yield opened
+    return swept(connected(address, Progress()), starts_ray=not joins_a_cluster(address))
 
 
 class _Launch:
@@ -164,8 +149,7 @@ class _Launch:
             # What is valid depends on a device that this machine may not have.
             definition.space({}, _first_fitting(definition, problems, device={}))
         else:
-            definition.check_all(problems[1:])
-            self._plan = definition.plan(None, _first_fitting(definition, problems))
+            self._plan = _plan_here(definition, problems)
         self.hashes = hash_files(definition.files)
         self._package = Package.of(definition.trainable, definition.folder, self.hashes, definition.timeout)
 
@@ -220,7 +204,7 @@ class _Launch:
             address=self._address,
         )
         starts_ray = self._executor == "ray" and not joins_a_cluster(self._address)
-        with _swept(pool, starts_ray=starts_ray) as workers, definition.blamed():
+        with swept(pool, starts_ray=starts_ray) as workers, definition.blamed():
             ledger.set_facts(
                 search=dump_document(definition.document), address=self._address, dashboard=workers.dashboard
             )
@@ -261,6 +245,12 @@ class _UnreadTrials(Sequence[Trial]):
 
     def __len__(self) -> int:
         return len(self._trials)
+
+
+def _plan_here(definition: Search, problems: Sequence[Problem | None], count_seconds: float = 1) -> Plan:
+    """Checks every problem against this machine's device, and plans the first that fits."""
+    definition.check_all(problems[1:])
+    return definition.plan(None, _first_fitting(definition, problems), count_seconds)
 
 
 def _first_fitting(

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from tunewright.core.objective import Objective
@@ -46,7 +47,8 @@ class LiveBoard(Observer):
             self._held_back.append(trial)
         if not self._writing and (trial.epochs or self._seconds >= _SECONDS_OF_A_MODEL * max(self._count, 5)):
             self._writing = True
-            self._user.notice(f"TensorBoard: tensorboard --logdir {shlex.quote(str(self._folder))}")
+            install = "" if find_spec("tensorboard") else "pip install tensorboard; "
+            self._user.notice(f"TensorBoard: {install}tensorboard --logdir {shlex.quote(str(self._folder))}")
         try:
             while self._writing and self._held_back:
                 self._board.write(self._held_back.pop())

@@ -171,6 +171,11 @@ class KernelTrainable(Trainable):
         return self
 
     @property
+    def source(self) -> dict[str, Any] | None:
+        """What a profiles file must carry to run it. None for a kernel that `Library` has built in."""
+        return None
+
+    @property
     def operation(self) -> str:
         return self.problem().operation
 

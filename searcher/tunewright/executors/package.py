@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import shutil
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from tunewright.core.errors import InputError
 from tunewright.core.trainable import Trainable
 from tunewright.core.trial import canonical
 from tunewright.executors.own_modules import NotingPickler
+from tunewright_kernels.user_cache import cache_path
 
 
 def hash_files(paths: Iterable[Path]) -> dict[str, str]:
@@ -84,8 +84,7 @@ class Package:
 
 
 def _cache_folder(key: object) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "tunewright" / "files" / hashlib.sha256(canonical(key).encode()).hexdigest()[:32]
+    return cache_path("files") / hashlib.sha256(canonical(key).encode()).hexdigest()[:32]
 
 
 def _write_at_once(root: Path, files: Mapping[str, bytes], working_folder: Path) -> None:

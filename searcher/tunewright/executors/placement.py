@@ -17,7 +17,8 @@ class Share:
     gpus: float
 
     def __str__(self) -> str:
-        return f"{self.gpus:g} GPUs and {self.cpus:g} CPUs"
+        amounts = {"GPU": self.gpus, "CPU": self.cpus}
+        return " and ".join(f"{amount:g} {unit}{'s' * (amount != 1)}" for unit, amount in amounts.items())
 
     def times_it_fits(self, machine: "Share") -> int:
         by_gpus = machine.gpus / self.gpus if self.gpus else math.inf

@@ -8,17 +8,21 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.workers import Observer
+from tunewright.executors.sweeper import Sweeper, new_mark
 from tunewright.executors.task_names import one_line
+from tunewright_kernels.user_cache import cache_home
 
 # Set in a local cluster's processes, whose own HOME is a temporary folder.
 USERS_HOME_VARIABLE = "TUNEWRIGHT_USERS_HOME"
 _CONNECT_SECONDS = 10
+_Opened = TypeVar("_Opened")
 
 
 @contextmanager
@@ -82,6 +86,18 @@ def connected(address: str | None, observer: Observer, search: str | None = None
         if url := dashboard_url():
             observer.notice(f"Ray dashboard: {url}{_token_hint()}")
         yield
+
+
+@contextmanager
+def swept(opening: AbstractContextManager[_Opened], *, starts_ray: bool) -> Iterator[_Opened]:
+    """A local Ray cluster's agents would outlive a driver that is killed."""
+    with ExitStack() as stack:
+        mark = new_mark() if starts_ray else {}
+        if mark:
+            stack.enter_context(closing(Sweeper(mark)))
+        with environment(mark):
+            opened = stack.enter_context(opening)
+        yield opened
 
 
 def _token_hint() -> str:
@@ -163,7 +179,7 @@ def _kept_to_loopback(home: Path) -> Iterator[None]:
         "HOME": str(home),
         USERS_HOME_VARIABLE: str(Path.home()),
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+        "XDG_CACHE_HOME": str(cache_home()),
         "RAY_USAGE_STATS_ENABLED": "0",
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
     }

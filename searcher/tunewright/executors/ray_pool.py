@@ -140,7 +140,7 @@ class RayPool(Pool):
     def start(self) -> None:
         self.dashboard = dashboard_url()
         share = self._share()
-        self._awaited = f"a worker with {share}"
+        self._awaited = f"a worker to start, on {share}"
         self._head.start()
         self._cleanup.enter_context(environment(_TUNE_VARIABLES))
         storage = self._cleanup.enter_context(

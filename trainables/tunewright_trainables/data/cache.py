@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.core.trial import canonical
+from tunewright_kernels.user_cache import cache_path
 
 
 def cache_folder(kind: str) -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tunewright", kind)
+    folder = cache_path(kind)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -1,62 +1,29 @@
-"""A run's record: one SQLite file, which only the driver writes and anyone may read meanwhile."""
+"""Reads and writes a ledger's file, and saves what it can of a damaged one."""
 
-import fcntl
 import gc
 import itertools
 import json
 import shutil
 import sqlite3
 import tempfile
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, Self
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Problem, Status, Trial
+from tunewright.ledger.lock import take_lock
+from tunewright.ledger.rows import COLUMNS, FORMAT_VERSION, ROW, SCHEMA, row_of, text_of, trial_of
 
-FORMAT_VERSION = 1
 FILE_NAME = "ledger.sqlite"
-_LOCK_NAME = "driver.lock"
-_SECONDS_BETWEEN_TRIES = 0.002
 _LOG_SUFFIX = "-wal"
-_COLUMNS = (
-    "number, round, device_kind, problem, params, status, metrics, error, {log}, epochs, "
-    "seconds, finished_at, worker"
-)
 # No row takes fewer bytes, which bounds the search for rows in a damaged file.
 _SMALLEST_ROW = 32
 # SQLite's codes that blame the disk or another process, and not what the file holds.
 _UNWRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL)
 _OUTSIDE_CAUSES = (*_UNWRITABLE, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PERM, sqlite3.SQLITE_PROTOCOL)
-
-# Rows are only ever added. A finalist's new timing is a row with its trial's number and a round above 0.
-_SCHEMA = f"""
-BEGIN;
-DROP TABLE IF EXISTS facts;
-DROP TABLE IF EXISTS trials;
-CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE trials (
-    id INTEGER PRIMARY KEY,
-    number INTEGER NOT NULL,
-    round INTEGER NOT NULL,
-    device_kind TEXT,
-    problem TEXT,
-    params TEXT NOT NULL,
-    status TEXT NOT NULL,
-    metrics TEXT NOT NULL,
-    error TEXT,
-    log TEXT NOT NULL,
-    epochs TEXT NOT NULL,
-    seconds REAL NOT NULL,
-    finished_at REAL NOT NULL,
-    worker TEXT NOT NULL,
-    UNIQUE (number, round)
-);
-PRAGMA user_version = {FORMAT_VERSION};
-"""
 
 
 class Ledger:
@@ -103,7 +70,7 @@ class Ledger:
     @classmethod
     def create(cls, folder: Path, facts: dict[str, Any]) -> Self:
         """A run that never recorded a trial is replaced; any other is refused."""
-        ledger = cls(folder, _take_lock(folder))
+        ledger = cls(folder, take_lock(folder))
         with ExitStack() as on_error:
             on_error.callback(ledger.close)
             with ledger._explained():
@@ -113,7 +80,7 @@ class Ledger:
                         file=str(folder),
                     )
                 ledger._start_writing()
-                ledger._db.executescript(_SCHEMA)
+                ledger._db.executescript(SCHEMA)
                 ledger.set_facts(**facts)
             on_error.pop_all()
         return ledger
@@ -124,7 +91,7 @@ class Ledger:
         no_run = InputError("holds no run; give the folder that `--out` named", file=str(folder))
         if not (folder / FILE_NAME).is_file():
             raise no_run
-        ledger = cls(folder, _take_lock(folder) if write else None)
+        ledger = cls(folder, take_lock(folder) if write else None)
         with ExitStack() as on_error:
             on_error.callback(ledger.close)
             with ledger._explained():
@@ -159,12 +126,10 @@ class Ledger:
         with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".") as drafts:
             draft = Path(drafts, FILE_NAME)
             with closing(sqlite3.connect(draft)) as new:
-                new.executescript(_SCHEMA)
+                new.executescript(SCHEMA)
                 new.executemany("INSERT INTO facts VALUES (?, ?)", self._db.execute("SELECT * FROM facts"))
                 rows = (row for row, _ in self._readable("log"))
-                count = new.executemany(
-                    f"INSERT OR IGNORE INTO trials VALUES (NULL{', ?' * 13})", rows
-                ).rowcount
+                count = new.executemany(f"INSERT OR IGNORE INTO {ROW}", rows).rowcount
                 new.commit()
             self._db.close()
             Path(f"{self.path}{_LOG_SUFFIX}").unlink(missing_ok=True)
@@ -224,22 +189,14 @@ class Ledger:
         self._insert(trials, last_round + 1)
 
     def _insert(self, trials: Sequence[Trial], round_number: int) -> None:
-        rows = [
-            (
-                *(trial.number, round_number, trial.device_kind, _problem_text(trial.problem)),
-                *(json.dumps(trial.params), trial.status.value, json.dumps(trial.metrics), trial.error),
-                *(trial.log, json.dumps(trial.epochs), trial.seconds, trial.finished_at, trial.worker),
-            )
-            for trial in trials
-        ]
         with self._explained(), self._db:
-            self._db.executemany(f"INSERT INTO trials VALUES (NULL{', ?' * 13})", rows)
+            self._db.executemany(f"INSERT INTO {ROW}", [row_of(trial, round_number) for trial in trials])
 
     def trials(
         self, device_kind: str | None = None, problem: Problem | None = None, *, logs: bool = True
     ) -> list[Trial]:
         """In the order they finished, each with its latest timing; of one problem if that is given."""
-        scope = ("device_kind = ? AND problem = ?", (device_kind, _problem_text(problem))) if problem else ()
+        scope = ("device_kind = ? AND problem = ?", (device_kind, text_of(problem))) if problem else ()
         trials: dict[int, Trial] = {}
         latest_rounds: dict[tuple[str, str], tuple[int, list[int]]] = {}
         with self._explained(), _without_collecting():
@@ -268,9 +225,9 @@ class Ledger:
     def _readable(
         self, log: str, condition: str = "1", values: Sequence[Any] = ()
     ) -> Iterator[tuple[Sequence[Any], Trial]]:
-        for row in self._rows(f"SELECT id, {_COLUMNS.format(log=log)} FROM trials WHERE {condition}", values):
+        for row in self._rows(f"SELECT id, {COLUMNS.format(log=log)} FROM trials WHERE {condition}", values):
             try:
-                trial = _read_trial(*row)
+                trial = trial_of(*row)
             except (ValueError, TypeError) as error:
                 self._note_damage(error)
             else:
@@ -331,51 +288,3 @@ def _without_collecting() -> Iterator[None]:
 def _code(error: Exception) -> int:
     """SQLite's primary result code, or 0."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-def _problem_text(problem: Problem | None) -> str | None:
-    return json.dumps(asdict(problem)) if problem else None
-
-
-def _read_trial(number: int, _round: int, kind: str | None, problem: str | None, *result: Any) -> Trial:
-    params, status, metrics, error, log, epochs, seconds, finished_at, worker = result
-    params, metrics, epochs = json.loads(f"[{params},{metrics},{epochs}]")
-    return Trial(
-        *(int(number), params, Status(status), metrics, error, log, epochs),
-        *(seconds, finished_at, worker, Problem(**json.loads(problem)) if problem else None, kind),
-    )
-
-
-def _take_lock(folder: Path) -> IO[str]:
-    """The system releases it when the driver ends, however that happens."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / _LOCK_NAME).open("w")
-    except OSError as error:
-        raise InputError(
-            f"cannot be written ({error.strerror}); choose another folder", file=str(folder)
-        ) from None
-    while not _locks(lock, fcntl.LOCK_EX):
-        if is_running(folder):
-            lock.close()
-            raise InputError("is in use by a running search; wait for it or stop it", file=str(folder))
-        # It was only another's `is_running`, which lets go at once.
-        time.sleep(_SECONDS_BETWEEN_TRIES)
-    return lock
-
-
-def is_running(folder: str | Path) -> bool:
-    """Whether a driver is at work in the folder. Asking writes nothing, and turns no driver away."""
-    try:
-        with Path(folder, _LOCK_NAME).open() as lock:
-            return not _locks(lock, fcntl.LOCK_SH)
-    except OSError:
-        return False
-
-
-def _locks(file: IO[str], mode: int) -> bool:
-    try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
