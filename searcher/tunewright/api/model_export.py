@@ -16,8 +16,7 @@ from tunewright.core.trainable import Placement
 from tunewright.core.trial import Trial, TrialFailure
 from tunewright.executors.child import Child
 from tunewright.executors.package import hash_files
-from tunewright.export.results import writing
-from tunewright.ledger import FILE_NAME as LEDGER_NAME
+from tunewright.export.results import refuse_the_ledger, writing
 from tunewright_kernels.drafts import draft_of
 from tunewright_trainables.registry import BUILT_INS
 
@@ -30,8 +29,7 @@ def export_model(folder: Path, facts: Mapping[str, Any], winner: Callable[[], Tr
         raise InputError(f"must end in {suffix}, as in {path.stem or 'model'}{suffix}", file=str(path))
     if path.is_dir() and any(path.iterdir()):
         raise InputError("is a folder that holds files; choose another path", file=str(path))
-    if path.resolve().parent == folder.resolve() and path.name.startswith(LEDGER_NAME):
-        raise InputError("is the run's own record; choose another path", file=str(path))
+    refuse_the_ledger(path, folder)
     params = winner().params
     # As a trial had them, so that its checkpoint serves and its scores repeat.
     resources = definition.resources

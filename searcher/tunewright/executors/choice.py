@@ -22,8 +22,8 @@ def open_pool(
     *,
     timed: bool,
     name: str,
-    objective: Objective,
     address: str | None,
+    objective: Objective | None = None,
 ) -> Iterator[Workers]:
     if executor == "local":
         with LocalPool(package, observer, resources, timed=timed) as pool:

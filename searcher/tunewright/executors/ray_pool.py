@@ -127,11 +127,11 @@ class RayPool(Pool):
         *,
         timed: bool,
         name: str,
-        objective: Objective,
+        objective: Objective | None = None,
     ) -> None:
         super().__init__(package, observer)
         self._resources, self._timed, self._name = resources, timed, one_line(name)
-        self._objective = objective
+        self._objective = objective or Objective("value")
         self._closing = threading.Event()
         self._cleanup = ExitStack()
         self._head = HeadWatch(self._closing, self._fail)

@@ -7,7 +7,7 @@ from tunewright.core.errors import InputError, suggest
 from tunewright.export import kernels, tables
 from tunewright.export.c_header import write_c
 from tunewright.export.isaac import write_isaac
-from tunewright.export.results import Results, writing
+from tunewright.export.results import Results, refuse_the_ledger, writing
 from tunewright.export.t4 import write_t4
 from tunewright.export.tensorboard import write_tensorboard
 
@@ -30,7 +30,6 @@ FORMATS: dict[str, Callable[[Results, Path], None]] = {
 def export(results: Results, format_name: str, path: Path) -> None:
     if format_name.lower() not in FORMATS:
         raise InputError(f"unknown format `{format_name}`; {suggest(format_name, [*FORMATS, MODEL_FORMAT])}")
-    if path.resolve().parent == results.folder.resolve() and path.name.startswith("ledger.sqlite"):
-        raise InputError("is the run's own record; choose another path", file=str(path))
+    refuse_the_ledger(path, results.folder)
     with writing(path):
         FORMATS[format_name.lower()](results, path)

@@ -9,6 +9,7 @@ from typing import Any
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Trial
+from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright_kernels.drafts import draft_of
 
 
@@ -24,6 +25,11 @@ class Results:
     def objective(self) -> Objective:
         """Its goals alone: a trial itself says which requirements it missed."""
         return Objective.parse(self.facts["objective"])
+
+
+def refuse_the_ledger(path: Path, run_folder: Path) -> None:
+    if path.resolve().parent == run_folder.resolve() and path.name.startswith(LEDGER_NAME):
+        raise InputError("is the run's own record; choose another path", file=str(path))
 
 
 @contextmanager
