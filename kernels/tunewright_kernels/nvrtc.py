@@ -5,11 +5,11 @@ import ctypes
 import functools
 import hashlib
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .drafts import draft_of
 from .errors import BuildError, NoDeviceError
 from .user_cache import cache_path
 
@@ -116,8 +116,5 @@ def _read_cached(path: Path) -> Binary | None:
 
 def _write_cached(path: Path, binary: Binary) -> None:
     content = binary.symbol.encode() + b"\0" + binary.image
-    with contextlib.suppress(OSError):  # a read-only home costs only time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(hashlib.sha256(content).digest() + content)
-        Path(file.name).replace(path)
+    with contextlib.suppress(OSError), draft_of(path) as draft:  # a read-only home costs only time
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
