@@ -98,6 +98,28 @@ def test_the_table_sorts_filters_and_pages(recorded, trial, show):
         assert column(page, "trial") == list(map(str, numbers)), query
 
 
+def test_the_filter_takes_names_and_values_as_shown(recorded, trial, show):
+    configs = [
+        {"rank": 2, "status": "on", "pas é<1>": "two words", "layers": [128, 64], "c": 1, "C": 2},
+        {"rank": 1, "status": "ok", "pas é<1>": "two", "layers": [128], "c": 2, "C": 1},
+    ]
+    page = show(recorded([trial(n, params, 1.0 + n) for n, params in enumerate(configs)]))
+    for query, numbers in {
+        "rank=1": [0],
+        "params.rank=1": [1],
+        "status!=ok": [],
+        "params.status!=ok": [0],
+        "PAS É<1> = two words loss<5": [0],
+        "pas é<1>=two loss<5": [1],
+        "layers=[128, 64]": [0],
+        "layers!=[1, 2]": [0, 1],
+        "c=1": [0],
+        "C=1": [1],
+    }.items():
+        page.get_by_label("Filter the trials").fill(query)
+        assert column(page, "trial") == list(map(str, numbers)), query
+
+
 def test_names_values_and_logs_stay_text_and_copy_exactly(recorded, trial, show):
     params = {
         MARKUP: MARKUP,
@@ -116,7 +138,7 @@ def test_names_values_and_logs_stay_text_and_copy_exactly(recorded, trial, show)
     page = show(*runs)
     text = copied(page, "#run0 .best-section")
     assert yaml.safe_load(text) == parse_document(text) == params
-    assert column(page, "__proto__") == ["constructor", "2", "constructor"]
+    assert column(page, "params.__proto__") == ["constructor", "2", "constructor"]
     assert page.title().startswith(MARKUP)
     assert page.text_content("#run0 .cause pre") == MARKUP
     assert not overflows_when_narrow(page)

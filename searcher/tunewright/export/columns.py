@@ -37,11 +37,11 @@ def trial_columns(results: Results) -> list[Column]:
         # Nothing else would show `replay` where the parameters end.
         cells["layout", "first_metric"] = [first] * count
     keys = sorted(cells, key=lambda key: _GROUPS.index(key[0]))
-    names = _distinct_names(keys)
+    names = distinct_names(keys)
     return [Column(key[0], names[key], cells[key]) for key in keys]
 
 
-def _distinct_names(keys: list[_Key]) -> dict[_Key, str]:
+def distinct_names(keys: list[_Key]) -> dict[_Key, str]:
     """A parameter or a metric that shares its name gets its group in front. So does a size named as ours."""
     uses = Counter(name for _, name in keys)
     ours = {name for group, name in keys if group not in _USERS_GROUPS}

@@ -16,6 +16,10 @@ async function unpack(base64) {
   return new Uint8Array(await new Response(unzipped).arrayBuffer());
 }
 
+function startsAlike(text, start) {
+  return text.slice(0, start.length).toLowerCase() === start.toLowerCase();
+}
+
 class Trials {
   static async read(packed) {
     const [text, planes] = await Promise.all([packed.text, packed.codes].map(unpack));
@@ -31,7 +35,6 @@ class Trials {
         const plane = planes.subarray((4 * index + byte) * this.count);
         for (let row = 0; row < codes.length; row++) codes[row] |= plane[row] << (8 * byte);
       }
-      // A parameter may share its name with a metric.
       return { ...column, codes, key: `${column.role} ${column.name}` };
     });
     this.numberColumn = this.columns.find((column) => column.role === "trial");
@@ -49,29 +52,47 @@ class Trials {
   // The rows that meet every term of the query.
   matching(query) {
     let rows = new Uint32Array(this.count).map((_, row) => row);
-    const terms = query.replace(/\s*(<=|>=|!=|==?|<|>)\s*/g, "$1").split(/\s+/);
-    for (const term of terms.filter(Boolean)) {
-      const tests = this.#tests(term.toLowerCase()).filter(({ passes }) => passes.includes(true));
+    for (let rest = query.trim(); rest; ) {
+      const term = this.#condition(rest) ?? this.#word(rest);
+      const tests = term.columns
+        .map(({ codes, labels, numbers }) => ({
+          codes,
+          passes: labels.map((label, code) => term.passes(label.toLowerCase(), code < numbers)),
+        }))
+        .filter(({ passes }) => passes.includes(true));
       rows = rows.filter((row) => tests.some(({ codes, passes }) => passes[codes[row]]));
+      rest = term.rest.trimStart();
     }
     return rows;
   }
 
-  // For each column that the term concerns, which of its labels pass.
-  #tests(term) {
-    const [, name, operator, wanted] = term.match(/^(.+?)(<=|>=|!=|==?|<|>)(.*)$/) ?? [];
-    const named = this.columns.filter((column) => column.name.toLowerCase() === name);
+  // The first term, if it compares a column. Names and values may hold spaces, so they are looked up.
+  #condition(query) {
+    const comparison = ({ name }) => query.slice(name.length).match(/^\s*(<=|>=|!=|==?|<|>)\s*(.*)$/);
+    const [column] = this.columns
+      .filter((each) => startsAlike(query, each.name) && comparison(each))
+      .sort((a, b) => b.name.length - a.name.length || query.startsWith(b.name) - query.startsWith(a.name));
+    if (!column) return null;
+    const [, operator, after] = comparison(column);
+    let { length } = after.match(/^(\[[^\]]*\]|\S)*/)[0];
+    for (const word of column.labels.slice(column.numbers)) {
+      if (word.length > length && startsAlike(after, word) && !after[word.length]?.trim()) length = word.length;
+    }
+    const wanted = after.slice(0, length).toLowerCase().replaceAll(" ", "");
     const passes = (label, isNumber) => {
-      if (!named.length) return label.includes(term);
       if (!wanted) return true; // still being typed
       if (operator in COMPARISONS) return isNumber && COMPARISONS[operator](Number(label), Number(wanted));
       const equal = isNumber ? Number(label) === Number(wanted) : label.replaceAll(" ", "") === wanted;
       return equal !== (operator === "!=");
     };
-    return (named.length ? named : this.columns).map(({ codes, labels, numbers }) => ({
-      codes,
-      passes: labels.map((label, code) => passes(label.toLowerCase(), code < numbers)),
-    }));
+    return { columns: [column], passes, rest: after.slice(length) };
+  }
+
+  // The first term, as text to find in any column.
+  #word(query) {
+    const [word] = query.match(/^\S+/);
+    const wanted = word.toLowerCase();
+    return { columns: this.columns, passes: (label) => label.includes(wanted), rest: query.slice(word.length) };
   }
 
   // Rows with no value come last in either direction.

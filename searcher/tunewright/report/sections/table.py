@@ -3,7 +3,7 @@
 import base64
 import gzip
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from tunewright.core.plain_yaml import dump_document
 from tunewright.core.trial import Trial
+from tunewright.export.columns import distinct_names
 from tunewright.report.allowance import Allowance, thinned
 from tunewright.report.columns import Column, columns_of
 from tunewright.report.source import Source, outcome_of
@@ -21,6 +22,7 @@ _FEWER_DIGITS = 4
 # What a cell of six digits takes at worst, packed.
 _BYTES_PER_FULL_CELL = 8
 _MOST_METRICS = 30
+_USERS_GROUPS = {"parameter": "params", "goal": "metrics", "metric": "metrics"}
 
 
 @dataclass(frozen=True)
@@ -90,15 +92,22 @@ def _packed(source: Source, rows: list[Trial], digits: int, details: dict[int, d
         "metric": list(metrics.values())[:_MOST_METRICS],
         "context": [column for column in context if column.numbers or column.words != [ABSENT]],
     }
-    heads, codes = zip(
-        *(_encoded(column, role, digits) for role, columns in groups.items() for column in columns),
-        strict=True,
-    )
+    heads, codes = zip(*(_encoded(column, role, digits) for role, column in _named(groups)), strict=True)
     text = json.dumps({"columns": heads, "details": list(details.items())}, separators=(",", ":"))
     # Byte by byte, since the high bytes are mostly zero and then pack to nothing.
     planes = np.array(codes, dtype="<u4").view(np.uint8).reshape(len(codes), len(rows), 4).swapaxes(1, 2)
     omitted = max(len(metrics) - _MOST_METRICS, 0)
     return Table(_pack(text.encode()), _pack(planes.tobytes()), len(rows), digits, len(details), omitted)
+
+
+def _named(groups: dict[str, list[Column]]) -> list[tuple[str, Column]]:
+    """Each with its role, and with a name that the filter takes for no other."""
+    columns = [(role, column) for role, members in groups.items() for column in members]
+    keys = [(_USERS_GROUPS.get(role, role), column.name) for role, column in columns]
+    names = distinct_names(keys)
+    return [
+        (role, replace(column, name=names[key])) for key, (role, column) in zip(keys, columns, strict=True)
+    ]
 
 
 def _encoded(column: Column, role: str, digits: int) -> tuple[dict[str, Any], np.ndarray]:
