@@ -93,6 +93,14 @@ def test_quick_trials_are_written_only_by_an_export(project):
     assert len(list(Path("board").glob("trial-*/events.out.tfevents.*"))) == 50
 
 
+def test_an_export_has_the_trials_though_none_succeeded(project):
+    project.write("broken.py", "def train(config): return 1 / 0")
+    project.write("search.yaml", "{trainable: 'broken.py:train', space: {x: [1, 2]}}")
+    project.run("search.yaml", status=1)
+    project.cli("export", "out", "--format", "tensorboard", "--to", "board", status=1)
+    assert len(list(Path("board").glob("trial-*/events.out.tfevents.*"))) == 2
+
+
 def test_a_search_outlasts_the_limit_and_an_unwritable_folder(project, model, monkeypatch, capsys):
     monkeypatch.setattr(live_board, "MAX_TRIALS", 2)
     assert tunewright.search(search_of(model, 4), "out", executor="local").trial_count == 4

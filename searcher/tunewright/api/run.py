@@ -137,11 +137,11 @@ class Run:
         return Source(self.folder, self.facts, self.objective, self._trials, self._with_logs, running)
 
     def export(self, format: str, to: str | Path, device: str | None = None) -> None:
-        """Raises TunewrightError if no trial succeeded, though CSV and T4 are written first."""
+        """Raises TunewrightError if no trial succeeded, though CSV, T4 and TensorBoard are written first."""
         if format.lower() == MODEL_FORMAT:
             export_model(self.folder, self.facts, lambda: self.best, Path(to))
             return
-        if format.lower() in ("csv", "t4") and not self.objective.rank(self._trials):
+        if format.lower() in ("csv", "t4", "tensorboard") and not self.objective.rank(self._trials):
             export(Results(self.folder, self.facts, self._trials, []), format, Path(to))
         trials, winners = (
             [trial for trial in group if (device or "").lower() in (trial.device_kind or "").lower()]
