@@ -79,3 +79,10 @@ def test_a_folder_without_a_run_is_named(project, recorded):
     result = project.cli("report", recorded([]).folder, "nowhere", "--to", "page.html", status=2)
     assert "nowhere: holds no run" in result.stderr
     assert not Path("page.html").exists()
+
+
+def test_no_command_writes_over_the_ledger_of_any_run(project, recorded, trial):
+    one, other = (recorded([trial(0, {"x": 1}, 1.0)]).folder for _ in range(2))
+    for command in (["schema"], ["export", one, "--format", "csv"], ["report", one]):
+        assert "run's own" in project.cli(*command, "--to", other / "ledger.sqlite", status=2).stderr
+    assert len(project.json("trials", other)) == 1

@@ -29,7 +29,7 @@ def export_model(folder: Path, facts: Mapping[str, Any], winner: Callable[[], Tr
         raise InputError(f"must end in {suffix}, as in {path.stem or 'model'}{suffix}", file=str(path))
     if path.is_dir() and any(path.iterdir()):
         raise InputError("is a folder that holds files; choose another path", file=str(path))
-    refuse_the_ledger(path, folder)
+    refuse_the_ledger(path)
     params = winner().params
     # As a trial had them, so that its checkpoint serves and its scores repeat.
     resources = definition.resources

@@ -19,12 +19,13 @@ _NARROWEST, _WIDEST = 40, 100
 def schema(to: Path | None) -> None:
     """Print the JSON Schema of search files, for editors."""
     from tunewright.config.schema import schema_text
-    from tunewright.export.results import write_text, writing
+    from tunewright.export.results import refuse_the_ledger, write_text, writing
 
     if to is None:
         click.echo(schema_text(), nl=False)
         return
     with writing(to):
+        refuse_the_ledger(to)
         write_text(to, schema_text())
     click.echo(f"Wrote {to}", err=True)
 

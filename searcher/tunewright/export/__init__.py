@@ -30,6 +30,6 @@ FORMATS: dict[str, Callable[[Results, Path], None]] = {
 def export(results: Results, format_name: str, path: Path) -> None:
     if format_name.lower() not in FORMATS:
         raise InputError(f"unknown format `{format_name}`; {suggest(format_name, [*FORMATS, MODEL_FORMAT])}")
-    refuse_the_ledger(path, results.folder)
+    refuse_the_ledger(path)
     with writing(path):
         FORMATS[format_name.lower()](results, path)

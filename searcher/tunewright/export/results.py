@@ -27,8 +27,10 @@ class Results:
         return Objective.parse(self.facts["objective"])
 
 
-def refuse_the_ledger(path: Path, run_folder: Path) -> None:
-    if path.resolve().parent == run_folder.resolve() and path.name.startswith(LEDGER_NAME):
+def refuse_the_ledger(path: Path) -> None:
+    """That of any run, and not only of the one being read."""
+    target = path.resolve()
+    if target.name.startswith(LEDGER_NAME) and (target.parent / LEDGER_NAME).exists():
         raise InputError("is the run's own record; choose another path", file=str(path))
 
 
