@@ -119,6 +119,20 @@ def test_a_ratio_is_given_only_for_positive_values(value, baseline, words):
     assert difference(Objective("loss"), value, baseline) == words
 
 
+def test_a_ratio_too_large_for_a_float_is_told_as_a_difference():
+    assert difference(Objective("loss"), 1e-300, 1e300) == "1e300 lower"
+
+
+def test_rounding_does_not_put_a_runner_up_ahead_of_the_best(source, trial):
+    text = render([source([trial(0, {"x": 0}, 1.23141), trial(1, {"x": 1}, 1.23144)])])
+    assert '<td class="numeric">1.23144</td>' in text and "median trial, at 1.23144" in text
+
+
+def test_a_comparison_says_when_it_cuts_off_a_far_value(source, trial):
+    runs = [source([trial(n, {"x": n}, float(-n) if n else first) for n in range(9)]) for first in (0.0, 1e6)]
+    assert "Far worse values" in render(runs).partition("<article")[0]
+
+
 def test_best_so_far_follows_the_order_of_finishing():
     moments, costs = improvements(np.array([4.0, 1, 2, 3]), np.array([1.0, 5, 7, 3]))
     assert (moments.tolist(), costs.tolist()) == ([1, 3, 4], [5, 3, 1])

@@ -124,9 +124,8 @@ def difference(goal: Objective, value: float, baseline: float) -> str:
     if value == baseline:
         return "no different"
     word = "lower" if value < baseline else "higher"
-    if min(value, baseline) <= 0:
+    if min(value, baseline) <= 0 or math.isinf(ratio := max(value, baseline) / min(value, baseline)):
         return f"{number(abs(float(value) - baseline), 3)} {word}"
-    ratio = max(value, baseline) / min(value, baseline)
     if goal.metric.endswith("_ms") and ratio >= 1.01:
         return f"{number(ratio, 3)}\N{MULTIPLICATION SIGN} {'faster' if value < baseline else 'slower'}"
     if ratio >= 2:
