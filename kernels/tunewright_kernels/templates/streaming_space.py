@@ -19,7 +19,7 @@ UNCACHED_BYTES = 2**23
 GPU_GROUP_SIZE = 256
 GPU_ITEMS_PER_UNIT = 2048
 GPU_LOAD_BYTES = 16
-# CUDA's limit on declared local memory, however much the device has.
+
 MAX_GROUPS, MAX_SLICES = 2**20, 2**13
 
 
