@@ -23,7 +23,7 @@ from tunewright.core.trial import Problem, Trial
 from tunewright.core.workers import Audience, Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package, hash_files
-from tunewright.executors.ray_cluster import connected, joins_a_cluster, swept
+from tunewright.executors.ray_cluster import connected, joins_a_cluster
 from tunewright.ledger import Ledger
 from tunewright.progress import Progress
 from tunewright.study.session import Session
@@ -127,7 +127,7 @@ def check(source: Source, *, overrides: Mapping[str, Any] | None = None) -> dict
 
 def cluster(address: str | None = None) -> AbstractContextManager[None]:
     """Keeps one Ray cluster, and its dashboard, up for all the searches in a `with` block."""
-    return swept(connected(address, Progress()), starts_ray=not joins_a_cluster(address))
+    return connected(address, Progress())
 
 
 class _Launch:
@@ -203,8 +203,7 @@ class _Launch:
             objective=definition.objective,
             address=self._address,
         )
-        starts_ray = self._executor == "ray" and not joins_a_cluster(self._address)
-        with swept(pool, starts_ray=starts_ray) as workers, definition.blamed():
+        with pool as workers, definition.blamed():
             ledger.set_facts(
                 search=dump_document(definition.document), address=self._address, dashboard=workers.dashboard
             )

@@ -10,7 +10,6 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 from tunewright.core.errors import InputError, TunewrightError
@@ -22,7 +21,6 @@ from tunewright_kernels.user_cache import cache_home
 # Set in a local cluster's processes, whose own HOME is a temporary folder.
 USERS_HOME_VARIABLE = "TUNEWRIGHT_USERS_HOME"
 _CONNECT_SECONDS = 10
-_Opened = TypeVar("_Opened")
 
 
 @contextmanager
@@ -64,6 +62,10 @@ def connected(address: str | None, observer: Observer, search: str | None = None
     with importing_ray():
         import ray
     with ExitStack() as stack:
+        # A local cluster's agents would outlive a driver that is killed.
+        mark = new_mark() if address == "local" else {}
+        if mark:
+            stack.enter_context(closing(Sweeper(mark)))
         # Ray would print its news of lost nodes to standard output, which is for results.
         stack.enter_context(_replaced(ray._private.worker, "_worker_logs_enabled", False))
         stack.callback(ray.shutdown)
@@ -71,6 +73,7 @@ def connected(address: str | None, observer: Observer, search: str | None = None
             if address == "local":
                 observer.notice("Starting a local Ray cluster.")
                 home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tunewright-")))
+                starting.enter_context(environment(mark))
                 starting.enter_context(_kept_to_loopback(home))
             job = ray.job_config.JobConfig(metadata={"job_name": one_line(search)} if search else None)
             try:
@@ -86,18 +89,6 @@ def connected(address: str | None, observer: Observer, search: str | None = None
         if url := dashboard_url():
             observer.notice(f"Ray dashboard: {url}{_token_hint()}")
         yield
-
-
-@contextmanager
-def swept(opening: AbstractContextManager[_Opened], *, starts_ray: bool) -> Iterator[_Opened]:
-    """A local Ray cluster's agents would outlive a driver that is killed."""
-    with ExitStack() as stack:
-        mark = new_mark() if starts_ray else {}
-        if mark:
-            stack.enter_context(closing(Sweeper(mark)))
-        with environment(mark):
-            opened = stack.enter_context(opening)
-        yield opened
 
 
 def _token_hint() -> str:
