@@ -29,11 +29,7 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
         _note_entry(session, definition, device, problem)
     if device or plan is None:
         plan = definition.plan(device, problem)
-    default = _default(definition, plan, device, problem)
-    session.ledger.set_facts(
-        default=default,
-        total=min(filter(None, [plan.size, definition.options.trial_limit]), default=None),
-    )
+    session.ledger.set_facts(default=plan.default, total=definition.options.planned_trials(plan.size))
     if problem is None and plan.space.rows is None:
         board = LiveBoard(session.ledger.path.parent, plan.space, user=session.observer)
         session.observer = Audience(session.observer, board)
@@ -42,18 +38,9 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
     # A recorded table's failures are its data.
     study.run(definition.name, plan.size, may_give_up=plan.space.rows is None)
     if problem:
-        hold_finals(session, scope, default)
+        hold_finals(session, scope, plan.default)
     elif device:
         time_front_again(session, scope)
-
-
-def _default(
-    definition: Search, plan: Plan, device: DeviceDescription | None, problem: Problem | None
-) -> Params | None:
-    """What gains are measured against: the trainable's untuned configuration, or else `search.start`."""
-    suggested = [] if plan.space.rows is not None else definition.space(device, problem)[1]
-    valid = (params for params in [*suggested[:1], definition.options.start] if params is not None)
-    return next((plan.space.snap(params) for params in valid if plan.space.find(params) is not None), None)
 
 
 def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> None:

@@ -40,6 +40,8 @@ class Plan:
     starts: list[Params]
     # The number of valid configurations, where it could be counted.
     size: int | None
+    # What gains are measured against: the trainable's untuned configuration, or else `search.start`.
+    default: Params | None = None
 
 
 class Search:
@@ -161,7 +163,9 @@ class Search:
                     space.encode(self.options.start)
                 except InputError as error:
                     raise InputError(error.message, "search.start") from None
-        return Plan(space, self.ordered_starts(starts), size)
+        given = (params for params in [*starts[:1], self.options.start] if params is not None)
+        default = next((space.snap(params) for params in given if space.find(params) is not None), None)
+        return Plan(space, self.ordered_starts(starts), size, default)
 
     def ordered_starts(self, suggested: Sequence[Params]) -> list[Params]:
         """The user's own, then those that the trainable suggests, which a grid has no use for."""

@@ -118,6 +118,10 @@ class SearchOptions(Section):
     def trial_limit(self) -> int | None:
         return self.budget or (None if self.strategy == "grid" or self.time else DEFAULT_BUDGET)
 
+    def planned_trials(self, size: int | None) -> int | None:
+        """`size` is the number of valid configurations, where that is known."""
+        return min(filter(None, [size, self.trial_limit]), default=None)
+
 
 class Resources(Section):
     gpus: float | None = Field(None, ge=0, description="GPUs for each trial. Default: 1 where there is one.")

@@ -63,7 +63,7 @@ class Study:
         ledger = self._session.ledger
         small = size is not None and size <= SMALL_SPACE
         self._may_give_up = may_give_up and not small and "gave_up" not in ledger.facts()
-        total = min(filter(None, [size, self._options.trial_limit]), default=None)
+        total = self._options.planned_trials(size)
         self._session.observer.begin(title, total, self._session.objective, self._earlier)
         self._earlier = []
         try:
