@@ -22,14 +22,7 @@ from playwright.sync_api import sync_playwright
 from tunewright.core.trial import Status, Trial
 from tunewright.ledger import Ledger
 
-QUIET_CHROMIUM = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+QUIET_CHROMIUM = (Path(__file__).parents[1] / "tests/quiet-chromium.txt").read_text().split()
 # Milliseconds from an action to the frame that shows its result.
 UNTIL_PAINTED = """async (element, query) => {
     const began = performance.now();

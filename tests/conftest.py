@@ -18,14 +18,7 @@ settings.load_profile("repeatable")
 
 SHARED = Path(__file__).parents[2] / "shared"
 # Left alone, Chromium calls home for updates and settings.
-QUIET_CHROMIUM = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+QUIET_CHROMIUM = Path(__file__).with_name("quiet-chromium.txt").read_text().split()
 
 
 @pytest.fixture

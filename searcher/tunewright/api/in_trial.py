@@ -12,7 +12,7 @@ from tunewright.core.trainable import KernelTrainable, Placement
 from tunewright.core.trial import Job, Metrics, Params, Status, TrialFailure, canonical
 from tunewright.core.validation import validate
 from tunewright.strategies import STRATEGIES
-from tunewright_trainables.registry import load_trainable
+from tunewright_trainables.registry import load_trainable, template_names
 
 _FINALISTS = 3
 _tuned: dict[str, Metrics] = {}
@@ -39,10 +39,9 @@ def tune_kernel(name: str, *, budget: int = 10, seed: int = 0, **settings: Any) 
 class _Bench:
     def __init__(self, name: str, settings: dict[str, Any]) -> None:
         # Imported here, so that the commands that need no kernel do not load them.
-        from tunewright_kernels.templates import TEMPLATES
         from tunewright_trainables.kernels.exclusive import exclusive_use
 
-        if name not in (names := ["gemm", *TEMPLATES]):
+        if name not in (names := template_names()):
             raise InputError(f"`{name}` is no built-in kernel; {suggest(name, names)}")
         kernel = load_trainable(name, settings, Path.cwd())
         assert isinstance(kernel, KernelTrainable)

@@ -1,7 +1,6 @@
 """Reads what `search.prior` names: earlier run folders and recorded tables."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import Path
@@ -11,10 +10,10 @@ from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.parameters import is_number
 from tunewright.core.recorded import read_recorded
+from tunewright.core.rivals import rivals
 from tunewright.core.score import Prior
 from tunewright.core.trial import Problem, Trial
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
-from tunewright_kernels.vendors import is_vendor
 
 MAX_PRIORS = 32
 _SHAPES_PER_CAMPAIGN = 3
@@ -57,14 +56,10 @@ def _read(path: Path, objective: Objective | None) -> list[tuple[Problem | None,
 
 
 def _from_run(run: Run, objective: Objective | None) -> list[tuple[Problem | None, Prior]]:
-    groups: dict[tuple[str | None, str], list[Trial]] = defaultdict(list)
-    for trial in run.trials:
-        if not (trial.problem and is_vendor(trial.params)):
-            groups[trial.device_kind, str(trial.problem)].append(trial)
     finished = [trial for trial in run.trials if trial.ok]
     if not objective or not all(is_number(trial.metrics.get(objective.metric)) for trial in finished):
         objective = run.objective
-    return [(trials[0].problem, _by_place(trials, objective)) for trials in groups.values()]
+    return [(trials[0].problem, _by_place(trials, objective)) for trials in rivals(run.trials).values()]
 
 
 def _by_place(trials: Sequence[Trial], objective: Objective) -> Prior:

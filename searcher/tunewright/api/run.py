@@ -1,7 +1,7 @@
 """A run's results, read from its folder."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +11,12 @@ from tunewright.api.model_export import export_model
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.objective import Objective
 from tunewright.core.plain_yaml import parse_document
+from tunewright.core.rivals import rivals
 from tunewright.core.trial import Trial, describe
 from tunewright.export import MODEL_FORMAT, Results, export
 from tunewright.ledger import Ledger, is_running
 from tunewright.profiles.entries import selectors_of
 from tunewright.profiles.report import report
-from tunewright_kernels.vendors import is_vendor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,11 +74,8 @@ class Run:
     @cached_property
     def winners(self) -> list[Trial]:
         """The best trial of each shape and kind of device. Raises TunewrightError if there is none."""
-        groups = defaultdict(list)
-        for trial in self._trials:
-            if not (trial.problem and is_vendor(trial.params)):
-                groups[trial.device_kind, str(trial.problem)].append(trial)
-        winners = [ranked[0] for group in groups.values() if (ranked := self.objective.rank(group))]
+        groups = rivals(self._trials).values()
+        winners = [ranked[0] for group in groups if (ranked := self.objective.rank(group))]
         if not winners:
             raise TunewrightError(self._why_no_winner())
         return self._with_logs(winners)

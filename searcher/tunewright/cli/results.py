@@ -15,7 +15,7 @@ from tunewright.cli.output import (
     print_table,
     print_winners,
 )
-from tunewright.core.trial import Status, Trial, describe
+from tunewright.core.trial import Status, describe
 
 _folder = click.argument("folder", type=click.Path(path_type=Path), shell_complete=folders)
 
@@ -39,17 +39,11 @@ def trials(folder: Path, as_json: bool) -> None:
                 for name in metrics
             ),
             f"{trial.problem}: {describe(trial.params)}" if run.is_campaign else describe(trial.params),
-            trial.error or _remark(trial),
+            trial.remark,
         )
         for trial in run.trials
     ]
     print_table(("number", "status", *metrics, "params", "error"), rows)
-
-
-def _remark(trial: Trial) -> str:
-    if trial.status is Status.PRUNED:
-        return f"stopped after epoch {len(trial.epochs)}"
-    return f"misses {'; '.join(trial.missed)}" if trial.missed else ""
 
 
 @click.command()

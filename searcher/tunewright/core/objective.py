@@ -60,6 +60,11 @@ class Objective:
             metrics.setdefault(goal.direction, []).append(goal.metric)
         return {direction: names if len(names) > 1 else names[0] for direction, names in metrics.items()}
 
+    @property
+    def sign(self) -> int:
+        """A value times this is a cost."""
+        return _SIGNS[self.direction]
+
     def cost(self, metrics: Metrics) -> float:
         """Lower is better."""
         return _SIGNS[self.direction] * metrics[self.metric]

@@ -97,6 +97,15 @@ class Trial:
     def ok(self) -> bool:
         return self.status is Status.OK
 
+    @property
+    def remark(self) -> str:
+        """Why it cannot be the best, or nothing."""
+        if self.error:
+            return self.error
+        if self.status is Status.PRUNED:
+            return f"stopped after epoch {len(self.epochs)}"
+        return f"misses {'; '.join(self.missed)}" if self.missed else ""
+
     def record(self) -> dict[str, Any]:
         """The JSON form that commands print."""
         record = {

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from ray.util.metrics import Gauge
 
 from tunewright.core.objective import Objective
+from tunewright.core.rivals import competes
 from tunewright.core.trial import Status, Trial
 from tunewright.core.workers import Observer
 from tunewright.executors.task_names import one_line
-from tunewright_kernels.vendors import is_vendor
 
 # Ray exports each as `ray_tunewright_NAME`, with the labels `search` and `run` besides these.
 GAUGES = {
@@ -56,7 +56,7 @@ class SearchMetrics(Observer):
         self._consider(trial)
 
     def _consider(self, trial: Trial) -> None:
-        if not trial.ok or trial.missed or (trial.problem and is_vendor(trial.params)):
+        if not trial.ok or trial.missed or not competes(trial):
             return
         for goal in self._objective.goals:
             key = goal, str(trial.problem or "")

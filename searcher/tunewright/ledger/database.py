@@ -16,6 +16,7 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Problem, Status, Trial
 from tunewright.ledger.lock import take_lock
 from tunewright.ledger.rows import COLUMNS, FORMAT_VERSION, ROW, SCHEMA, row_of, text_of, trial_of
+from tunewright_kernels.drafts import draft_of
 
 FILE_NAME = "ledger.sqlite"
 _LOG_SUFFIX = "-wal"
@@ -123,8 +124,7 @@ class Ledger:
         self.facts()
         names = (self.path.with_name(f"{FILE_NAME}.damaged-{count}") for count in itertools.count(1))
         kept = self._copy_to(next(name for name in names if not name.exists()))
-        with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".") as drafts:
-            draft = Path(drafts, FILE_NAME)
+        with draft_of(self.path) as draft:
             with closing(sqlite3.connect(draft)) as new:
                 new.executescript(SCHEMA)
                 new.executemany("INSERT INTO facts VALUES (?, ?)", self._db.execute("SELECT * FROM facts"))
@@ -133,7 +133,6 @@ class Ledger:
                 new.commit()
             self._db.close()
             Path(f"{self.path}{_LOG_SUFFIX}").unlink(missing_ok=True)
-            draft.replace(self.path)
         self._connect(self.path)
         self.damage = (
             f"{self.path} was damaged, and is kept as {kept.name}. "

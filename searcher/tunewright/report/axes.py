@@ -67,7 +67,7 @@ def log_axis(title: str, values: ArrayLike, *, base: int = 10) -> Axis:
 def goal_axis(goal: Objective, values: ArrayLike, *, cut: bool = True) -> Axis:
     """It keeps the good values apart: by a log scale, or else it may `cut` off the few that diverged."""
     values = np.clip(np.asarray(values, dtype=float), -_LARGEST, _LARGEST)
-    sign = 1 if goal.direction == "minimize" else -1
+    sign = goal.sign
     positive = values[values > 0]
     if sign > 0 and values.min() >= 0 and len(positive) and positive.max() / _RATIO_FOR_LOG > positive.min():
         return log_axis(goal.metric, values)

@@ -11,13 +11,10 @@ import numpy as np
 
 from tunewright.core.objective import Objective
 from tunewright.core.plain_yaml import parse_document
+from tunewright.core.rivals import Arena, rivals
 from tunewright.core.trial import Status, Trial, canonical
 from tunewright.report.clock import Clock
 from tunewright.report.columns import Column, columns_of
-from tunewright_kernels.vendors import is_vendor
-
-# A kind of device and a shape: the trials that compete in one ranking.
-Scope = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -44,12 +41,9 @@ class Source:
         return [trial for trial in self.trials if trial.ok]
 
     @cached_property
-    def rankings(self) -> dict[Scope, list[Trial]]:
+    def rankings(self) -> dict[Arena, list[Trial]]:
         """Best first, as `tunewright best` has it. Vendors' libraries take no part."""
-        rankings: dict[Scope, list[Trial]] = {}
-        for trial in self.objective.rank(self.succeeded):
-            if not (trial.problem and is_vendor(trial.params)):
-                rankings.setdefault(scope_of(trial), []).append(trial)
+        rankings = rivals(self.objective.rank(self.succeeded))
         return dict(sorted(rankings.items(), key=lambda item: min(trial.number for trial in item[1])))
 
     @property
@@ -99,12 +93,7 @@ class Source:
 
     @property
     def sign(self) -> int:
-        """A value times this is a cost: lower is better."""
-        return 1 if self.objective.direction == "minimize" else -1
-
-
-def scope_of(trial: Trial) -> Scope:
-    return trial.device_kind, str(trial.problem) if trial.problem else None
+        return self.objective.sign
 
 
 def outcome_of(trial: Trial) -> str:

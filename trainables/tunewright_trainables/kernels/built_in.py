@@ -91,7 +91,7 @@ class BuiltInKernel(KernelTrainable):
         is_gemm = name.startswith("gemm")
         if name.startswith("gemm_"):
             settings = {**settings, "layout": name.removeprefix("gemm_")}
-        size_names = get_template("gemm_nn" if is_gemm else name).size_names
+        size_names = template_of(name).size_names
         self._sizes = {key: value for key, value in settings.items() if key.lower() in size_names}
         others = {key: value for key, value in settings.items() if key not in self._sizes}
         self._settings = validate(_GemmSettings if is_gemm else _Settings, others, "settings")

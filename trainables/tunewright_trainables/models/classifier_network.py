@@ -33,6 +33,15 @@ def build_network(options: Hyperparameters, feature_count: int, class_count: int
     return keras.Sequential([*layers, keras.layers.Dense(class_count)])
 
 
+def scaled_input(mean: np.ndarray, deviation: np.ndarray) -> list[Any]:
+    """The first layers of an export, which takes features as they are."""
+    return [
+        keras.Input(mean.shape, name="features"),
+        keras.layers.Rescaling(1, (-mean).tolist(), name="centre"),
+        keras.layers.Rescaling((1 / deviation).tolist(), name="scale"),
+    ]
+
+
 class Classification(Task):
     """Scales each batch as it is drawn, so the folds share one copy of the data."""
 
@@ -85,9 +94,7 @@ class ClassifierEvaluator(ModelEvaluator[Hyperparameters]):
     def write_model(self, params: Params, seed: int, path: Path) -> None:
         network, mean, deviation = self.final_network(params, seed)
         layers = [
-            keras.Input(mean.shape, name="features"),
-            keras.layers.Rescaling(1, (-mean).tolist(), name="centre"),
-            keras.layers.Rescaling((1 / deviation).tolist(), name="scale"),
+            *scaled_input(mean, deviation),
             network,
             keras.layers.Softmax(name="probabilities"),
         ]

@@ -14,7 +14,7 @@ from tunewright.core.trial import Trial
 from tunewright.export.columns import distinct_names
 from tunewright.report.allowance import Allowance, thinned
 from tunewright.report.columns import Column, columns_of
-from tunewright.report.source import Source, outcome_of
+from tunewright.report.source import Source
 from tunewright.report.wording import ABSENT, clipped, excerpt, number
 
 FULL_DIGITS = 6
@@ -122,12 +122,7 @@ def _encoded(column: Column, role: str, digits: int) -> tuple[dict[str, Any], np
 
 
 def _note(trial: Trial) -> str:
-    match outcome_of(trial):
-        case "missed":
-            return f"misses {'; '.join(trial.missed)}"
-        case "pruned":
-            return f"stopped after epoch {len(trial.epochs)}"
-    return trial.error or ("finalist" if trial.finalist else ABSENT)
+    return trial.remark or ("finalist" if trial.finalist else ABSENT)
 
 
 def _pack(content: bytes) -> str:

@@ -14,7 +14,12 @@ from tunewright.core.trial import Metrics, Params, Status, TrialFailure
 from tunewright.core.validation import validate
 from tunewright_trainables.data.folds import Fold, fit_scaling
 from tunewright_trainables.data.labelled import LabelledData
-from tunewright_trainables.models.classifier_network import Classification, ClassifierEvaluator, build_network
+from tunewright_trainables.models.classifier_network import (
+    Classification,
+    ClassifierEvaluator,
+    build_network,
+    scaled_input,
+)
 from tunewright_trainables.models.dense import Task
 from tunewright_trainables.models.evaluator import ModelEvaluator
 from tunewright_trainables.models.progressive.learner import ProgressiveLearner
@@ -86,9 +91,7 @@ class ProgressiveAutoencoder(_Scheduled):
             task, checkpoint = Reconstruction(self._features, [everything]), None
         mean, deviation = fit_scaling(self._features, task.folds[0])
         layers = [
-            keras.Input(mean.shape, name="features"),
-            keras.layers.Rescaling(1, (-mean).tolist(), name="centre"),
-            keras.layers.Rescaling((1 / deviation).tolist(), name="scale"),
+            *scaled_input(mean, deviation),
             fit(lambda: self._learner(options, task), options, seed, checkpoint).trained_model(),
             keras.layers.Rescaling(deviation.tolist(), mean.tolist(), name="rebuilt"),
         ]
