@@ -60,7 +60,7 @@ def _describe(index: int) -> DeviceInfo:
         max_buffer_bytes=properties["totalGlobalMem"],
         vector_bytes=4,
         shares_host_memory=bool(properties["integrated"]),
-        dtypes=("float16", "float32", "int32", "int64", "float64"),
+        dtypes=("float16", "bfloat16", "float32", "int32", "int64", "float64"),
         tensor_cores=properties["major"] >= 8,
         compute_capability=10 * properties["major"] + properties["minor"],
     )

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
 MAX_CACHED_KERNELS = 256
@@ -42,6 +43,13 @@ class DeviceInfo:
     """Whether kernels can use NVIDIA's float16 matrix instructions (compute capability 8.0 or later)."""
     compute_capability: int = 0
     """On CUDA, 90 for 9.0 and so on."""
+    card: str = ""
+    """Names the physical GPU alike in every process of a machine. Empty where the driver does not say."""
+    cache_bytes: int = 0
+    """The last cache before memory: a GPU's L2."""
+    max_clock_mhz: int = 0
+    max_memory_clock_mhz: int = 0
+    measures_power: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtypes", tuple(self.dtypes))  # JSON hands back a list
@@ -82,6 +90,10 @@ class Device(ABC):
                 self._kernels.popitem(last=False)
         self._kernels.move_to_end(key)
         return self._kernels[key]
+
+    def precompile(self, source: str, entry: str) -> None:
+        """Leaves the kernel's binary in the cache on disk, using the device as little as possible."""
+        self.build(source, entry)
 
     def warm(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> bool:
         """Makes the driver finish and cache whatever it compiles only at launch.

@@ -12,7 +12,7 @@ from .errors import KernelError
 from .operands import GUARD_BYTES, Operands
 from .plan import Plan, Workspaces, check_problem, draft_plan, plan_profile
 from .templates import Template
-from .timing import time_alone, time_in_turns
+from .timing import Method, time_alone, time_in_turns
 from .vendors import is_vendor
 
 
@@ -32,7 +32,11 @@ class Testbed:
         sizes: Mapping[str, int],
         seed: int = 0,
         guard_bytes: int = GUARD_BYTES,
+        *,
+        method: Method | None = None,
+        measure_power: bool = False,
     ) -> None:
+        self._method, self._measure_power = method or Method(), measure_power
         self._spare_bytes = check_problem(device.info, template, dtype, sizes)
         self.device, self.template, self.dtype, self.sizes = device, template, dtype, dict(sizes)
         self._workload = template.workload(dtype, sizes, np.random.default_rng(seed))

@@ -77,7 +77,7 @@ def _describe(device_id: str, handle: Any) -> DeviceInfo:
         vector_bytes=4 * handle.native_vector_width_float,
         shares_host_memory=bool(handle.host_unified_memory),
         dtypes=(
-            *("float16", "float32", "int32", "int64"),  # every device can store float16
+            *("float16", "bfloat16", "float32", "int32", "int64"),  # every device can store 16 bits
             *(["float64"] if "cl_khr_fp64" in extensions else []),
         ),
     )

@@ -4,9 +4,32 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from random import Random
+from typing import Literal
 
 Timer = Callable[[], float]
+
+
+@dataclass(frozen=True)
+class Method:
+    """How kernels are timed, as plain JSON values. Times taken by different methods do not compare."""
+
+    cache: Literal["cold", "warm"] | None = None
+    """Whether a run finds its operands in the cache. None is cold on a GPU, and warm on a CPU."""
+    batch_ms: float = 0.1
+    """On a GPU, shorter kernels are launched in batches of about this length."""
+    warm_up_ms: float = 25
+    """How long a kernel runs on a GPU before it is timed."""
+    cooling_ms: float = 500
+    """The longest that one measurement waits for a throttled GPU."""
+    gated: bool = True
+    """Whether OpenCL holds a run's launches back until all are queued, as CUDA always does."""
+
+
+# What a run that recorded no method was timed with.
+UNRECORDED_METHOD = Method("warm", batch_ms=0, warm_up_ms=0, cooling_ms=0, gated=False)
+POWER_METRICS = ("power_w", "energy_j")
 
 _MIN_RUNS, _MAX_RUNS = 5, 200
 _BUDGET_SECONDS = 0.05

@@ -61,7 +61,7 @@ def h100():
         max_buffer_bytes=80 * 2**30,
         vector_bytes=4,
         shares_host_memory=False,
-        dtypes=("float16", "float32", "int32", "int64", "float64"),
+        dtypes=("float16", "bfloat16", "float32", "int32", "int64", "float64"),
         tensor_cores=True,
         compute_capability=90,
     )

@@ -23,7 +23,7 @@ _ANY_GPU = DeviceInfo(
     max_buffer_bytes=2**44,
     vector_bytes=16,
     shares_host_memory=False,
-    dtypes=("float16", "float32", "float64", "int32", "int64"),
+    dtypes=("float16", "bfloat16", "float32", "float64", "int32", "int64"),
     tensor_cores=True,
     compute_capability=90,
 )
