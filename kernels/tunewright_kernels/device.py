@@ -1,8 +1,10 @@
 """The little that kernels need from a device, whatever its backend."""
 
+import time
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -46,10 +48,12 @@ class DeviceInfo:
     card: str = ""
     """Names the physical GPU alike in every process of a machine. Empty where the driver does not say."""
     cache_bytes: int = 0
-    """The last cache before memory: a GPU's L2."""
+    """The last cache before memory: a GPU's L2. 0 where the driver's figure cannot be trusted."""
     max_clock_mhz: int = 0
     max_memory_clock_mhz: int = 0
     measures_power: bool = False
+    former_kind: str = ""
+    """What earlier releases filed its profiles under, if that differs from `kind`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtypes", tuple(self.dtypes))  # JSON hands back a list
@@ -74,8 +78,27 @@ class Dispatch:
     scratch_bytes: int = 0
 
 
+@dataclass(frozen=True)
+class View:
+    """Where an array's elements lie in a buffer. The strides and the offset count elements."""
+
+    buffer: Buffer
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    strides: tuple[int, ...]
+    offset: int = 0
+    lender: Any = None
+    """What keeps another library's memory alive; None for the device's own."""
+    writable: bool = True
+    aligned: bool = True
+    """Whether the buffer starts where the widest vector may be read."""
+
+
 class Device(ABC):
     """Commands run in the order given. Not safe to share between threads without a lock."""
+
+    gated = True
+    """Whether a timed run's launches are held back until all are queued, where that is a choice."""
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
@@ -101,6 +124,50 @@ class Device(ABC):
         False if a kernel is left running, so that the process is of no more use.
         """
         return True
+
+    def usage(self, kernel: Kernel) -> Mapping[str, int]:
+        """A thread's `registers` and `spill_bytes`, where the compiler tells them."""
+        return {}
+
+    def copy(self, to: Buffer, source: Buffer, size_bytes: int) -> None:
+        """From the start of one buffer to the start of another."""
+        content = np.empty(size_bytes, np.uint8)
+        self.read(source, content)
+        self.write(to, content)
+
+    def time_queued_ms(self, enqueue: Callable[[], object]) -> float:
+        """The time of the commands that `enqueue` gives."""
+        self.finish()
+        started = time.perf_counter()
+        enqueue()
+        self.finish()
+        return 1e3 * (time.perf_counter() - started)
+
+    def borrow(self, array: Any) -> View | None:
+        """Another library's array where it lies; None unless it is in this backend's kind of memory.
+
+        Raises ValueError for one of another device or context.
+        """
+        return None
+
+    def using(self, lenders: Sequence[Any]) -> AbstractContextManager[None]:
+        """Orders the commands within it among the lenders' own, and keeps their memory until those end."""
+        return nullcontext()
+
+    def like(self, lender: Any, view: View) -> Any:
+        """The view as an array of the lender's own class; None where the backend cannot make one."""
+        return None
+
+    def lend(self, view: View, stream: int | None, **options: Any) -> Any:
+        """A DLPack capsule, for the arguments of `__dlpack__`."""
+        raise BufferError(f"DLPack cannot name the memory of {self.info.name}")
+
+    def dlpack_device(self) -> tuple[int, int]:
+        raise BufferError(f"DLPack cannot name the memory of {self.info.name}")
+
+    def locate(self, buffer: Buffer) -> tuple[int, int]:
+        """A number for the memory that the buffer is part of, and its start there in bytes."""
+        return id(buffer), 0
 
     @abstractmethod
     def _compile(self, source: str, entry: str) -> Kernel: ...

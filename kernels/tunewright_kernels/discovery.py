@@ -5,6 +5,7 @@ import sys
 import warnings
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from .device import Device, DeviceInfo
 from .errors import NoDeviceError
@@ -39,6 +40,33 @@ def open_device(choice: str | None = None, *, type: str | None = None, backend: 
     return OpenCLDevice(info)
 
 
+def open_queue(queue: Any, choice: str | None = None) -> Device:
+    """The device of an application's PyOpenCL queue, working on that queue."""
+    from .opencl import OpenCLDevice, describe_queue
+
+    info = describe_queue(queue)
+    if choice is not None and not _matching([info], choice):
+        raise ValueError(f"the queue is on {info.id} ({info.name}), not on {choice!r}; leave `device` out")
+    return OpenCLDevice(info, queue)
+
+
+def open_stream(stream: Any, choice: str | None = None) -> Device:
+    """A CUDA device working on an application's stream. By default the stream's, or the current one."""
+    devices = list_devices()
+    choose_device(devices, backend="cuda")  # says what is missing, before CuPy is needed
+    from .cuda import CudaDevice, device_of_stream
+
+    own = choose_device(devices, device_of_stream(stream), backend="cuda")
+    if choice is None or _matching([own], choice):
+        return CudaDevice(own, stream)
+    return CudaDevice(choose_device(devices, choice, backend="cuda"), stream)
+
+
+def _matching(devices: list[DeviceInfo], choice: str) -> list[DeviceInfo]:
+    by_id = [info for info in devices if info.id == choice]
+    return by_id or [info for info in devices if choice.lower() in info.name.lower()]
+
+
 def choose_device(
     devices: list[DeviceInfo],
     choice: str | None = None,
@@ -52,8 +80,7 @@ def choose_device(
     if choice is None:
         fitting = [info for info in devices if "oclgrind" not in info.name.lower()]
     else:
-        fitting = [info for info in devices if info.id == choice]
-        fitting = fitting or [info for info in devices if choice.lower() in info.name.lower()]
+        fitting = _matching(devices, choice)
     fitting = [info for info in fitting if type in (None, info.type) and backend in (None, info.backend)]
     if fitting:
         return max(fitting, key=_promise)
