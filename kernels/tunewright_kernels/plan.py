@@ -12,12 +12,15 @@ from .errors import InvalidConfiguration, UnsupportedError
 from .expressions import ExpressionError, parse
 from .recipe import Launch, Recipe
 from .templates import Template
+from .templates.gemm import Gemm
+from .templates.gemm_strides import Strides
 from .vendors import is_vendor
 from .vendors.installed import vendor_routine
 from .vendors.routine import Routine
 
 # Kernels count in int32, and step a little past the end before they stop.
 MAX_ELEMENTS = 2**31 - 2**20
+MAX_GROUPS = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -89,11 +92,19 @@ def plan_profile(
     dtype: str,
     sizes: Mapping[str, int],
     spare_bytes: int,
+    strides: Strides | None = None,
 ) -> Plan:
-    """For a kernel's parameters or a vendor's library. Raises InvalidConfiguration or BuildError."""
+    """For a kernel's parameters or a vendor's library. Raises InvalidConfiguration or BuildError.
+
+    `strides` places a GEMM's operands, each within MAX_ELEMENTS of its buffer's start. The default is one
+    dense product.
+    """
+    if strides:
+        _check_strides(template, sizes, strides)
     if not is_vendor(params):
-        return make_plan(device, template.recipe(params, dtype), sizes, spare_bytes)
-    routine = vendor_routine(params["vendor"], device, template, dtype, sizes)
+        recipe = template.recipe(params, dtype)
+        return make_plan(device, _with_strides(recipe, strides) if strides else recipe, sizes, spare_bytes)
+    routine = vendor_routine(params["vendor"], device, template, dtype, sizes, strides)
     _check_workspaces(device.info, routine.workspace_bytes, spare_bytes)
     return Plan((), routine.workspace_bytes, routine)
 
@@ -135,6 +146,24 @@ def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare
     return Plan(tuple(dispatches), workspace_bytes)
 
 
+def _check_strides(template: Template, sizes: Mapping[str, int], strides: Strides) -> None:
+    if not isinstance(template, Gemm):
+        raise InvalidConfiguration(f"{template.name} takes no strides; only GEMM does")
+    m, n = int(sizes["m"]), int(sizes["n"])
+    strides.check(m, n)
+    if (elements := int(strides.batch) * m * n) > MAX_ELEMENTS:
+        raise InvalidConfiguration(
+            f"the batch has {elements:,} results, and kernels index at most {MAX_ELEMENTS:,}"
+        )
+
+
+def _with_strides(recipe: Recipe, strides: Strides) -> Recipe:
+    """As constants, since an expression for each new offset would have to be parsed."""
+    given = {name: int(value) for name, value in vars(strides).items()}
+    scalars = {name: text for name, text in recipe.scalars.items() if name not in given}
+    return replace(recipe, scalars=scalars, constants={**recipe.constants, **given})
+
+
 def _check_workspaces(info: DeviceInfo, workspace_bytes: Mapping[str, int], spare_bytes: int) -> None:
     if (needed := sum(workspace_bytes.values())) > (room := min(spare_bytes, info.max_buffer_bytes)):
         raise InvalidConfiguration(
@@ -163,6 +192,8 @@ def _grid(
             f"{launch.entry} needs {math.prod(group)} work-items in a group, "
             f"and {info.name} allows {info.max_group_size}"
         )
+    if launch.portable and (groups := -(-items[0] // group[0])) > MAX_GROUPS:
+        raise InvalidConfiguration(f"{launch.entry} needs {groups:,} groups, and a grid has {MAX_GROUPS:,}")
     for needed, room in (
         (launch.local_array_bytes, info.local_array_bytes),
         (launch.local_array_bytes + launch.scratch_bytes, info.local_memory_bytes),

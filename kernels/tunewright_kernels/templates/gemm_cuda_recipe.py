@@ -75,7 +75,7 @@ def cuda_launch(
         side * (depth + padding) if along_k and not own["TRANSPOSE_STAGES"] else depth * (side + padding)
         for side, along_k in [(block.rows, layout[0] == "n"), (block.cols, layout[1] == "t")]
     )
-    groups = f"ceil_div(m, {block.rows}) * ceil_div(n, {block.cols}) * slices"
+    groups = f"ceil_div(m, {block.rows}) * ceil_div(n, {block.cols}) * slices * batch"
     return Launch(
         source=read_source("gemm_epilogue", "gemm_block", "gemm_store", "gemm_staging.cu", *block.sources),
         defines={**defines, **own, **block.defines},

@@ -10,6 +10,7 @@ from ..errors import InvalidConfiguration
 from ..recipe import Launch, Recipe, Workspace
 from .base import describe_allowed, read_source, type_defines
 from .gemm_cuda_recipe import CUDA_PARAMETERS, cuda_launch
+from .gemm_strides import dense_scalars
 
 Defines = dict[str, int | str]
 
@@ -22,6 +23,16 @@ STRIDED_BAND_ROWS = 48
 # Slices and panels start on a cache line, and so on a whole vector.
 DEPTH_STEP = 16
 
+_INPUT_STRIDES = ("offset_a", "lda", "stride_a", "offset_b", "ldb", "stride_b")
+_OUTPUT_STRIDES = (
+    "offset_c",
+    "ldc",
+    "stride_c",
+    "offset_addend",
+    "ld_addend",
+    "stride_addend",
+    "offset_bias",
+)
 _COUNT = range(1, 2**16 + 1)
 _SHARED = {"tile_rows": range(1, 33), "tile_vectors": range(1, 17), "split_k": _COUNT}
 _ALLOWED: dict[str, dict[str, Any]] = {
@@ -56,12 +67,16 @@ class Epilogue:
 
 
 def gemm_recipe(params: Mapping[str, Any], dtype: str, layout: str, epilogue: Epilogue) -> Recipe:
-    """The caller passes a, b, c, alpha and beta; and addend and bias if the epilogue reads them."""
+    """The caller passes a, b, c, alpha and beta; and addend and bias if the epilogue reads them.
+
+    The scalars that are named as the fields of `Strides` describe one dense product. A plan may replace them.
+    """
     _check(params)
     on_cpu = params["family"] == "vector"
     # The vector family goes through k in passes, and a float16 C would round after each.
     partial = params["split_k"] > 1 or (on_cpu and dtype == "float16")
     scalars = {
+        **dense_scalars(layout),
         "slice_depth": f"round_up(ceil_div(k, {params['split_k']}), {DEPTH_STEP})",
         "slices": "ceil_div(k, slice_depth)",
         "steps": str(ADD_BIAS * epilogue.bias + APPLY_RELU * epilogue.relu),
@@ -69,7 +84,7 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str, layout: str, epilogue: Ep
     # Any buffer can stand in for one that is not read.
     finish = ("addend" if epilogue.beta else "c", "bias" if epilogue.bias else "c", "alpha", "beta")
     output = ("partials", *finish, "keep_partial") if partial else ("c", *finish, "steps")
-    arguments = ("m", "n", "k", "a", "b", "slice_depth", *output)
+    arguments = ("m", "n", "k", "a", "b", "slice_depth", "slices", *_INPUT_STRIDES, *output, *_OUTPUT_STRIDES)
     defines = type_defines(dtype) | {
         "A_TRANSPOSED": int(layout[0] == "t"),
         "B_TRANSPOSED": int(layout[1] == "t"),
@@ -87,14 +102,14 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str, layout: str, epilogue: Ep
         source=read_source("gemm_epilogue", "sum_slices"),
         defines={**type_defines(dtype), "VECTOR_WIDTH": width, "GROUP_SIZE": SUM_GROUP_SIZE},
         entry="sum_slices",
-        global_size=(f"m * ceil_div(n, {width})",),
+        global_size=(f"batch * m * ceil_div(n, {width})",),
         local_size=(SUM_GROUP_SIZE,),
-        arguments=("m", "n", "slices", "partials", "c", *finish, "steps"),
+        arguments=("m", "n", "slices", "batch", "partials", "c", *finish, "steps", *_OUTPUT_STRIDES),
     )
     return Recipe(
         (multiply, add_slices),
         scalars | {"keep_partial": str(KEEP_PARTIAL)},
-        {"partials": Workspace(sum_dtype(dtype).name, "slices * m * n")},
+        {"partials": Workspace(sum_dtype(dtype).name, "batch * slices * m * n")},
     )
 
 
@@ -146,7 +161,7 @@ def _vector_launch(
         source=read_source(*SHARED_SOURCES, "gemm_vector", *sources),
         defines=defines,
         entry=sources[-1],
-        global_size=("down * across * slices",),
+        global_size=("down * across * slices * batch",),
         local_size=(1,),
         # Block sizes are arguments, not defines: most of a search's trials then need no compiler.
         arguments=(*arguments, "down", "across", "block_depth"),
@@ -164,7 +179,7 @@ def _even_blocks(params: Mapping[str, Any], layout: str) -> dict[str, str]:
         "col_tiles": f"ceil_div({cols}, {tile_cols})",
         "least_down": f"ceil_div(row_tiles, {-(-params['block_rows'] // tile_rows)})",
         "least_across": f"ceil_div(col_tiles, {-(-params['block_cols'] // tile_cols)})",
-        "blocks": "round_up(least_down * least_across, ceil_div(compute_units, slices))",
+        "blocks": "round_up(least_down * least_across, ceil_div(compute_units, slices * batch))",
         # Each cut along the rows packs the panels once more, so only tall blocks are cut there first.
         "across": f"least_across if {rows} // least_down > 4 * ({cols} // least_across) "
         "and blocks // least_across > least_down else min(col_tiles, blocks // least_down)",
@@ -195,7 +210,7 @@ def _local_launch(
         source=read_source(*SHARED_SOURCES, "gemm_store", "gemm_local"),
         defines=defines | _as_defines(params, *_ALLOWED["local"].keys() - {"split_k"}),
         entry="gemm_local",
-        global_size=(f"ceil_div(m, {rows}) * ceil_div(n, {cols}) * slices * {items}",),
+        global_size=(f"ceil_div(m, {rows}) * ceil_div(n, {cols}) * slices * batch * {items}",),
         local_size=(items,),
         arguments=arguments,
         local_array_bytes=2 * stage_elements * sum_dtype(dtype).itemsize,

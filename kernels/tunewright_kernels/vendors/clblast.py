@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from ctypes import c_size_t, c_void_p
 from typing import Any
 
-import numpy as np
-
 from ..device import Device
 from ..errors import BuildError, InvalidConfiguration, KernelError
 from ..templates import Template
-from .routine import Routine, plain_gemm, row_lengths
+from ..templates.gemm_strides import Strides
+from .addend import AddendCopy
+from .routine import Routine, blas_placements, plain_gemm
 
 _ROW_MAJOR, _TRANSPOSES = 101, {"n": 111, "t": 112}
 _PRECISIONS: dict[str, tuple[str, Any]] = {
@@ -34,10 +34,20 @@ def _library() -> ctypes.CDLL | None:
 
 
 class ClBlast(Routine):
-    def __init__(self, device: Any, template: Template, dtype: str, sizes: Mapping[str, int]) -> None:
+    """A batch is one call for each matrix, as CLBlast's batched GEMM takes no workspace."""
+
+    def __init__(
+        self,
+        device: Any,
+        template: Template,
+        dtype: str,
+        sizes: Mapping[str, int],
+        strides: Strides | None = None,
+    ) -> None:
         gemm = plain_gemm("clblast", template)
         letter, self._scalar = _PRECISIONS[dtype]
-        self._device, self._adds = device, bool(gemm.epilogue.beta)
+        strides = strides or Strides.dense(gemm.layout, sizes)
+        self._device, self._batch = device, strides.batch
         self._gemm = getattr(_library(), f"CLBlast{letter}gemmWithTempBuffer")
         self._queue = ctypes.byref(c_void_p(device.queue_address))
         self._problem = (
@@ -45,14 +55,16 @@ class ClBlast(Routine):
             *(_TRANSPOSES[side] for side in gemm.layout),
             *(c_size_t(sizes[name]) for name in "mnk"),
         )
-        # Each matrix's offset and leading dimension.
-        self._placements = [(c_size_t(0), c_size_t(length)) for length in row_lengths(gemm, dtype, sizes)]
-        self._result_bytes = sizes["m"] * sizes["n"] * np.dtype(dtype).itemsize
-        # Without a workspace of ours, CLBlast would allocate one in every call.
+        self._placements = blas_placements("clblast", gemm, dtype, sizes, strides)
+        self._addend = (
+            AddendCopy(device, dtype, sizes["m"], sizes["n"], strides) if gemm.epilogue.beta else None
+        )
+        # Without a workspace of ours, CLBlast would allocate one in every call. It copies any matrix that
+        # has an offset, so the last product needs the most.
         needed = c_size_t()
         if status := getattr(_library(), f"CLBlast{letter}GemmTempBufferSize")(
             *self._problem,
-            *(number for placement in self._placements for number in placement),
+            *(number for place in self._places(self._batch - 1) for number in place),
             self._queue,
             ctypes.byref(needed),
         ):
@@ -70,15 +82,20 @@ class ClBlast(Routine):
     def time_ms(self, arguments: Mapping[str, Any]) -> float:
         return self._device.time_queued_ms(functools.partial(self._enqueue, arguments))
 
+    def _places(self, matrix: int) -> list[tuple[c_size_t, c_size_t]]:
+        """The offset and leading dimension of A, B and C."""
+        return [(c_size_t(offset + matrix * stride), c_size_t(ld)) for offset, ld, stride in self._placements]
+
     def _enqueue(self, arguments: Mapping[str, Any]) -> None:
-        if self._adds and arguments["addend"] is not arguments["c"]:
-            self._device.copy(arguments["c"], arguments["addend"], self._result_bytes)
-        a, b, c = (
-            (c_void_p(arguments[name].int_ptr), *placement)
-            for name, placement in zip("abc", self._placements, strict=True)
-        )
+        if self._addend:
+            self._addend.launch(arguments)
         alpha, beta = self._scalar(arguments["alpha"]), self._scalar(arguments["beta"])
         workspace = c_void_p(arguments[_WORKSPACE].int_ptr)
-        if status := self._gemm(*self._problem, alpha, *a, *b, beta, *c, self._queue, None, workspace):
-            failure = BuildError if status == _BUILD_FAILED else KernelError
-            raise failure(f"clblast's GEMM failed on {self._device.info.name} with status {status}")
+        for matrix in range(self._batch):
+            a, b, c = (
+                (c_void_p(arguments[name].int_ptr), *place)
+                for name, place in zip("abc", self._places(matrix), strict=True)
+            )
+            if status := self._gemm(*self._problem, alpha, *a, *b, beta, *c, self._queue, None, workspace):
+                failure = BuildError if status == _BUILD_FAILED else KernelError
+                raise failure(f"clblast's GEMM failed on {self._device.info.name} with status {status}")

@@ -9,7 +9,9 @@ import numpy as np
 from ..device import Device
 from ..templates import Template
 from ..templates.gemm_recipe import sum_dtype
-from .routine import Routine, plain_gemm, row_lengths
+from ..templates.gemm_strides import Strides
+from .addend import AddendCopy
+from .routine import Routine, blas_placements, plain_gemm
 
 _TRANSPOSES = {"n": 0, "t": 1}
 # cudaDataType, and cublasComputeType_t: CUBLAS_COMPUTE_32F, which rules out TF32, or _64F.
@@ -18,29 +20,44 @@ _DEFAULT_ALGORITHM = -1
 
 
 class CuBlas(Routine):
-    def __init__(self, device: Any, template: Template, dtype: str, sizes: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        device: Any,
+        template: Template,
+        dtype: str,
+        sizes: Mapping[str, int],
+        strides: Strides | None = None,
+    ) -> None:
         gemm = plain_gemm("cublas", template)
-        self._device, self._dtype, self._adds = device, dtype, bool(gemm.epilogue.beta)
+        strides = strides or Strides.dense(gemm.layout, sizes)
+        self._device, self._dtype, self._batch = device, dtype, int(strides.batch)
         # cuBLAS is column-major, so it is asked for the transpose of C, as that of B times that of A.
         self._problem = (*(_TRANSPOSES[side] for side in gemm.layout[::-1]), *(sizes[name] for name in "nmk"))
-        self._row_lengths = row_lengths(gemm, dtype, sizes)
-        self._result_bytes = sizes["m"] * sizes["n"] * np.dtype(dtype).itemsize
+        self._placements = blas_placements("cublas", gemm, dtype, sizes, strides)
+        self._addend = (
+            AddendCopy(device, dtype, sizes["m"], sizes["n"], strides) if gemm.epilogue.beta else None
+        )
 
     @staticmethod
     def runs_on(device: Device) -> bool:
         return getattr(device, "cublas_handle", None) is not None
 
     def launch(self, arguments: Mapping[str, Any]) -> None:
-        if self._adds and arguments["addend"] is not arguments["c"]:
-            self._device.copy(arguments["c"], arguments["addend"], self._result_bytes)
+        if self._addend:
+            self._addend.launch(arguments)
         stored_as, computed_as = _TYPES[self._dtype]
+        itemsize, batched = np.dtype(self._dtype).itemsize, self._batch > 1
         a, b, c = (
-            (int(arguments[name].address), stored_as, length)
-            for name, length in zip("abc", self._row_lengths, strict=True)
+            [int(arguments[name].address) + offset * itemsize, stored_as, ld, *([stride] if batched else [])]
+            for name, (offset, ld, stride) in zip("abc", self._placements, strict=True)
         )
         scalars = np.array([arguments["alpha"], arguments["beta"]], sum_dtype(self._dtype))
         alpha, beta = scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize
-        self._device.cublas_gemm(*self._problem, alpha, *b, *a, beta, *c, computed_as, _DEFAULT_ALGORITHM)
+        product = (*self._problem, alpha, *b, *a, beta, *c)
+        if batched:
+            self._device.cublas_gemm_batched(*product, self._batch, computed_as, _DEFAULT_ALGORITHM)
+        else:
+            self._device.cublas_gemm(*product, computed_as, _DEFAULT_ALGORITHM)
 
     def time_ms(self, arguments: Mapping[str, Any]) -> float:
         return self._device.time_queued_ms(functools.partial(self.launch, arguments))

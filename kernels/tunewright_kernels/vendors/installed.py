@@ -6,6 +6,7 @@ from typing import Any
 from ..device import Device
 from ..errors import InvalidConfiguration
 from ..templates import Template
+from ..templates.gemm_strides import Strides
 from . import NAMES, supports
 from .clblast import ClBlast
 from .cublas import CuBlas
@@ -20,7 +21,12 @@ def installed_vendors(device: Device) -> list[str]:
 
 
 def vendor_routine(
-    name: Any, device: Device, template: Template, dtype: str, sizes: Mapping[str, int]
+    name: Any,
+    device: Device,
+    template: Template,
+    dtype: str,
+    sizes: Mapping[str, int],
+    strides: Strides | None = None,
 ) -> Routine:
     """Raises InvalidConfiguration."""
     if name not in NAMES:
@@ -29,4 +35,4 @@ def vendor_routine(
         raise InvalidConfiguration(f"{name} has no {dtype} {template.name}")
     if not _ROUTINES[name].runs_on(device):
         raise InvalidConfiguration(f"{name} is not installed for {device.info.name}")
-    return _ROUTINES[name](device, template, dtype, {key: int(size) for key, size in sizes.items()})
+    return _ROUTINES[name](device, template, dtype, {key: int(size) for key, size in sizes.items()}, strides)

@@ -1,7 +1,6 @@
 """OpenBLAS through NumPy, which ships it. A CPU device's buffers are host memory, so nothing is copied."""
 
 import functools
-import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,7 +12,8 @@ from ..device import Device
 from ..errors import InvalidConfiguration
 from ..templates import Template
 from ..templates.gemm import Gemm
-from .routine import Routine
+from ..templates.gemm_strides import Strides
+from .routine import Routine, blas_placements
 
 
 @functools.cache
@@ -23,12 +23,21 @@ def _numpy_has_openblas() -> bool:
 
 
 class OpenBlas(Routine):
-    def __init__(self, device: Any, template: Template, dtype: str, sizes: Mapping[str, int]) -> None:
-        self._device, self._dtype = device, np.dtype(dtype)
+    def __init__(
+        self,
+        device: Any,
+        template: Template,
+        dtype: str,
+        sizes: Mapping[str, int],
+        strides: Strides | None = None,
+    ) -> None:
+        self._device, self._dtype, self._strides = device, np.dtype(dtype), strides
         self._shapes = {name: spec.shape for name, spec in template.operands(dtype, sizes).items()}
         if isinstance(template, Gemm):
             self._factors, self._output = ("a", "b"), "c"
             layout, self._relu = template.layout, template.epilogue.relu
+            if strides:  # NumPy would take the others too, but not to OpenBLAS
+                blas_placements("openblas", template, dtype, sizes, strides)
         else:
             self._factors, self._output = ("x", "y") if template.name == "reduce_1d" else ("a", "x"), "out"
             layout, self._relu = "tn" if template.name == "reduce_2d_cols" else "nn", False
@@ -41,8 +50,15 @@ class OpenBlas(Routine):
         return device.info.backend == "opencl" and device.info.type == "cpu" and _numpy_has_openblas()
 
     def launch(self, arguments: Mapping[str, Any]) -> None:
-        with self._on_host(arguments) as mapped:
-            self.compute(mapped, mapped[self._output])
+        with self._on_host(arguments) as mapped, np.errstate(all="ignore"):
+            out = mapped[self._output]
+            read_later = (mapped[name] for name in ("addend", "bias") if name in self._shapes)
+            overlaps = any(np.may_share_memory(out, array) for array in read_later)
+            result = np.empty(out.shape, out.dtype) if overlaps else out
+            np.matmul(*self._oriented(mapped), out=result)
+            self._apply_epilogue(result, mapped)
+            if overlaps:
+                out[...] = result
 
     def time_ms(self, arguments: Mapping[str, Any]) -> float:
         # Only the work is timed, as a kernel's time leaves out its launch.
@@ -55,7 +71,7 @@ class OpenBlas(Routine):
             return max(time.perf_counter_ns() - started, 1) / 1e6
 
     def compute(self, arguments: Mapping[str, Any], out: np.ndarray | None) -> np.ndarray:
-        """Work on host arrays of any strides. `out` may overlap the inputs."""
+        """One product of host arrays of any strides. `out` may overlap the inputs."""
         if (
             out is not None
             and out.flags.c_contiguous
@@ -66,8 +82,12 @@ class OpenBlas(Routine):
             result = np.asarray(out)
         else:
             result = np.empty(self._shapes[self._output], self._dtype)
+        # Given other strides, NumPy may use a slow loop of its own.
+        factors = {
+            name: np.ascontiguousarray(arguments[name]).reshape(self._shapes[name]) for name in self._factors
+        }
         with np.errstate(all="ignore"):  # kernels overflow silently too
-            np.matmul(*self._oriented(arguments), out=result)
+            np.matmul(*self._oriented(factors), out=result)
             self._apply_epilogue(result, arguments)
         if out is None:
             return result
@@ -76,11 +96,11 @@ class OpenBlas(Routine):
         return out
 
     def _oriented(self, arguments: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        # Given other strides, NumPy may use a slow loop of its own.
         left, right = (
-            np.ascontiguousarray(arguments[name]).reshape(self._shapes[name]) for name in self._factors
+            arguments[name].swapaxes(-1, -2) if transposed else arguments[name]
+            for name, transposed in zip(self._factors, self._transposed, strict=True)
         )
-        return left.T if self._transposed[0] else left, right.T if self._transposed[1] else right
+        return left, right
 
     def _apply_epilogue(self, result: np.ndarray, arguments: Mapping[str, Any]) -> None:
         if (alpha := arguments.get("alpha", 1)) != 1:
@@ -96,8 +116,13 @@ class OpenBlas(Routine):
     @contextmanager
     def _on_host(self, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         with self._device.mapped({name: arguments[name] for name in self._shapes}, self._output) as memory:
-            arrays = {
-                name: np.frombuffer(memory[name], self._dtype, math.prod(shape)).reshape(shape)
-                for name, shape in self._shapes.items()
-            }
-            yield {**arguments, **arrays}
+            yield {**arguments, **{name: self._view(name, memory[name]) for name in self._shapes}}
+
+    def _view(self, name: str, memory: np.ndarray) -> np.ndarray:
+        shape, itemsize = self._shapes[name], self._dtype.itemsize
+        if self._strides is None:
+            return np.ndarray(shape, self._dtype, memory)
+        offset, ld, stride = (int(elements) * itemsize for elements in self._strides.of(name))
+        if name == "bias":
+            return np.ndarray(shape, self._dtype, memory, offset)
+        return np.ndarray((self._strides.batch, *shape), self._dtype, memory, offset, (stride, ld, itemsize))

@@ -8,6 +8,7 @@ from ..device import Device
 from ..errors import InvalidConfiguration
 from ..templates import Template
 from ..templates.gemm import Gemm
+from ..templates.gemm_strides import Placement, Strides
 
 
 class Routine(ABC):
@@ -16,7 +17,14 @@ class Routine(ABC):
     workspace_bytes: Mapping[str, int] = {}
 
     @abstractmethod
-    def __init__(self, device: Any, template: Template, dtype: str, sizes: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        device: Any,
+        template: Template,
+        dtype: str,
+        sizes: Mapping[str, int],
+        strides: Strides | None = None,
+    ) -> None:
         """Raises InvalidConfiguration for a form of the operation that the library lacks."""
 
     @staticmethod
@@ -39,7 +47,16 @@ def plain_gemm(library: str, template: Template) -> Gemm:
     return template
 
 
-def row_lengths(gemm: Gemm, dtype: str, sizes: Mapping[str, int]) -> list[int]:
-    """BLAS's leading dimensions of A, B and C."""
-    operands = gemm.operands(dtype, sizes)
-    return [operands[name].shape[1] for name in "abc"]
+def blas_placements(
+    library: str, gemm: Gemm, dtype: str, sizes: Mapping[str, int], strides: Strides
+) -> list[Placement]:
+    """Those of A, B and C, if no matrix has rows that overlap."""
+    operands, placements = gemm.operands(dtype, sizes), []
+    for name in "abc":
+        (rows, length), (offset, ld, stride) = operands[name].shape, map(int, strides.of(name))
+        if rows > 1 and ld < length:
+            raise InvalidConfiguration(
+                f"{library} takes no rows that overlap: {name}'s have {length} elements, and ld{name} is {ld}"
+            )
+        placements.append(Placement(offset, max(ld, length), stride))
+    return placements

@@ -6,8 +6,7 @@
 
 // Goes through shared memory, so that neighbouring lanes can store neighbouring columns. The stages
 // must be done with.
-FUNCTION void store_band(EPILOGUE_PARAMETERS, const float* sums, int m, int n, size_t slice_offset, int first_row,
-                         int first_col) {
+FUNCTION void store_band(Output out, const float* sums, int m, int n, int first_row, int first_col) {
     const unsigned lane = threadIdx.x % WARP_SIZE;
     real* band = SCRATCH + threadIdx.x / WARP_SIZE * 16 * BAND_STRIDE;
     UNROLL for (int t = 0; t < COL_TILES; t++) {
@@ -16,7 +15,7 @@ FUNCTION void store_band(EPILOGUE_PARAMETERS, const float* sums, int m, int n, s
         *(Lanes<real, 2>*)(to + 8 * BAND_STRIDE) = {sums[4 * t + 2], sums[4 * t + 3]};
     }
     __syncwarp();
-    store_sums<16, WARP_COLS, WARP_SIZE>(EPILOGUE_ARGUMENTS, m, n, slice_offset, first_row, first_col, lane,
+    store_sums<16, WARP_COLS, WARP_SIZE>(out, m, n, first_row, first_col, lane,
         [&](int row, int col) { return *(const vector*)(band + row * BAND_STRIDE + col); });
     __syncwarp();
 }

@@ -23,12 +23,12 @@
 #define ROW_OF(item_row, r) (((r) / ROW_RUN * GROUP_ROWS + (item_row)) * ROW_RUN + (r) % ROW_RUN)
 #define COL_OF(item_col, v) (((v) * GROUP_COLS + (item_col)) * VECTOR_WIDTH)
 
-// Four elements from (row, col) of a rows x cols window, with zeros outside it. The window and
-// `col` start at multiples of four, so the stride alone decides whether the load is aligned.
-FUNCTION quad fetch_quad(GLOBAL const stored* window, int stride, int row, int col, int rows, int cols) {
+// Four elements from (row, col) of a rows x cols window, with zeros outside it. `col` is a multiple of four.
+FUNCTION quad fetch_quad(GLOBAL const stored* window, int stride, bool aligned, int row, int col, int rows,
+                         int cols) {
     GLOBAL const stored* from = window + (size_t)row * stride + col;
     const int count = row < rows ? cols - col : 0;
-    if (count >= 4 && stride % 4 == 0) return READ_ALIGNED_QUAD(from);
+    if (count >= 4 && aligned) return READ_ALIGNED_QUAD(from);
     quad result;
     result.x = count > 0 ? READ(from) : 0;
     result.y = count > 1 ? READ(from + 1) : 0;
@@ -38,11 +38,11 @@ FUNCTION quad fetch_quad(GLOBAL const stored* window, int stride, int row, int c
 }
 
 // This item's quad number `fetch` of a stage that is `width` wide, of which `sides` x `depth` exist.
-FUNCTION quad fetch_part(GLOBAL const stored* window, int stride, bool along_k, unsigned width, int sides,
-                         int depth, int fetch) {
+FUNCTION quad fetch_part(GLOBAL const stored* window, int stride, bool aligned, bool along_k, unsigned width,
+                         int sides, int depth, int fetch) {
     const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;
-    if (along_k) return fetch_quad(window, stride, at / STAGE_DEPTH, at % STAGE_DEPTH, sides, depth);
-    return fetch_quad(window, stride, at / width, at % width, depth, sides);
+    if (along_k) return fetch_quad(window, stride, aligned, at / STAGE_DEPTH, at % STAGE_DEPTH, sides, depth);
+    return fetch_quad(window, stride, aligned, at / width, at % width, depth, sides);
 }
 
 FUNCTION void write_part(LOCAL real* stage, int stride, bool along_k, unsigned width, quad values, int fetch) {
@@ -60,37 +60,39 @@ FUNCTION void write_part(LOCAL real* stage, int stride, bool along_k, unsigned w
 }
 
 FUNCTION void fetch_stage(quad next_a[A_FETCHES], quad next_b[B_FETCHES], GLOBAL const stored* a,
-                          GLOBAL const stored* b, int m, int n, int k, Block block, int done) {
+                          GLOBAL const stored* b, int lda, int ldb, Block block, int done) {
     const int depth = MIN(STAGE_DEPTH, block.depth - done);
-    a += A_ALONG_K ? (size_t)done : (size_t)done * m;
-    b += B_ALONG_K ? (size_t)done : (size_t)done * n;
+    // Stages start at multiples of four, so all are aligned alike.
+    const bool a_aligned = rows_aligned(a, lda, 4), b_aligned = rows_aligned(b, ldb, 4);
+    a += OFFSET(A_ALONG_K, 0, done, lda);
+    b += OFFSET(B_ALONG_K, 0, done, ldb);
     UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++)
-        next_a[fetch] = fetch_part(a, A_ALONG_K ? k : m, A_ALONG_K, BLOCK_ROWS, block.rows, depth, fetch);
+        next_a[fetch] = fetch_part(a, lda, a_aligned, A_ALONG_K, BLOCK_ROWS, block.rows, depth, fetch);
     UNROLL for (int fetch = 0; fetch < B_FETCHES; fetch++)
-        next_b[fetch] = fetch_part(b, B_ALONG_K ? k : n, B_ALONG_K, BLOCK_COLS, block.cols, depth, fetch);
+        next_b[fetch] = fetch_part(b, ldb, b_aligned, B_ALONG_K, BLOCK_COLS, block.cols, depth, fetch);
 }
 
 KERNEL(GROUP_SIZE) gemm_local(GEMM_PARAMETERS) {
     LOCAL_ARRAY real staged_a[2][STAGE_DEPTH * A_STRIDE];
     LOCAL_ARRAY real staged_b[2][STAGE_DEPTH * B_STRIDE];
-    const Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth);
+    const Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth, slices);
     const int item_row = (unsigned)LOCAL_ID / GROUP_COLS, item_col = (unsigned)LOCAL_ID % GROUP_COLS;
-    a += A_ALONG_K ? (size_t)block.row * k + block.term : (size_t)block.term * m + block.row;
-    b += B_ALONG_K ? (size_t)block.col * k + block.term : (size_t)block.term * n + block.col;
+    a = MATRIX_A(block) + OFFSET(A_ALONG_K, block.row, block.term, lda);
+    b = MATRIX_B(block) + OFFSET(B_ALONG_K, block.col, block.term, ldb);
 
     vector sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = SPLAT(0);
 
     quad next_a[A_FETCHES], next_b[B_FETCHES];
-    fetch_stage(next_a, next_b, a, b, m, n, k, block, 0);
+    fetch_stage(next_a, next_b, a, b, lda, ldb, block, 0);
     for (int done = 0, side = 0; done < block.depth; done += STAGE_DEPTH, side ^= 1) {
         UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++)
             write_part(staged_a[side], A_STRIDE, A_ALONG_K, BLOCK_ROWS, next_a[fetch], fetch);
         UNROLL for (int fetch = 0; fetch < B_FETCHES; fetch++)
             write_part(staged_b[side], B_STRIDE, B_ALONG_K, BLOCK_COLS, next_b[fetch], fetch);
         BARRIER();
-        fetch_stage(next_a, next_b, a, b, m, n, k, block, done + STAGE_DEPTH);
+        fetch_stage(next_a, next_b, a, b, lda, ldb, block, done + STAGE_DEPTH);
 
         UNROLL for (int term = 0; term < STAGE_DEPTH; term++) {
             vector from_b[TILE_VECTORS];
@@ -103,11 +105,11 @@ KERNEL(GROUP_SIZE) gemm_local(GEMM_PARAMETERS) {
         }
     }
 
+    const Output out = OUTPUT(block);
+    const bool aligned = output_aligned(out);
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
             const int row = ROW_OF(item_row, r), col = COL_OF(item_col, v);
-            if (row < block.rows)
-                store_run(EPILOGUE_ARGUMENTS, sums[r][v], block.slice_offset,
-                          (size_t)(block.row + row) * n + block.col + col, block.col + col, n, block.cols - col);
+            if (row < block.rows) store_run(out, aligned, sums[r][v], block.row + row, block.col + col, block.cols - col);
         }
 }

@@ -68,14 +68,14 @@ FUNCTION vector cluster_sum(int row, int col) {
 
 // The 1 lets the compiler take all the registers that one group may have.
 extern "C" __global__ void __launch_bounds__(GROUP_SIZE, 1) CLUSTERED gemm_pipelined(GEMM_PARAMETERS) {
-    Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth);
+    Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth, slices);
     const int member = blockIdx.x % CLUSTER_SIZE;
     if (CLUSTER_SIZE > 1) {
         const int share = CEIL_DIV(block.depth, CLUSTER_SIZE * STAGE_DEPTH) * STAGE_DEPTH;
         block.term += member * share;
         block.depth = MIN(share, block.depth - member * share);
     }
-    Fetcher fetcher(a, b, m, n, k, block);
+    Fetcher fetcher(MATRIX_A(block), MATRIX_B(block), lda, ldb, block);
     NO_UNROLL for (int ahead = 0; ahead < STAGES - 1; ahead++) fetcher.fetch();
 
     // Shared memory serves 16-byte reads twice as fast if lanes 1 or 2 apart read the same address.
@@ -126,12 +126,12 @@ extern "C" __global__ void __launch_bounds__(GROUP_SIZE, 1) CLUSTERED gemm_pipel
         team_sum(SCRATCH, 0, at / BLOCK_COLS, at % BLOCK_COLS) = group_sum(at / BLOCK_COLS, at % BLOCK_COLS);
     cluster_barrier();
     store_sums<BLOCK_ROWS, BLOCK_COLS, CLUSTER_SIZE * GROUP_SIZE>(
-        EPILOGUE_ARGUMENTS, m, n, block.slice_offset, block.row, block.col, member * GROUP_SIZE + threadIdx.x,
+        OUTPUT(block), m, n, block.row, block.col, member * GROUP_SIZE + threadIdx.x,
         [](int row, int col) { return cluster_sum(row, col); });
     // A group's shared memory ends with it, and the others may still be reading.
     asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 #else
-    store_sums<BLOCK_ROWS, BLOCK_COLS, GROUP_SIZE>(EPILOGUE_ARGUMENTS, m, n, block.slice_offset, block.row, block.col,
-                                                   threadIdx.x, [](int row, int col) { return group_sum(row, col); });
+    store_sums<BLOCK_ROWS, BLOCK_COLS, GROUP_SIZE>(OUTPUT(block), m, n, block.row, block.col, threadIdx.x,
+                                                   [](int row, int col) { return group_sum(row, col); });
 #endif
 }

@@ -15,19 +15,26 @@ FUNCTION unsigned kept(unsigned value) {
     return value;
 }
 
-// Starts a copy of COUNT elements, or writes zeros.
+// Fills COUNT places with the first `existing` elements at `from`, and then zeros. No others are read.
+// Both addresses are multiples of the copy's size.
 template <int COUNT>
-FUNCTION void start_copy(unsigned to, const stored* from, bool exists) {
+FUNCTION void start_copy(unsigned to, const stored* from, int existing) {
     constexpr int BYTES = COUNT * ELEMENT_BYTES;
-    const int taken = exists ? BYTES : 0;
+    const int taken = existing * ELEMENT_BYTES;
     if constexpr (BYTES == 16)
         asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(taken)
                      : "memory");
-    else if constexpr (BYTES >= 4)
+    else
         asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(BYTES),
                      "r"(taken) : "memory");
-    else
-        *(stored*)__cvta_shared_to_generic(to) = exists ? *from : stored{};
+}
+
+// The same for a chunk from any address, as a background copy needs a multiple of 4 bytes. It goes
+// through registers, so that the thread waits once for all its loads.
+FUNCTION void copy_chunk(unsigned to, const stored* from, int existing) {
+    Lanes<stored, CHUNK> chunk;
+    UNROLL for (int at = 0; at < CHUNK; at++) chunk.lane[at] = at < existing ? from[at] : stored{};
+    *(Lanes<stored, CHUNK>*)__cvta_shared_to_generic(to) = chunk;
 }
 
 // Waits until no more than this many of the thread's stages are on their way.
@@ -63,15 +70,17 @@ struct Staged {
     FUNCTION int my_col() { return threadIdx.x % ACROSS * UNIT; }
 
     // For `count` rows or columns from `first`, and the terms from `term`.
-    METHOD Staged(const stored* operand, int side, int k, int first, int count, int term) {
-        stride = ALONG_K ? k : side;
+    METHOD Staged(const stored* operand, int ld, int first, int count, int term) {
+        stride = ld;
         next = operand + (size_t)((ALONG_K ? first : term) + my_row()) * stride + (ALONG_K ? term : first) + my_col();
         first_place = kept(place(my_row(), my_col()));
         room = kept(count - (ALONG_K ? my_row() : my_col()));
     }
 
-    // Stages start on a whole chunk, so the stride alone decides whether chunks are whole and aligned.
-    METHOD bool is_aligned() const { return stride % UNIT == 0; }
+    // Whether `fetch_whole` will do for a stage that has all its terms. Stages start on a whole chunk.
+    FUNCTION bool has_whole_units(const stored* operand, int ld, int count) {
+        return rows_aligned(operand, ld, UNIT) && (ALONG_K || count % UNIT == 0);
+    }
 
     METHOD void fetch_whole(unsigned stage) {
         const stored* from = next;
@@ -81,25 +90,35 @@ struct Staged {
                     (down + DOWN <= HEIGHT || my_row() < HEIGHT - down) &&
                     (across + ACROSS * UNIT <= WIDTH || my_col() < WIDTH - across))
                     start_copy<UNIT>(stage + first_place + place(down, across), from + across,
-                                     (ALONG_K ? down : across) < room);
+                                     (ALONG_K ? down : across) < room ? UNIT : 0);
     }
 
-    // Slower, and takes any stride and any number of terms.
+    // Slower, and takes any alignment and any number of terms.
     METHOD void fetch_ragged(unsigned stage, int depth) {
-        if (is_aligned())
-            fetch_by<UNIT>(stage, depth);
+        constexpr int NARROWEST = CEIL_DIV(4, ELEMENT_BYTES);
+        if (UNIT > NARROWEST && rows_aligned(next, stride, UNIT))
+            fetch_by<UNIT, true>(stage, depth);
+        else if (UNIT > 2 * NARROWEST && rows_aligned(next, stride, 2 * NARROWEST))
+            fetch_by<MIN(UNIT, 2 * NARROWEST), true>(stage, depth);
+        else if (rows_aligned(next, stride, NARROWEST))
+            fetch_by<NARROWEST, true>(stage, depth);
         else
-            fetch_by<1>(stage, depth);
+            fetch_by<CHUNK, false>(stage, depth);
     }
 
-    template <int COUNT>
+    template <int COUNT, bool IN_BACKGROUND>
     METHOD void fetch_by(unsigned stage, int depth) {
         const stored* window = next - (size_t)my_row() * stride - my_col();
         const int height = ALONG_K ? room + my_row() : depth, width = ALONG_K ? depth : room + my_col();
         NO_UNROLL for (unsigned at = threadIdx.x * COUNT; at < HEIGHT * WIDTH; at += GROUP_SIZE * COUNT) {
             const int row = at / WIDTH, col = at % WIDTH;
             const bool inside = row < height && col < width;
-            start_copy<COUNT>(stage + place(row, col), window + (inside ? row * stride + col : 0), inside);
+            const stored* from = window + (inside ? row * stride + col : 0);
+            const int existing = inside ? MIN(COUNT, width - col) : 0;
+            if constexpr (IN_BACKGROUND)
+                start_copy<COUNT>(stage + place(row, col), from, existing);
+            else
+                copy_chunk(stage + place(row, col), from, existing);
         }
     }
 
@@ -118,15 +137,17 @@ struct Fetcher {
     StagedA a;
     StagedB b;
     int depth_left;
+    bool whole_units;
     unsigned stage = 0;
 
-    METHOD Fetcher(const stored* a, const stored* b, int m, int n, int k, Block block)
-        : a(a, m, k, block.row, block.rows, block.term), b(b, n, k, block.col, block.cols, block.term),
-          depth_left(block.depth) {}
+    METHOD Fetcher(const stored* a, const stored* b, int lda, int ldb, Block block)
+        : a(a, lda, block.row, block.rows, block.term), b(b, ldb, block.col, block.cols, block.term),
+          depth_left(block.depth),
+          whole_units(StagedA::has_whole_units(a, lda, block.rows) && StagedB::has_whole_units(b, ldb, block.cols)) {}
 
     METHOD void fetch() {
         const unsigned to_a = scratch_address() + stage, to_b = to_a + StagedA::BYTES;
-        if (depth_left >= STAGE_DEPTH && a.is_aligned() && b.is_aligned()) {
+        if (depth_left >= STAGE_DEPTH && whole_units) {
             a.fetch_whole(to_a);
             b.fetch_whole(to_b);
         } else if (depth_left > 0) {
@@ -144,20 +165,18 @@ struct Fetcher {
 
 // ITEMS threads store ROWS x COLS sums, which `sum_at(row, col)` gives a vector at a time.
 template <int ROWS, int COLS, int ITEMS, typename Sums>
-FUNCTION void store_sums(EPILOGUE_PARAMETERS, int m, int n, size_t slice_offset, int first_row, int first_col,
-                         unsigned item, Sums sum_at) {
+FUNCTION void store_sums(Output out, int m, int n, int first_row, int first_col, unsigned item, Sums sum_at) {
     const int rows = m - first_row, cols = n - first_col;
-    const size_t corner = (size_t)first_row * n + first_col;
+    const bool aligned = output_aligned(out);
     // The usual case has no branch, so that several loads and stores can be under way.
-    if (beta == 0 && steps == 0 && n % VECTOR_WIDTH == 0 && rows >= ROWS && cols >= COLS) {
+    if (out.beta == 0 && out.steps == 0 && aligned && rows >= ROWS && cols >= COLS) {
+        stored* corner = out.c + AT(first_row, first_col, out.ldc);
         UNROLL_BY_4 for (unsigned at = item * VECTOR_WIDTH; at < ROWS * COLS; at += ITEMS * VECTOR_WIDTH)
-            WRITE_ALIGNED(c + corner + at / COLS * n + at % COLS, sum_at(at / COLS, at % COLS) * alpha);
+            WRITE_ALIGNED(corner + at / COLS * out.ldc + at % COLS, sum_at(at / COLS, at % COLS) * out.alpha);
         return;
     }
     NO_UNROLL for (unsigned at = item * VECTOR_WIDTH; at < ROWS * COLS; at += ITEMS * VECTOR_WIDTH) {
         const int row = at / COLS, col = at % COLS;
-        if (row < rows)
-            store_run(EPILOGUE_ARGUMENTS, sum_at(row, col), slice_offset, corner + row * n + col, first_col + col, n,
-                      cols - col);
+        if (row < rows) store_run(out, aligned, sum_at(row, col), first_row + row, first_col + col, cols - col);
     }
 }

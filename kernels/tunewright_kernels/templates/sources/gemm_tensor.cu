@@ -33,14 +33,14 @@ FUNCTION void load_tile(unsigned* to, unsigned stage, int index, int term) {
 }
 
 KERNEL(GROUP_SIZE) gemm_tensor(GEMM_PARAMETERS) {
-    const Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth);
+    const Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth, slices);
     const int warp = threadIdx.x / WARP_SIZE, lane = threadIdx.x % WARP_SIZE;
     const int warp_row = warp / WARPS_ACROSS * WARP_ROWS, warp_col = warp % WARPS_ACROSS * WARP_COLS;
     // The instruction takes A's four matrices rows first, and B's terms first.
     const int inner = lane / 8 % 2 * 8, outer = lane / 16 * 8;
     float sums[ROW_TILES][4 * COL_TILES] = {};
 
-    Fetcher fetcher(a, b, m, n, k, block);
+    Fetcher fetcher(MATRIX_A(block), MATRIX_B(block), lda, ldb, block);
     NO_UNROLL for (int ahead = 0; ahead < STAGES - 1; ahead++) fetcher.fetch();
     NO_UNROLL for (int done = 0, stage = 0; done < block.depth; done += STAGE_DEPTH, stage = stage_after(stage)) {
         await_stages<STAGES - 2>();
@@ -61,6 +61,5 @@ KERNEL(GROUP_SIZE) gemm_tensor(GEMM_PARAMETERS) {
 
     BARRIER();
     UNROLL for (int r = 0; r < ROW_TILES; r++)
-        store_band(EPILOGUE_ARGUMENTS, sums[r], m, n, block.slice_offset, block.row + warp_row + 16 * r,
-                   block.col + warp_col);
+        store_band(OUTPUT(block), sums[r], m, n, block.row + warp_row + 16 * r, block.col + warp_col);
 }

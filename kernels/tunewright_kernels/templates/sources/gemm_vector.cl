@@ -13,16 +13,13 @@ FUNCTION int part_start(int index, int parts, int total, int tile) {
 }
 
 FUNCTION Block find_even_block(int rows, int cols, int k, int tile_cols, int down, int across,
-                               int slice_depth) {
-    const int slice = GROUP_ID / across / down, y = GROUP_ID / across % down, x = GROUP_ID % across;
-    Block block;
+                               int slice_depth, int slices) {
+    const int y = GROUP_ID / across % down, x = GROUP_ID % across;
+    Block block = find_slice(GROUP_ID / across / down, k, slice_depth, slices);
     block.row = part_start(y, down, rows, TILE_ROWS);
     block.col = part_start(x, across, cols, tile_cols);
-    block.term = slice * slice_depth;
     block.rows = part_start(y + 1, down, rows, TILE_ROWS) - block.row;
     block.cols = part_start(x + 1, across, cols, tile_cols) - block.col;
-    block.depth = MIN(slice_depth, k - block.term);
-    block.slice_offset = (size_t)slice * rows * cols;
     return block;
 }
 
@@ -34,35 +31,37 @@ typedef struct {
     GLOBAL const real* addend;
     GLOBAL const real* bias;
     real alpha, beta;
-    int steps;
+    int steps, ld_to, ld_addend;
 } Pass;
 
-FUNCTION Pass begin_pass(EPILOGUE_PARAMETERS, Block block, int done, int depth) {
-    const bool partial = HALF_STORAGE || (steps & KEEP_PARTIAL) != 0, first = done == 0;
+FUNCTION Pass begin_pass(Output out, Block block, int done, int depth) {
+    const bool partial = HALF_STORAGE || (out.steps & KEEP_PARTIAL) != 0, first = done == 0;
     Pass pass;
-    pass.to = (GLOBAL real*)c + block.slice_offset;
-    pass.addend = first ? (GLOBAL const real*)addend : pass.to;
-    pass.bias = (GLOBAL const real*)bias;
-    pass.alpha = partial ? 1 : alpha;
-    pass.beta = !first ? 1 : partial ? 0 : beta;
-    pass.steps = partial ? 0 : steps & ((first ? ADD_BIAS : 0) | (done + depth == block.depth ? APPLY_RELU : 0));
+    pass.to = (GLOBAL real*)out.c;
+    pass.ld_to = out.ldc;
+    pass.addend = first ? (GLOBAL const real*)out.addend : pass.to;
+    pass.ld_addend = first ? out.ld_addend : pass.ld_to;
+    pass.bias = (GLOBAL const real*)out.bias;
+    pass.alpha = partial ? 1 : out.alpha;
+    pass.beta = !first ? 1 : partial ? 0 : out.beta;
+    pass.steps = partial ? 0 : out.steps & ((first ? ADD_BIAS : 0) | (done + depth == block.depth ? APPLY_RELU : 0));
     return pass;
 }
 
-// `at` and `col` are places in C itself, swapped or not.
-FUNCTION void update_element(Pass pass, real sum, size_t at, int col) {
+// `row` and `col` are those of C itself, swapped or not.
+FUNCTION void update_element(Pass pass, real sum, size_t row, size_t col) {
     sum *= pass.alpha;
-    if (pass.beta != 0) sum += pass.beta * pass.addend[at];
+    if (pass.beta != 0) sum += pass.beta * pass.addend[AT(row, col, pass.ld_addend)];
     if (pass.steps & ADD_BIAS) sum += pass.bias[col];
-    pass.to[at] = pass.steps & APPLY_RELU ? RELU(sum) : sum;
+    pass.to[AT(row, col, pass.ld_to)] = pass.steps & APPLY_RELU ? RELU(sum) : sum;
 }
 
-FUNCTION void update_vector(Pass pass, vector sum, size_t at, int col) {
+FUNCTION void update_vector(Pass pass, vector sum, size_t row, size_t col) {
     sum = sum * SPLAT(pass.alpha);
-    if (pass.beta != 0) sum = sum + SPLAT(pass.beta) * LOAD_VECTOR(GLOBAL, pass.addend + at);
+    if (pass.beta != 0) sum = sum + SPLAT(pass.beta) * LOAD_VECTOR(GLOBAL, pass.addend + AT(row, col, pass.ld_addend));
     if (pass.steps & ADD_BIAS) sum = sum + LOAD_VECTOR(GLOBAL, pass.bias + col);
     if (pass.steps & APPLY_RELU) sum = relu_vector(sum);
-    STORE_VECTOR(GLOBAL, pass.to + at, sum);
+    STORE_VECTOR(GLOBAL, pass.to + AT(row, col, pass.ld_to), sum);
 }
 
 FUNCTION void copy_run(LOCAL real* to, GLOBAL const stored* from, int count) {

@@ -14,22 +14,24 @@ KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
     // Where either could be read in place, the larger is.
     const bool swapped = B_TRANSPOSED && (A_TRANSPOSED || m < n);
     const int cols = swapped ? m : n;
-    const Block block = find_even_block(swapped ? n : m, cols, k, TILE_COLS, down, across, slice_depth);
-    GLOBAL const stored* left = (swapped ? b : a) + (size_t)block.row * k + block.term;
-    GLOBAL const stored* right = swapped ? a : b;
+    const int left_stride = swapped ? ldb : lda, right_stride = swapped ? lda : ldb;
+    const Block block = find_even_block(swapped ? n : m, cols, k, TILE_COLS, down, across, slice_depth, slices);
+    GLOBAL const stored* left = (swapped ? MATRIX_B(block) : MATRIX_A(block)) + AT(block.row, block.term, left_stride);
+    GLOBAL const stored* right = swapped ? MATRIX_A(block) : MATRIX_B(block);
     LOCAL real* panel = SCRATCH;
 
     for (int done = 0; done < block.depth; done += block_depth) {
         const int depth = MIN(block_depth, block.depth - done);
         const int vector_depth = depth / VECTOR_WIDTH * VECTOR_WIDTH;
-        const Pass pass = begin_pass(EPILOGUE_ARGUMENTS, block, done, depth);
+        const Pass pass = begin_pass(OUTPUT(block), block, done, depth);
         NO_UNROLL for (int col = 0; col < block.cols; col++) {
             LOCAL real* to = panel + col * block_depth;
-            if (A_TRANSPOSED != B_TRANSPOSED || cols == 1) {
-                copy_run(to, right + (size_t)(block.col + col) * k + block.term + done, depth);
+            GLOBAL const stored* from =
+                right + OFFSET(A_TRANSPOSED != B_TRANSPOSED, block.col + col, block.term + done, right_stride);
+            if (A_TRANSPOSED != B_TRANSPOSED || right_stride == 1) {
+                copy_run(to, from, depth);
             } else {
-                GLOBAL const stored* from = right + (size_t)(block.term + done) * cols + block.col + col;
-                UNROLL_BY_4 for (int term = 0; term < depth; term++) to[term] = READ(from + (size_t)term * cols);
+                UNROLL_BY_4 for (int term = 0; term < depth; term++) to[term] = READ(from + (size_t)term * right_stride);
             }
         }
 
@@ -37,7 +39,7 @@ KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
             // Rows and columns past the edge repeat the last one and are never stored.
             GLOBAL const stored* left_rows[TILE_ROWS];
             UNROLL for (int r = 0; r < TILE_ROWS; r++)
-                left_rows[r] = left + (size_t)MIN(row + r, block.rows - 1) * k + done;
+                left_rows[r] = left + (size_t)MIN(row + r, block.rows - 1) * left_stride + done;
 
             for (int col = 0; col < block.cols; col += TILE_COLS) {
                 LOCAL const real* right_cols[TILE_COLS];
@@ -50,7 +52,7 @@ KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
                     vector from_left[TILE_ROWS];
                     UNROLL for (int r = 0; r < TILE_ROWS; r++) {
                         // It is read once, so memory sets the pace: start on the next tile's rows.
-                        PREFETCH(left_rows[r] + (size_t)TILE_ROWS * k + term);
+                        PREFETCH(left_rows[r] + (size_t)TILE_ROWS * left_stride + term);
                         from_left[r] = READ_VECTOR(left_rows[r] + term);
                     }
                     UNROLL for (int v = 0; v < TILE_COLS; v++) {
@@ -68,9 +70,9 @@ KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
                     NO_UNROLL for (int v = 0; v < MIN(TILE_COLS, block.cols - col); v++) {
                         real sum = sum_lanes(lanes[r][v]);
                         NO_UNROLL for (int term = vector_depth; term < depth; term++)
-                            sum += READ(left + (size_t)(row + r) * k + done + term) * panel[(col + v) * block_depth + term];
+                            sum += READ(left + AT(row + r, done + term, left_stride)) * panel[(col + v) * block_depth + term];
                         const int y = block.row + row + r, x = block.col + col + v;
-                        update_element(pass, sum, swapped ? (size_t)x * n + y : (size_t)y * n + x, swapped ? y : x);
+                        update_element(pass, sum, swapped ? x : y, swapped ? y : x);
                     }
             }
         }

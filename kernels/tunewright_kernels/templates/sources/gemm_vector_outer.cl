@@ -37,50 +37,51 @@
         NO_UNROLL for (; term < (size_t)depth; term++, right_row += (stride)) ADD_TERM(read, right_row, term) \
     }
 
-FUNCTION void store_tile(Pass pass, int n, vector sums[TILE_ROWS][TILE_VECTORS], int row, int col, int rows,
-                         int cols) {
+FUNCTION void store_tile(Pass pass, vector sums[TILE_ROWS][TILE_VECTORS], size_t row, size_t col, int rows, int cols) {
     // Indexing `sums` by a variable would move it out of the registers, so the loops use a copy.
     real tile[TILE_ROWS][TILE_COLS];
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) STORE_VECTOR(PRIVATE, tile[r] + v * VECTOR_WIDTH, sums[r][v]);
 #if SWAPPED
     NO_UNROLL for (int x = 0; x < cols; x++) {
-        const size_t at = (size_t)(col + x) * n + row;
         if (rows == TILE_ROWS && pass.steps == 0) {
+            GLOBAL const real* addend = pass.addend + AT(col + x, row, pass.ld_addend);
+            GLOBAL real* to = pass.to + AT(col + x, row, pass.ld_to);
             real values[TILE_ROWS];
             UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] = pass.alpha * tile[r][x];
-            if (pass.beta != 0) UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] += pass.beta * pass.addend[at + r];
-            UNROLL for (int r = 0; r < TILE_ROWS; r++) pass.to[at + r] = values[r];
+            if (pass.beta != 0) UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] += pass.beta * addend[r];
+            UNROLL for (int r = 0; r < TILE_ROWS; r++) to[r] = values[r];
         } else {
-            NO_UNROLL for (int r = 0; r < rows; r++) update_element(pass, tile[r][x], at + r, row + r);
+            NO_UNROLL for (int r = 0; r < rows; r++) update_element(pass, tile[r][x], col + x, row + r);
         }
     }
 #else
     NO_UNROLL for (int r = 0; r < rows; r++) {
-        const size_t at = (size_t)(row + r) * n + col;
         UNROLL for (int x = 0; x < TILE_COLS; x += VECTOR_WIDTH)
-            if (x + VECTOR_WIDTH <= cols) update_vector(pass, LOAD_VECTOR(PRIVATE, tile[r] + x), at + x, col + x);
+            if (x + VECTOR_WIDTH <= cols) update_vector(pass, LOAD_VECTOR(PRIVATE, tile[r] + x), row + r, col + x);
         NO_UNROLL for (int x = cols / VECTOR_WIDTH * VECTOR_WIDTH; x < cols; x++)
-            update_element(pass, tile[r][x], at + x, col + x);
+            update_element(pass, tile[r][x], row + r, col + x);
     }
 #endif
 }
 
-FUNCTION void prefetch_tile(GLOBAL const real* c, int n, int row, int col) {
+FUNCTION void prefetch_tile(GLOBAL const real* c, int ld, int row, int col) {
 #if SWAPPED
-    UNROLL_BY_4 for (int x = 0; x < TILE_COLS; x++) PREFETCH(c + (size_t)(col + x) * n + row + TILE_ROWS - 1);
+    UNROLL_BY_4 for (int x = 0; x < TILE_COLS; x++) PREFETCH(c + (size_t)(col + x) * ld + row + TILE_ROWS - 1);
 #else
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
-        UNROLL for (int x = 0; x < TILE_COLS; x += 64 / (int)sizeof(real)) PREFETCH(c + (size_t)(row + r) * n + col + x);
+        UNROLL for (int x = 0; x < TILE_COLS; x += 64 / (int)sizeof(real)) PREFETCH(c + (size_t)(row + r) * ld + col + x);
 #endif
 }
 
 KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
     const int rows = SWAPPED ? n : m, cols = SWAPPED ? m : n;
-    const int left_stride = LEFT_ALONG_K ? k : rows, right_stride = RIGHT_ALONG_K ? k : cols;
-    const Block block = find_even_block(rows, cols, k, TILE_COLS, down, across, slice_depth);
-    GLOBAL const stored* left = (SWAPPED ? b : a) + OFFSET(LEFT_ALONG_K, block.row, block.term, rows, k);
-    GLOBAL const stored* right = (SWAPPED ? a : b) + OFFSET(RIGHT_ALONG_K, block.col, block.term, cols, k);
+    const int left_stride = SWAPPED ? ldb : lda, right_stride = SWAPPED ? lda : ldb;
+    const Block block = find_even_block(rows, cols, k, TILE_COLS, down, across, slice_depth, slices);
+    GLOBAL const stored* left = SWAPPED ? MATRIX_B(block) : MATRIX_A(block);
+    GLOBAL const stored* right = SWAPPED ? MATRIX_A(block) : MATRIX_B(block);
+    left += OFFSET(LEFT_ALONG_K, block.row, block.term, left_stride);
+    right += OFFSET(RIGHT_ALONG_K, block.col, block.term, right_stride);
     const int strips = CEIL_DIV(block.cols, TILE_COLS);
     LOCAL real* panel = SCRATCH;
     LOCAL real* band = panel + strips * TILE_COLS * block_depth;
@@ -91,19 +92,19 @@ KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
     for (int done = 0; done < block.depth; done += block_depth) {
         const int depth = MIN(block_depth, block.depth - done);
         const int steps_per_sweep = strips * CEIL_DIV(depth, CHUNK_DEPTH);
-        const Pass pass = begin_pass(EPILOGUE_ARGUMENTS, block, done, depth);
-        GLOBAL const stored* window = right + OFFSET(RIGHT_ALONG_K, 0, done, cols, k);
+        const Pass pass = begin_pass(OUTPUT(block), block, done, depth);
+        GLOBAL const stored* window = right + OFFSET(RIGHT_ALONG_K, 0, done, right_stride);
         if (first_packed_col < block.cols) pack_panel(panel, window, right_stride, first_packed_col, block.cols, depth);
-        Lookahead ahead = look_ahead(window + OFFSET(RIGHT_ALONG_K, 0, depth, cols, k), RIGHT_ALONG_K, block.cols,
+        Lookahead ahead = look_ahead(window + OFFSET(RIGHT_ALONG_K, 0, depth, right_stride), RIGHT_ALONG_K, block.cols,
                                      MIN(block_depth, block.depth - done - depth), right_stride,
                                      steps_per_sweep * CEIL_DIV(MIN(block.rows, MAX_ROWS_TO_FETCH_PANEL), TILE_ROWS));
 
         for (int row = 0; row < block.rows; row += TILE_ROWS) {
-            GLOBAL const stored* source = left + OFFSET(LEFT_ALONG_K, row, done, rows, k);
+            GLOBAL const stored* source = left + OFFSET(LEFT_ALONG_K, row, done, left_stride);
             if (row % BAND_ROWS == 0) {
                 if (PACK_LEFT) pack_band(band, source, left_stride, MIN(BAND_ROWS, block.rows - row), depth);
                 if (!fetch_panel)
-                    ahead = look_ahead(source + OFFSET(LEFT_ALONG_K, BAND_ROWS, 0, rows, k), LEFT_ALONG_K,
+                    ahead = look_ahead(source + OFFSET(LEFT_ALONG_K, BAND_ROWS, 0, left_stride), LEFT_ALONG_K,
                                        MIN(BAND_ROWS, block.rows - row - BAND_ROWS), depth, left_stride,
                                        steps_per_sweep * (BAND_ROWS / TILE_ROWS));
             }
@@ -112,7 +113,7 @@ KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
             LEFT_SPACE const real* left_rows[TILE_ROWS];
             UNROLL for (int r = 0; r < TILE_ROWS; r++) {
 #if !PACK_LEFT
-                left_rows[r] = source + (size_t)MIN(r, tile_rows - 1) * k;
+                left_rows[r] = source + (size_t)MIN(r, tile_rows - 1) * left_stride;
 #elif LEFT_ALONG_K
                 left_rows[r] = band + MIN(r, tile_rows - 1) * depth;
 #else
@@ -121,7 +122,7 @@ KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
             }
 
             for (int col = 0; col < block.cols; col += TILE_COLS) {
-                prefetch_tile(pass.to, n, block.row + row, block.col + col);
+                prefetch_tile(pass.to, pass.ld_to, block.row + row, block.col + col);
                 vector sums[TILE_ROWS][TILE_VECTORS];
                 UNROLL for (int r = 0; r < TILE_ROWS; r++)
                     UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = SPLAT(0);
@@ -132,7 +133,7 @@ KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
                     GLOBAL const stored* right_row = window + col;
                     ADD_TERMS(READ_VECTOR, right_row, right_stride)
                 }
-                store_tile(pass, n, sums, block.row + row, block.col + col, tile_rows, MIN(TILE_COLS, block.cols - col));
+                store_tile(pass, sums, block.row + row, block.col + col, tile_rows, MIN(TILE_COLS, block.cols - col));
             }
         }
     }

@@ -3,10 +3,6 @@
 #define TILE_COLS (TILE_VECTORS * VECTOR_WIDTH)
 #define PACK_AHEAD_ROWS 4
 
-// The offset of (side, term) in an operand whose other dimension is `sides`.
-#define OFFSET(along_k, side, term, sides, k) \
-    ((along_k) ? (size_t)(side) * (k) + (term) : (size_t)(term) * (sides) + (side))
-
 // A walk over the cache lines of a window that is needed next. It takes a few steps at a time
 // between multiply-adds, so that memory and arithmetic overlap.
 typedef struct {

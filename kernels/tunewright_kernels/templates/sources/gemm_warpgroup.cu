@@ -33,13 +33,13 @@ FUNCTION void pin(float (&sums)[ROW_TILES][SUMS]) {
 }
 
 KERNEL(GROUP_SIZE) gemm_warpgroup(GEMM_PARAMETERS) {
-    const Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth);
+    const Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth, slices);
     const int warpgroup = __shfl_sync(~0u, threadIdx.x / WARPGROUP_SIZE, 0);  // now known to be uniform
     const int first_row = warpgroup / WARPS_ACROSS * 4 * WARP_ROWS, first_col = warpgroup % WARPS_ACROSS * WARP_COLS;
     float sums[ROW_TILES][SUMS] = {};
     pin(sums);
 
-    Fetcher fetcher(a, b, m, n, k, block);
+    Fetcher fetcher(MATRIX_A(block), MATRIX_B(block), lda, ldb, block);
     NO_UNROLL for (int ahead = 0; ahead < STAGES - 2; ahead++) fetcher.fetch();
     NO_UNROLL for (int done = 0, stage = 0; done < block.depth; done += STAGE_DEPTH, stage = stage_after(stage)) {
         await_stages<STAGES - 3>();
@@ -62,6 +62,5 @@ KERNEL(GROUP_SIZE) gemm_warpgroup(GEMM_PARAMETERS) {
     BARRIER();
     const int warp_row = first_row + threadIdx.x % WARPGROUP_SIZE / WARP_SIZE * 16;
     UNROLL for (int r = 0; r < ROW_TILES; r++)
-        store_band(EPILOGUE_ARGUMENTS, sums[r], m, n, block.slice_offset, block.row + warp_row + 64 * r,
-                   block.col + first_col);
+        store_band(OUTPUT(block), sums[r], m, n, block.row + warp_row + 64 * r, block.col + first_col);
 }
