@@ -1,7 +1,7 @@
 """Checking a configuration's result, then timing it."""
 
+import time
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from .device import Device
 from .errors import KernelError
 from .operands import GUARD_BYTES, Operands
 from .plan import Plan, Workspaces, check_problem, draft_plan, plan_profile
+from .stopwatch import KernelTimer, Stopwatch
 from .templates import Template
 from .timing import Method, time_alone, time_in_turns
 from .vendors import is_vendor
@@ -36,12 +37,15 @@ class Testbed:
         method: Method | None = None,
         measure_power: bool = False,
     ) -> None:
-        self._method, self._measure_power = method or Method(), measure_power
+        self._measure_power = measure_power
         self._spare_bytes = check_problem(device.info, template, dtype, sizes)
         self.device, self.template, self.dtype, self.sizes = device, template, dtype, dict(sizes)
         self._workload = template.workload(dtype, sizes, np.random.default_rng(seed))
-        self._operands = Operands(device, template.operands(dtype, sizes), self._workload, guard_bytes)
+        # The rest of the memory is left to workspaces, and to what else uses the device.
+        share = self._spare_bytes // 4
+        self._operands = Operands(device, template.operands(dtype, sizes), self._workload, guard_bytes, share)
         self._workspaces = Workspaces(device)
+        self._stopwatch = Stopwatch(device, method or Method(), self._operands, self._workspaces, share)
 
     def check(self, params: Mapping[str, Any]) -> Plan:
         """Runs a configuration once. Raises InvalidConfiguration, BuildError or WrongResult."""
@@ -49,14 +53,17 @@ class Testbed:
         self._operands.reset()
         for buffer in self._workspaces.provide(plan).values():
             self.device.fill(buffer, np.uint8(0xFF))  # NaN in every floating-point type
-        plan.launch(self.device, self._arguments(plan))
+        plan.launch(self.device, self._operands.arguments | self._workspaces.provide(plan))
         self._operands.check()
         return plan
 
     def measure(self, params: Mapping[str, Any], *, to_beat_ms: float | None = None) -> dict[str, float]:
         """Give `time_ms` (the median), the rate, `spread` (interquartile range over median) and `runs`."""
-        plan = self.check(params)  # also the warm-up
-        return self._summarise(time_alone(partial(self.time_ms, plan), to_beat_ms))
+        plan = self.check(params)  # also a CPU's warm-up
+        started = time.perf_counter()
+        (timer,) = self._stopwatch.timers([plan])
+        samples = time_alone(timer, to_beat_ms)
+        return self._summarise(timer, samples, time.perf_counter() - started)
 
     def compare(self, candidates: Sequence[Mapping[str, Any]]) -> list[dict[str, float] | KernelError]:
         """Check the candidates, and time them in turns."""
@@ -66,10 +73,16 @@ class Testbed:
                 checked.append(self.check(params))
             except KernelError as error:
                 checked.append(error)
-        samples = iter(
-            time_in_turns([partial(self.time_ms, plan) for plan in checked if isinstance(plan, Plan)])
-        )
-        return [self._summarise(next(samples)) if isinstance(plan, Plan) else plan for plan in checked]
+        timed = iter(self.time_plans([plan for plan in checked if isinstance(plan, Plan)]))
+        return [next(timed) if isinstance(plan, Plan) else plan for plan in checked]
+
+    def time_plans(self, plans: Sequence[Plan]) -> list[dict[str, float]]:
+        """Times them in turns, as they are: `check` gives one that is known to be right."""
+        started = time.perf_counter()
+        timers = self._stopwatch.timers(plans)
+        samples = time_in_turns(timers)
+        seconds = time.perf_counter() - started
+        return [self._summarise(*pair, seconds / len(plans)) for pair in zip(timers, samples, strict=True)]
 
     def compilations(self, params: Mapping[str, Any]) -> list[Compilation]:
         """What `check` would have to compile, in a form that another process can do ahead of it."""
@@ -81,14 +94,20 @@ class Testbed:
         return [Compilation(dispatch, stand_ins) for dispatch in draft.dispatches]
 
     def time_ms(self, plan: Plan) -> float:
-        self._operands.restore_in_place()
-        return plan.time_ms(self.device, self._arguments(plan))
+        """One launch."""
+        return self._stopwatch.sample_ms(plan)
 
-    def _arguments(self, plan: Plan) -> dict[str, Any]:
-        return self._operands.arguments | self._workspaces.provide(plan)
-
-    def _summarise(self, samples: list[float]) -> dict[str, float]:
+    def _summarise(self, timer: KernelTimer, samples: list[float], seconds: float) -> dict[str, float]:
         low, median, high = map(float, np.percentile(samples, [25, 50, 75]))
         work = {"gflops": self._workload.flops, "gbps": self._workload.bytes_moved}
         rates = {name: amount / median / 1e6 for name, amount in work.items() if amount}
-        return {"time_ms": median, **rates, "spread": (high - low) / median, "runs": len(samples)}
+        metrics = {"time_ms": median, **rates, "spread": (high - low) / median, "runs": len(samples)}
+        if self._measure_power:
+            power_w = self._stopwatch.power_w(timer.plan, timer.batch, median)
+            metrics |= {"power_w": power_w, "energy_j": power_w * median / 1e3}
+        for dispatch in timer.plan.dispatches:
+            for name, amount in self.device.usage(dispatch.kernel).items():
+                metrics[name] = max(amount, metrics.get(name, 0))
+        if self.device.info.type == "gpu":
+            metrics |= {"batch": timer.batch, "timing_seconds": seconds, **timer.conditions()}
+        return metrics

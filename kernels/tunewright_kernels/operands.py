@@ -6,18 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from .device import Device
+from .bounds import bounds_of
+from .device import Buffer, Device
 from .errors import Overrun
 from .templates import Operand
-from .workload import Workload, check_output, poison
+from .untuned import lies_within
+from .workload import Expected, Workload, check_output, poison
 
 GUARD_BYTES = 2**16
 
 
 class Operands:
     def __init__(
-        self, device: Device, specs: Mapping[str, Operand], workload: Workload, guard_bytes: int
+        self,
+        device: Device,
+        specs: Mapping[str, Operand],
+        workload: Workload,
+        guard_bytes: int,
+        spare_bytes: int = 0,
     ) -> None:
+        """If they fit `spare_bytes`, a GPU keeps the inputs and the reference, and compares there."""
         self._device, self._specs, self._workload = device, specs, workload
         self._bytes = {
             name: math.prod(spec.shape) * np.dtype(spec.dtype).itemsize for name, spec in specs.items()
@@ -27,6 +35,17 @@ class Operands:
         rng = np.random.default_rng(0)
         self._guards = {name: rng.integers(1, 127, guard_bytes, np.uint8) for name in specs}
         self.arguments: dict[str, Any] = {**self._buffers, **workload.scalars}
+        self.size_bytes = sum(self._bytes.values())
+        self.in_place = workload.outputs.keys() & workload.inputs.keys()
+        self._copies = [self.arguments]
+        self._inputs: dict[str, Buffer] = {}
+        self._bounds: dict[str, tuple[Buffer, Buffer]] = {}
+        checked = {name: expected for name, expected in workload.outputs.items() if expected is not None}
+        needed = sum(self._bytes[name] for name in (*workload.inputs, *checked, *checked))
+        if device.info.type == "gpu" and needed <= spare_bytes:
+            self._inputs = {name: self._upload(array) for name, array in workload.inputs.items()}
+            for name, expected in checked.items():
+                self._upload_bounds(name, expected)
 
     def stand_ins(self) -> dict[str, int | np.generic]:
         """The scalars, and each buffer's size in bytes."""
@@ -35,15 +54,20 @@ class Operands:
     def reset(self) -> None:
         """Otherwise a kernel that skips work would pass on what the last one left behind."""
         for name, buffer in self._buffers.items():
-            if name in self._workload.inputs:
-                self._device.write(buffer, self._workload.inputs[name])
-            else:
-                self._device.fill(buffer, poison(np.dtype(self._specs[name].dtype)))
+            self._restore(name, buffer)
             self._device.write(buffer, self._guards[name], self._bytes[name])
 
-    def restore_in_place(self) -> None:
-        for name in self._workload.outputs.keys() & self._workload.inputs.keys():
-            self._device.write(self._buffers[name], self._workload.inputs[name])
+    def copies(self, count: int) -> list[dict[str, Any]]:
+        """`arguments` and more like them, each with buffers of its own, ready for a timed run."""
+        while len(self._copies) < count:
+            buffers = {name: self._device.allocate(size + GUARD_BYTES) for name, size in self._bytes.items()}
+            for name, buffer in buffers.items():
+                self._restore(name, buffer)
+            self._copies.append(self.arguments | buffers)
+        for arguments in self._copies[:count]:
+            for name in self.in_place:
+                self._restore(name, arguments[name])
+        return self._copies[:count]
 
     def check(self) -> None:
         """Raises WrongResult."""
@@ -53,7 +77,36 @@ class Operands:
             if changed := np.count_nonzero(found != guard):
                 raise Overrun(f"the kernel wrote past the end of {name}: {changed} guard bytes changed")
         for name, expected in self._workload.outputs.items():
-            if expected is not None:
+            # Only the host refuses a result, since it says where and by how much.
+            if expected is not None and not self._passes_on_device(name):
                 output = np.empty(self._specs[name].shape, self._specs[name].dtype)
                 self._device.read(self._buffers[name], output)
                 check_output(name, output, expected)
+
+    def _passes_on_device(self, name: str) -> bool:
+        spec = self._specs[name]
+        return name in self._bounds and lies_within(
+            self._device,
+            self._buffers[name],
+            *self._bounds[name],
+            math.prod(spec.shape),
+            np.dtype(spec.dtype),
+        )
+
+    def _restore(self, name: str, buffer: Buffer) -> None:
+        if name in self._inputs:
+            self._device.copy(buffer, self._inputs[name], self._bytes[name])
+        elif name in self._workload.inputs:
+            self._device.write(buffer, self._workload.inputs[name])
+        else:
+            self._device.fill(buffer, poison(np.dtype(self._specs[name].dtype)))
+
+    def _upload_bounds(self, name: str, expected: Expected) -> None:
+        if bounds := bounds_of(expected, np.dtype(self._specs[name].dtype)):
+            lowest = self._upload(bounds[0])
+            self._bounds[name] = lowest, lowest if bounds[1] is bounds[0] else self._upload(bounds[1])
+
+    def _upload(self, array: np.ndarray) -> Buffer:
+        buffer = self._device.allocate(array.nbytes)
+        self._device.write(buffer, array)
+        return buffer
