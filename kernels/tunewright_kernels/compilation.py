@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .device import Device, Dispatch
+from .device import Device, DeviceInfo, Dispatch
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,16 @@ class Compilation:
         """Equal, within a process, for launches that share a binary."""
         return hash((self.draft.kernel, self.draft.local_size))
 
+    def key_on(self, info: DeviceInfo) -> int:
+        """A GPU has one binary for all sizes of a work-group."""
+        return hash(self.draft.kernel) if info.type == "gpu" else self.key
+
     def run(self, device: Device) -> bool:
         """False if a kernel is left running, so that the process is of no more use."""
-        dispatch = replace(self.draft, kernel=device.build(*self.draft.kernel))
         if device.info.type != "cpu":
+            device.precompile(*self.draft.kernel)
             return True
+        dispatch = replace(self.draft, kernel=device.build(*self.draft.kernel))
         # A CPU driver generates its machine code only when a kernel is first launched.
         names = {argument for argument in dispatch.arguments if isinstance(argument, str)}
         arguments = {

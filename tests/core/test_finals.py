@@ -1,8 +1,12 @@
+import pytest
+
+from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.options import SearchOptions
 from tunewright.core.space import Space
 from tunewright.core.trial import Outcome, Problem, Status
 from tunewright.ledger import Ledger
+from tunewright.profiles.entries import selectors_of
 from tunewright.study.finals import hold_finals
 from tunewright.study.search import Study
 from tunewright.study.served_front import time_front_again
@@ -72,6 +76,54 @@ def test_a_comparison_that_breaks_down_fails_no_kernel(tmp_path):
     with Ledger.create(tmp_path, {}) as ledger:
         assert winner(ledger, first=[1.0, 1.1], again=[None, None]).params == {"x": 0}
         assert all(trial.ok for trial in ledger.trials())
+
+
+class ScriptedMeter:
+    """Kernel x takes x + 1 ms, and the energy that it is given."""
+
+    def __init__(self, first, again):
+        self.first, self.again = first, again
+
+    def run(self, next_task, device_kind=None):
+        while task := next_task():
+            energies = self.again if task.interleaved else self.first
+            xs = [job.params["x"] for job in task.jobs]
+            assert all(job.best_so_far is None for job in task.jobs), "a slow kernel would be cut short"
+            task.on_done([Outcome(Status.OK, {"time_ms": x + 1, "energy_j": energies[x]}) for x in xs], "w")
+
+
+def metered(folder, goals, first, again):
+    objective = Objective.parse({"minimize": goals})
+    with Ledger.create(folder, {}) as ledger:
+        session = Session(ledger, ScriptedMeter(first, again), objective, seed=0)
+        Study(session, SCOPE, Space({"x": list(range(len(first)))}), SearchOptions(strategy="grid")).run("")
+        hold_finals(session, SCOPE)
+        return objective, session.trials(SCOPE)
+
+
+def test_a_slow_kernel_may_win_on_energy_and_is_the_one_exported(tmp_path):
+    objective, trials = metered(tmp_path, "energy_j", [1.0, 9, 9, 1.1], [1.05, 9, 9, 0.9])
+    assert objective.rank(trials)[0].params == {"x": 3}
+    assert [trial.finalist for trial in trials] == [True, False, False, True]
+    facts = {
+        "objective": objective.spec(),
+        "entries": {"gemm_nn float32": {}},
+        "devices": [{"kind": "a device"}],
+        "seed": 0,
+    }
+    assert selectors_of([(facts, trials)])[0].entry().profiles == [{"x": 3}]
+    with pytest.raises(InputError, match="minimize `energy_j`; export that run alone"):
+        selectors_of([(facts | {"objective": OBJECTIVE.spec()}, trials), (facts, trials)])
+
+
+def test_the_finals_keep_the_whole_front_of_time_and_energy(tmp_path):
+    energies = [5, 6, 6, 6, 6, 6, 3, 6, 1]
+    objective, trials = metered(tmp_path, ["time_ms", "energy_j"], energies, energies)
+    assert [(trial.params["x"], trial.finalist) for trial in objective.front(trials)] == [
+        (0, True),
+        (6, True),
+        (8, True),
+    ]
 
 
 class ScriptedServer:

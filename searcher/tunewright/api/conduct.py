@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tunewright.api.live_board import LiveBoard
 from tunewright.api.priors import Priors
+from tunewright.config.goals import check_measurable
 from tunewright.config.search import Plan, Search
 from tunewright.core.counting import require_a_valid_point
 from tunewright.core.errors import InputError, TunewrightError
@@ -24,7 +25,7 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
     """`plan` is the one made beforehand, which holds only where no device shapes the space."""
     problem, device = definition.problem(), None
     if definition.timed:
-        device = _devices(session, every_kind=False)[0]
+        device = _devices(session, definition, every_kind=False)[0]
     if device and problem:
         _note_entry(session, definition, device, problem)
     if device or plan is None:
@@ -46,7 +47,7 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
 def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> None:
     session.ledger.set_facts(weights=definition.weights(), max_profiles=definition.max_profiles)
     reasons = []
-    devices = _devices(session, every_kind=True)
+    devices = _devices(session, definition, every_kind=True)
     shape_count = len(devices) * len(definition.problems())
     for device in devices:
         spaces, groups = _DeviceSpaces(definition, device), defaultdict(list)
@@ -106,10 +107,14 @@ class _DeviceSpaces:
         return self.definition.trainable.vendor_profiles(self.device, problem)
 
 
-def _devices(session: Session, *, every_kind: bool) -> list[DeviceDescription]:
+def _devices(session: Session, definition: Search, *, every_kind: bool) -> list[DeviceDescription]:
     """Kinds never compete, so a search keeps to one, and a campaign takes each in turn."""
-    at_hand = {device["kind"]: device for device in session.workers.devices()}
+    devices = session.workers.devices()
     recorded = {device["kind"]: device for device in session.ledger.facts()["devices"]}
+    at_hand = {}
+    for device in devices:
+        kind = device["former_kind"] if device.get("former_kind") in recorded else device["kind"]
+        at_hand[kind] = device | {"kind": kind}
     kinds = [kind for kind in sorted(at_hand) if kind in recorded]
     if recorded and not kinds:
         raise TunewrightError(
@@ -117,6 +122,9 @@ def _devices(session: Session, *, every_kind: bool) -> list[DeviceDescription]:
             "start a new run, with this one under `search.prior`"
         )
     kinds = sorted(at_hand) if every_kind else (kinds or sorted(at_hand))[:1]
+    if isinstance(definition.trainable, KernelTrainable):
+        for kind in kinds:
+            check_measurable(definition.objective, definition.trainable, at_hand[kind])
     session.ledger.set_facts(devices=list((recorded | {kind: at_hand[kind] for kind in kinds}).values()))
     for kind, device in at_hand.items():
         text = f"{device['name']} ({device['type']}, {device['backend']})"

@@ -18,7 +18,8 @@ from tunewright.config.overrides import with_overrides
 from tunewright.config.search import CALLABLE, Plan, Search
 from tunewright.core.errors import InputError, TunewrightError, suggest
 from tunewright.core.plain_yaml import dump_document, parse_document
-from tunewright.core.trainable import DeviceDescription
+from tunewright.core.timing_method import METHOD_FACT, recorded_method
+from tunewright.core.trainable import DeviceDescription, KernelTrainable
 from tunewright.core.trial import Problem, Trial
 from tunewright.core.workers import Audience, Observer
 from tunewright.executors.choice import EXECUTORS, open_pool
@@ -92,6 +93,8 @@ def resume(
         try:
             definition = Search(document, project, str(folder), trainable)
             definition.name = facts["name"]
+            if isinstance(definition.trainable, KernelTrainable):
+                definition.trainable.timing_method = recorded_method(facts)
             launch = _Launch(facts["command"], definition, executor, address, progress)
         except InputError:
             changes.refuse_files()
@@ -182,6 +185,8 @@ class _Launch:
             **self.whereabouts(folder),
             **({} if isinstance(source, Mapping) else file_facts(definition, Path(source))),
         }
+        if isinstance(definition.trainable, KernelTrainable):
+            facts[METHOD_FACT] = dict(definition.trainable.timing_method)
         with Ledger.create(folder, facts) as ledger:
             self._observer.notice(f"Recording to {folder}")
             self.run(ledger)

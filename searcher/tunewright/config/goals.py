@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.objective import Objective
 from tunewright.core.options import SearchOptions
-from tunewright.core.trainable import KernelTrainable, Trainable
+from tunewright.core.trainable import DeviceDescription, KernelTrainable, Trainable
 from tunewright_kernels.expressions import parse
 
 
@@ -47,3 +47,16 @@ def check_campaign_goals(objective: Objective, options: SearchOptions) -> None:
                 f"`profile` keeps the fastest kernel of every shape; {remedy}, or tune one shape with `run`",
                 key,
             )
+    if not objective.is_speed:
+        raise InputError(
+            f"`profile` keeps the fastest kernel of every shape, and cannot {objective.direction} "
+            f"`{objective.metric}`; remove it, or tune one shape with `run`",
+            "objective",
+        )
+
+
+def check_measurable(objective: Objective, kernel: KernelTrainable, device: DeviceDescription) -> None:
+    goals = [goal.metric for goal in objective.goals]
+    for metric in sorted(kernel.judged_metrics):
+        if reason := kernel.why_unmeasured(device, metric):
+            raise InputError(reason, "objective" if metric in goals else "require")

@@ -61,6 +61,9 @@ class Search:
                 file.objective or self.trainable.objective, file.require, self.trainable.settings
             )
             check_goals(self.objective, self.options, self.trainable, str(file.trainable))
+            if isinstance(self.trainable, KernelTrainable):
+                named = self.objective.names.difference(file.space)
+                self.trainable.judged_metrics = named.intersection(self.trainable.metrics or ())
             if self.timed and 0 < (self.resources.gpus or 1) < 1:
                 raise InputError("a timed kernel cannot share its GPU; use 1", "resources.gpus")
             self.files = sorted({*self.trainable.files(), *data_files(file.files, folder)})

@@ -15,6 +15,7 @@ from tunewright_kernels.expressions import ExpressionError, MissingName, parse
 
 _SIGNS = {"minimize": 1, "maximize": -1}
 _MAX_GOALS = 16
+_SPEEDS = {"time_ms": "minimize", "gflops": "maximize", "gbps": "maximize"}
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,16 @@ class Objective:
     def goals(self) -> tuple["Objective", ...]:
         """In the order they were written, each with one metric."""
         return Objective(self.metric, self.direction), *self.further_goals
+
+    @cached_property
+    def is_speed(self) -> bool:
+        """Whether the fastest kernel is the best in every goal."""
+        return all(_SPEEDS.get(goal.metric) == goal.direction for goal in self.goals)
+
+    @property
+    def names(self) -> set[str]:
+        """All that the goals and the requirements name."""
+        return {goal.metric for goal in self.goals}.union(*(parse(text).names for text in self.require))
 
     def spec(self) -> dict[str, Any]:
         """The goals, as a search file has them."""

@@ -20,6 +20,11 @@ from tunewright.core.validation import Section
 DeviceDescription = dict[str, Any]
 
 
+def hardware_of(device: DeviceDescription) -> str:
+    """Equal, within a machine, for devices that disturb each other's timings."""
+    return "cpu" if device["type"] == "cpu" else device.get("card") or device["id"]
+
+
 class UnfitError(InputError):
     """A sound problem that this device cannot run: it is too big, or of a type that the device lacks."""
 
@@ -50,6 +55,15 @@ class Outline:
 
 
 @dataclass(frozen=True)
+class DeviceWish:
+    """What a trainable that times kernels asks of its device."""
+
+    # An id as the whole machine numbers its devices, or part of a name.
+    choice: str | None = None
+    backend: str | None = None
+
+
+@dataclass(frozen=True)
 class Placement:
     """What a worker holds. An assigned GPU is the only one that its process can see."""
 
@@ -58,6 +72,8 @@ class Placement:
     # "gpu" or "cpu" where the search file asks for one; None takes the best in sight.
     device_type: str | None = None
     root: Path = Path("/")
+    # The one to time kernels on, as the whole machine lists it. None takes the best in sight.
+    device: DeviceDescription | None = None
 
     def path(self, original: Path) -> Path:
         """Where this worker has the file or folder that the driver knows as `original`."""
@@ -87,6 +103,8 @@ class Trainable(ABC):
     timeout: float | None = None
     # How the name of what `write_model` writes must end: "" for any name, None if it has no model.
     model_suffix: str | None = None
+    # None if it times no kernels.
+    device_wish: DeviceWish | None = None
 
     @classmethod
     def outline(cls) -> Outline:
@@ -130,6 +148,8 @@ class Trainable(ABC):
 class ServedTrainable(Trainable):
     """A model that is timed on kernels. It has a device to itself, which shapes its space."""
 
+    device_wish: DeviceWish | None = DeviceWish()
+
     @abstractmethod
     def device_space(self, device: DeviceDescription | None, given: Mapping[str, Any]) -> SpaceSpec:
         """`device` is as for a kernel, and `given` is the search file's `space`."""
@@ -161,6 +181,11 @@ class KernelTrainable(Trainable):
 
     objective: Mapping[str, str] = {"minimize": "time_ms"}
     timeout: float | None = 60
+    device_wish: DeviceWish | None = DeviceWish()
+    # The fields of a `timing.Method`. A resumed run puts back those that it began with.
+    timing_method: Mapping[str, Any] = {}
+    # The metrics that the search's objective and requirements name.
+    judged_metrics: Set[str] = frozenset()
 
     def variants(self) -> "list[KernelTrainable]":
         """One kernel for each operation and type that the search file lists."""
@@ -202,6 +227,10 @@ class KernelTrainable(Trainable):
             self.device_space(device, problem)
         except UnfitError as error:
             return error.message
+        return None
+
+    def why_unmeasured(self, device: DeviceDescription, metric: str) -> str | None:
+        """Why that device cannot give one of its `metrics`."""
         return None
 
     def vendor_profiles(self, device: DeviceDescription, problem: Problem) -> list[Params]:

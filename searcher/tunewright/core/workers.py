@@ -1,7 +1,7 @@
 """How a search hands out work and tells of its progress, with no word of Ray or terminals."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from tunewright.core.objective import Objective
@@ -21,6 +21,10 @@ class Task:
     interleaved: bool = False
     # Whether to stop the trial here. Where it is given, the trial waits for it after each epoch.
     stops_after: Callable[[Epoch], bool] | None = None
+    # Workers that compile ahead take no more than this many between them, or the strategy would guess blind.
+    max_unfinished: int | None = None
+    # Whether the search has ended while the task waited behind others. It is then dropped.
+    withdrawn: Callable[[], bool] = field(default=lambda: False)
 
 
 class Scheduler(Protocol):

@@ -21,16 +21,18 @@ _LIVENESS_CHECK_SECONDS = 0.5
 
 
 class Child:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str | None]) -> None:
+        """A variable that is None in `environment` is unset."""
         self._connection, childs_end = Pipe()
         mark = new_mark()
+        variables = {**os.environ, **environment, **mark}
         self._process = subprocess.Popen(
             [sys.executable, "-u", "-P", "-m", "tunewright.executors.child_main", str(childs_end.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             pass_fds=[childs_end.fileno()],
-            env={**os.environ, **environment, **mark},
+            env={name: value for name, value in variables.items() if value is not None},
             start_new_session=True,
         )
         childs_end.close()

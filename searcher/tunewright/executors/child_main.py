@@ -32,12 +32,25 @@ class Server:
         self._tell = tell
 
     def open(
-        self, trainable: bytes, placement: Placement, folder: Path, import_paths: Sequence[str]
+        self,
+        trainable: bytes,
+        placement: Placement,
+        folder: Path,
+        import_paths: Sequence[str],
+        only_compiles: bool = False,
     ) -> DeviceDescription | None:
         os.chdir(placement.path(folder))
         sys.path += [path for path in import_paths if path not in sys.path]
         self.evaluator = pickle.loads(trainable).open(placement)
-        return self.evaluator.device if isinstance(self.evaluator, KernelEvaluator) else None
+        # Describing a GPU asks it for its vendor's libraries, which makes a context there.
+        if isinstance(self.evaluator, KernelEvaluator) and not only_compiles:
+            return self.evaluator.device
+        return None
+
+    def list_devices(self) -> list[Any]:
+        from tunewright_kernels.discovery import list_devices
+
+        return list_devices()
 
     def evaluate(self, job: Job, pausing: bool = False) -> list[Outcome] | None:
         """With `pausing` it returns None after each epoch, until `go_on` is called."""

@@ -1,24 +1,20 @@
-"""A worker's own side: it runs the jobs that the driver sends, and compiles kernels ahead of them."""
+"""A worker's own side: it runs the jobs that the driver sends, and has kernels compiled ahead of them."""
 
 import socket
 import time
-from collections import deque
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from tunewright.core.errors import TunewrightError
-from tunewright.core.trainable import DeviceDescription, Placement
+from tunewright.core.trainable import DeviceDescription, Placement, hardware_of
 from tunewright.core.trial import Epoch, Job, Metrics, Outcome, TrialFailure
 from tunewright.executors.child import LOG_TAIL_BYTES
+from tunewright.executors.compilers import Compilers, compilers_for
 from tunewright.executors.package import Package
 from tunewright.executors.runner import SET_UP_SECONDS, Runner
-
-# Each holds a context on the device, and a larger batch would leave the strategy guessing blind.
-_MAX_COMPILERS = 4
-_JOBS_PER_COMPILER = 2
+from tunewright.executors.visibility import without_a_gpu
 
 
 @dataclass(frozen=True)
@@ -32,6 +28,12 @@ class Opened:
     hardware: str = ""
     # How many jobs it would like to be told of at once.
     batch_size: int = 1
+    # Whether it wants another as each one ends, and not only when all have.
+    sliding: bool = False
+    # Whether `settings.device` names other GPUs of its machine than the one it holds.
+    passed_over: bool = False
+    # Names its machine, if `error` is that nothing there matches `settings.device`.
+    lacking_machine: str | None = None
 
 
 @dataclass
@@ -51,12 +53,8 @@ class Host:
     ) -> None:
         self._placement = placement
         self._environment = dict(environment)
-        if not placement.gpus:
-            # Unset, it would show the trial every GPU, those of other trials too.
-            self._environment["CUDA_VISIBLE_DEVICES"] = ""
         self._machine = machine or socket.gethostname()
-        # The first runs the trials. All of them compile.
-        self._runners: list[Runner] = []
+        self._compilers = Compilers()
 
     def open(self, package: Package, contents: Mapping[str, bytes] | None = None) -> Opened:
         root = package.find_root() if contents is None else package.unpack(contents)
@@ -64,8 +62,11 @@ class Host:
             return Opened(needs_files=True)
         placement = replace(self._placement, root=root)
         self._timeout = package.timeout
+        if not placement.gpus:
+            # Left as they are, the variables would show the trial every GPU, those of other trials too.
+            may_find_one = package.device_wish is not None and placement.device_type is None
+            self._environment |= without_a_gpu(may_find_one=may_find_one)
         self._runner = Runner(package, placement, self._environment)
-        self._runners = [self._runner]
         try:
             self._runner.start()
             device = self._runner.device
@@ -76,18 +77,22 @@ class Host:
         if device is None:
             return Opened()
         # Only a kernel's trials are compiled ahead.
-        helpers = min(placement.cpus, _MAX_COMPILERS) - 1 if self._runner.device else 0
-        self._runners += [
-            Runner(package, replace(placement, cpus=1), self._environment) for _ in range(helpers)
-        ]
-        gpu = self._environment.get("CUDA_VISIBLE_DEVICES") if device["type"] == "gpu" else ""
-        batch_size = _JOBS_PER_COMPILER * len(self._runners) if helpers else 1
-        return Opened(device=device, hardware=f"{self._machine} {device['id']} {gpu}", batch_size=batch_size)
+        if self._runner.device:
+            compiler = partial(
+                Runner, package, replace(placement, cpus=1), self._environment, only_compiles=True
+            )
+            self._compilers = compilers_for(device, placement.cpus, self._runner, compiler, self._timeout)
+        return Opened(
+            device=device,
+            hardware=f"{self._machine} {hardware_of(device)}",
+            batch_size=self._compilers.window,
+            sliding=self._compilers.overlapping,
+        )
 
     def run(
         self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = (), pausing: bool = False
     ) -> list[Outcome] | Epoch | TunewrightError:
-        """`upcoming` has all the jobs of a batch, when these are its first.
+        """`upcoming` has all the jobs of a batch, when these are its first; or all those of a sliding window.
 
         With `pausing`, a trial that yields gives its first epoch, and waits for `go_on`.
         """
@@ -99,7 +104,7 @@ class Host:
             if error := self._set_up(jobs[0]):
                 return error
             # A kernel that hangs or crashes as it is compiled takes the set-up with it.
-            if self._compile_ahead(upcoming) and (error := self._set_up(jobs[0])):
+            if self._compilers.prepare(jobs, upcoming) and (error := self._set_up(jobs[0])):
                 return error
         except TrialFailure as failure:
             return [Outcome(failure.status, error=str(failure), log=failure.log[-LOG_TAIL_BYTES:])] * len(
@@ -136,8 +141,9 @@ class Host:
 
     def close(self) -> None:
         """May be called from another thread, to end a running trial."""
-        for runner in self._runners:
-            runner.close()
+        self._compilers.close()
+        if hasattr(self, "_runner"):
+            self._runner.close()
 
     def _set_up(self, job: Job) -> TunewrightError | None:
         try:
@@ -148,23 +154,3 @@ class Host:
             what, log = job.problem or "the trainable", getattr(error, "log", "")
             return TunewrightError(f"{what} cannot be set up: {error}\n{log}".strip())
         return None
-
-    def _compile_ahead(self, jobs: Sequence[Job]) -> bool:
-        """Whether it compiled. It returns only when all are idle, so that none disturbs a measurement."""
-        if len(jobs) < 2 or len(self._runners) < 2:
-            return False
-        pending = deque(self._runner.call("delegate", "compilations", jobs, timeout=SET_UP_SECONDS)[0])
-        compilers = self._runners[: len(pending)]
-        if len(compilers) < 2:
-            return False
-        with ThreadPoolExecutor(len(compilers)) as threads:
-            list(threads.map(lambda compiler: self._work_off(compiler, pending), compilers))
-        return True
-
-    def _work_off(self, compiler: Runner, pending: deque[Any]) -> None:
-        for _ in range(len(pending)):
-            # The trial itself meets any failure again, and reports it.
-            with suppress(TrialFailure, OSError, IndexError):
-                if pending:
-                    compiler.start()
-                    compiler.call("delegate", "compile", pending.popleft(), timeout=self._timeout)

@@ -2,17 +2,24 @@
 
 import math
 import os
-import shutil
-import subprocess
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from tunewright.core.options import Resources
+from tunewright.core.trainable import DeviceWish
 from tunewright.core.workers import Observer
 from tunewright.executors.host import Host
+from tunewright.executors.machine import Machine, survey
+from tunewright.executors.nvidia_gpus import nvidia_entries
 from tunewright.executors.package import Package
-from tunewright.executors.placement import Share, placement_of, worker_share
+from tunewright.executors.placement import Share, placement_of, wanted_device_type, worker_share
 from tunewright.executors.pool import Pool, Worker
+from tunewright.executors.visibility import showing_only
+
+# One of these exists where Linux has a GPU that NVML does not know: AMD's, Intel's, WSL's or a Jetson's.
+_GPU_FILES = ("kfd", "dri/renderD*", "dxg", "nvmap")
 
 
 class _LocalWorker(Worker):
@@ -38,17 +45,23 @@ class LocalPool(Pool):
         self._workers: list[_LocalWorker] = []
 
     def start(self) -> None:
-        gpus = _visible_gpus()
-        machine = Share(_usable_cpus(), len(gpus))
-        resources = self._resources
-        share = worker_share(resources, [machine], timed=self._timed, where="this machine")
-        count = min(
-            share.times_it_fits(machine), resources.workers or (machine.gpus * 1000 if share.gpus else 1)
-        )
+        resources, wish = self._resources, self._package.device_wish
+        device_type = wanted_device_type(resources)
+        machine = _this_machine(timed=self._timed, wants_gpus=resources.gpus != 0)
+        gpus = machine.usable(wish or DeviceWish(), device_type)
+        if not (self._timed or resources.gpus):
+            # It would make one worker of all that fit a laptop, and few models can use it.
+            gpus = [gpu for gpu in gpus if not gpu.integrated]
+        whole = Share(_usable_cpus(), len(gpus))
+        share = worker_share(resources, [whole], timed=self._timed, where="this machine")
+        count = min(share.times_it_fits(whole), resources.workers or (whole.gpus * 1000 if share.gpus else 1))
         for number in range(int(count)):
             width = math.ceil(share.gpus)
             own = [gpus[(number * width + offset) % len(gpus)] for offset in range(width)]
-            host = Host(placement_of(share, resources), {"CUDA_VISIBLE_DEVICES": ",".join(own)})
+            device = machine.device_for(own, wish, device_type) if wish else None
+            shown = {gpu.vendor: [each.entry for each in own if each.vendor == gpu.vendor] for gpu in own}
+            placement = replace(placement_of(share, resources), device=device)
+            host = Host(placement, showing_only(shown) if own else {})
             self._workers.append(_LocalWorker(f"local-{number}", host))
             self.join(self._workers[-1])
 
@@ -61,12 +74,15 @@ def _usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _visible_gpus() -> list[str]:
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [gpu for gpu in visible.split(",") if gpu not in ("", "-1")]
-    if not shutil.which("nvidia-smi"):
-        return []
-    listing = subprocess.run(
-        ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"], capture_output=True, text=True
-    )
-    return listing.stdout.split() if listing.returncode == 0 else []
+def _this_machine(*, timed: bool, wants_gpus: bool) -> Machine:
+    environment = dict(os.environ)
+    if wants_gpus and "CUDA_VISIBLE_DEVICES" not in environment and (entries := nvidia_entries()):
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(entries)
+    if timed:
+        # Checking the search has loaded the drivers already.
+        from tunewright_kernels.discovery import list_devices
+
+        return Machine(list_devices(), environment)
+    may_have_others = any(any(Path("/dev").glob(pattern)) for pattern in _GPU_FILES)
+    has_nvidias = environment.get("CUDA_VISIBLE_DEVICES") and not Path("/dev/kfd").exists()
+    return Machine(survey({}) if wants_gpus and may_have_others and not has_nvidias else [], environment)

@@ -13,7 +13,7 @@ from typing import Self
 import cloudpickle
 
 from tunewright.core.errors import InputError
-from tunewright.core.trainable import Trainable
+from tunewright.core.trainable import DeviceWish, Trainable
 from tunewright.core.trial import canonical
 from tunewright.executors.own_modules import NotingPickler
 from tunewright_kernels.user_cache import cache_path
@@ -36,6 +36,7 @@ class Package:
     timeout: float | None
     # The source of each uninstalled module that a callable needs, by its import root and its path there.
     modules: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    device_wish: DeviceWish | None = None
 
     @classmethod
     def of(cls, trainable: Trainable, folder: Path, hashes: dict[str, str], timeout: float | None) -> Self:
@@ -47,7 +48,8 @@ class Package:
                 f"cannot be sent to a worker ({error}); create that object inside the function", "trainable"
             ) from None
         import_paths = [str(Path(path).absolute()) for path in sys.path]
-        return cls(pickled.getvalue(), folder, hashes, import_paths, timeout, pickler.sources())
+        sources = pickler.sources()
+        return cls(pickled.getvalue(), folder, hashes, import_paths, timeout, sources, trainable.device_wish)
 
     def with_its_modules(self) -> Self:
         """On a machine that lacks the modules' sources, or has others, imports find copies."""

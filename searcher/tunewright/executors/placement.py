@@ -47,6 +47,9 @@ def worker_share(resources: Resources, machines: Sequence[Share], *, timed: bool
     return share
 
 
+def wanted_device_type(resources: Resources) -> str | None:
+    return None if resources.gpus is None else "gpu" if resources.gpus else "cpu"
+
+
 def placement_of(share: Share, resources: Resources) -> Placement:
-    device_type = None if resources.gpus is None else "gpu" if resources.gpus else "cpu"
-    return Placement(math.ceil(share.cpus), share.gpus, device_type)
+    return Placement(math.ceil(share.cpus), share.gpus, wanted_device_type(resources))

@@ -14,7 +14,7 @@ from typing import Any, Self
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Epoch, Job, Outcome, Status
+from tunewright.core.trial import Epoch, Outcome, Status
 from tunewright.core.workers import Observer, Scheduler, Task
 from tunewright.executors.host import Opened
 from tunewright.executors.package import Package
@@ -22,6 +22,8 @@ from tunewright.executors.ray_cluster import importing_ray
 
 _WAIT_NOTICE_SECONDS = 20
 _WAIT_LIMIT_SECONDS = 600
+# One is timed, one is compiled, and one is on its way to the worker.
+_MIN_WINDOW = 3
 WAIT_VARIABLE = "TUNEWRIGHT_WAIT_SECONDS"
 
 
@@ -64,8 +66,15 @@ class Worker(ABC):
         return self.opened.batch_size if self.opened else 1
 
     @property
-    def device_kind(self) -> str | None:
-        return self.opened.device["kind"] if self.opened and self.opened.device else None
+    def sliding(self) -> bool:
+        return bool(self.opened and self.opened.sliding)
+
+    def has_kind(self, kind: str | None) -> bool:
+        """A resumed run may know its device by a former name."""
+        device = self.opened and self.opened.device
+        return (
+            kind in (device["kind"], device.get("former_kind") or device["kind"]) if device else kind is None
+        )
 
 
 @dataclass
@@ -93,6 +102,10 @@ class Pool(ABC):
         self._any_opened = False
         self._wait_limit = chosen_wait() or _WAIT_LIMIT_SECONDS
         self._awaited = "a worker"
+        self._max_workers: int | None = None
+        # How many machines must lack `settings.device` before the search gives up, and those that do.
+        self._machine_count = 1
+        self._lacking: set[str] = set()
 
     @abstractmethod
     def start(self) -> None:
@@ -125,7 +138,7 @@ class Pool(ABC):
 
     def run(self, next_task: Callable[[], Task | None], device_kind: str | None = None) -> None:
         def idle() -> list[Worker]:
-            return [worker for worker in self._idle if worker.device_kind == device_kind]
+            return [worker for worker in self._idle if worker.has_kind(device_kind)]
 
         def have_task() -> bool:
             if not self._waiting and (task := next_task()):
@@ -133,23 +146,38 @@ class Pool(ABC):
             return bool(self._waiting)
 
         while True:
-            # Dealt like cards, so that a worker that takes a batch does not starve the others.
-            batches: dict[Worker, deque[_Attempt]] = {worker: deque() for worker in idle()}
-            for turn in range(max((worker.batch_size for worker in batches), default=0)):
-                for worker, batch in batches.items():
-                    if turn < worker.batch_size and have_task():
-                        batch.append(self._waiting.popleft())
-            for worker, batch in batches.items():
-                if batch:
-                    self._idle.remove(worker)
-                    self._busy[worker] = batch
-                    self._send(worker, upcoming=[job for attempt in batch for job in attempt.task.jobs])
+            self._deal(idle(), have_task)
             if self._busy:
                 self._events.get()()
             elif idle() or not have_task():
                 return
             else:
                 self._wait_until(lambda: bool(idle()))
+
+    def _deal(self, idle: Sequence[Worker], have_task: Callable[[], bool]) -> None:
+        """Like cards, so that a worker that takes several tasks does not starve the others."""
+        hands: dict[Worker, deque[_Attempt]] = {worker: deque() for worker in idle}
+        hands |= {worker: hand for worker, hand in self._busy.items() if worker.sliding}
+        out = sum(map(len, hands.values()))
+
+        def has_room(worker: Worker) -> bool:
+            hand = hands[worker]
+            limit = hand[-1].task.max_unfinished if hand and worker.sliding else None
+            return len(hand) < worker.batch_size and (limit is None or out < limit or len(hand) < _MIN_WINDOW)
+
+        takers = deque(sorted(hands, key=lambda worker: len(hands[worker])))
+        while takers:
+            if has_room(worker := takers.popleft()):
+                if not have_task():
+                    break
+                hands[worker].append(self._waiting.popleft())
+                takers.append(worker)
+                out += 1
+        for worker in idle:
+            if hands[worker]:
+                self._idle.remove(worker)
+                self._busy[worker] = hands[worker]
+                self._send(worker, starts_a_batch=True)
 
     def scheduler(self, options: EarlyStopping) -> Scheduler:
         with importing_ray():
@@ -198,19 +226,33 @@ class Pool(ABC):
         taken = [other.hardware for other in (*self._idle, *self._busy, *self._pinged)]
         if opened.needs_files:
             self._open(worker, self._package.contents())
-        elif opened.error and not (self._any_opened or self._opening):
-            raise TunewrightError(f"the trainable could not start on {worker.name}: {opened.error}")
         elif opened.error:
-            if self._any_opened:
-                self._observer.notice(f"{worker.name} is left out: {opened.error.splitlines()[0]}")
+            self._leave_out(worker, opened.error, opened.lacking_machine)
+        elif opened.passed_over:
+            self._observer.notice(f"{worker.name} is left idle: `settings.device` names another GPU.")
         elif opened.device and opened.hardware in taken:
             worker.opened = opened
             self._spares.append(worker)
-            self._observer.notice(f"{worker.name} is left idle: another worker times kernels on its device.")
+            cause = "another worker times kernels on its device"
+            if opened.device.get("type") == "gpu" and not opened.device.get("card"):
+                cause += f", or so it seems: the driver names no card, and both have {opened.device['id']}"
+            self._observer.notice(f"{worker.name} is left idle: {cause}.")
+        elif self._max_workers and len(taken) >= self._max_workers:
+            worker.opened = opened
+            self._spares.append(worker)
         else:
             worker.opened = opened
             self._any_opened = True
             self._admit(worker)
+
+    def _leave_out(self, worker: Worker, error: str, lacking_machine: str | None) -> None:
+        if lacking_machine:
+            self._lacking.add(lacking_machine)
+        others_may_have_it = lacking_machine and len(self._lacking) < self._machine_count
+        if self._any_opened or others_may_have_it:
+            self._observer.notice(f"{worker.name} is left out: {error.splitlines()[0]}")
+        elif not self._opening:
+            raise TunewrightError(f"the trainable could not start on {worker.name}: {error}")
 
     def _admit(self, worker: Worker) -> None:
         self._idle.append(worker)
@@ -222,8 +264,11 @@ class Pool(ABC):
         """Whether another will come in place of this worker, which failed as it opened."""
         return False
 
-    def _send(self, worker: Worker, upcoming: Sequence[Job] = ()) -> None:
-        task = self._busy[worker][0].task
+    def _send(self, worker: Worker, starts_a_batch: bool = False) -> None:
+        hand = self._busy[worker]
+        task = hand[0].task
+        told = hand if starts_a_batch or worker.sliding else ()
+        upcoming = [job for attempt in told for job in attempt.task.jobs]
         self._call(worker, "run", task.jobs, task.interleaved, upcoming, task.stops_after is not None)
 
     def _call(self, worker: Worker, method: str, *arguments: Any) -> None:
@@ -246,7 +291,10 @@ class Pool(ABC):
         if isinstance(reply := future.result(), TunewrightError):
             raise reply
         attempt.task.on_done(reply, worker.name)
-        if self._busy[worker]:
+        hand = self._busy[worker]
+        while hand and hand[0].task.withdrawn():
+            hand.popleft()
+        if hand:
             self._send(worker)
         else:
             del self._busy[worker]
@@ -256,7 +304,8 @@ class Pool(ABC):
         worker.discard()
         self._up = [each for each in self._up if each is not worker]
         self._observer.workers([each.name for each in self._up])
-        if spare := next((spare for spare in self._spares if spare.hardware == worker.hardware), None):
+        taken = [other.hardware for other in (*self._idle, *self._busy, *self._pinged)]
+        if spare := next((spare for spare in self._spares if spare.hardware not in taken), None):
             self._spares.remove(spare)
             self._admit_if_alive(spare)
 

@@ -6,8 +6,10 @@ from typing import Any
 import ray
 from ray import tune
 
-from tunewright.executors.host import Host
+from tunewright.executors.host import Host, Opened
+from tunewright.executors.machine import NoSuchDevice
 from tunewright.executors.ray_cluster import USERS_HOME_VARIABLE
+from tunewright.executors.ray_gpus import HeldGpus
 from tunewright.executors.ray_log import TrialLog, as_the_tasks_log
 
 
@@ -21,15 +23,20 @@ class TrialActor(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         context = ray.get_runtime_context()
-        gpus = ",".join(map(str, ray.get_gpu_ids()))
-        self._device = f"gpu{gpus}" if gpus else "cpu"
+        gpus = HeldGpus()
+        self._device = f"gpu{','.join(gpus.ids)}" if gpus.ids else "cpu"
         self._name = f"{ray.util.get_node_ip_address()}/{self._device}/{os.getpid()}"
         self._title = f"{config['search']} on {self._name}"
         self._log = TrialLog(config["objective"])
-        environment = {"CUDA_VISIBLE_DEVICES": gpus}
+        environment = gpus.environment()
         if home := os.environ.get(USERS_HOME_VARIABLE):
             environment["HOME"] = home
-        self._host = Host(config["placement"], environment, machine=context.get_node_id())
+        try:
+            placement = gpus.placed(config["placement"], config["device_wish"])
+            self._refusal = None if placement else Opened(passed_over=True)
+        except NoSuchDevice as error:
+            placement, self._refusal = None, Opened(error=str(error), lacking_machine=context.get_node_id())
+        self._host = Host(placement or config["placement"], environment, machine=context.get_node_id())
 
     def __repr__(self) -> str:
         """What the dashboard calls this actor."""
@@ -44,7 +51,7 @@ class TrialActor(tune.Trainable):
         """A trial without a label is one of a flood, and is only counted in the log."""
         if method == "open":
             package, *contents = arguments
-            return self._host.open(package.with_its_modules(), *contents)
+            return self._refusal or self._host.open(package.with_its_modules(), *contents)
         if label is None:
             if method == "run":
                 self._log.skip()

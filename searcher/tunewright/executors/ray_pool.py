@@ -141,6 +141,15 @@ class RayPool(Pool):
         self.dashboard = dashboard_url()
         share = self._share()
         self._awaited = f"a worker to start, on {share}"
+        wish = self._package.device_wish
+        actors = self._resources.workers or _MAX_WORKERS
+        if wish and wish.choice:
+            self._awaited = f"a worker to start on `{wish.choice}`"
+            if share.gpus:
+                # Ray cannot be asked for a certain GPU, so every one is taken, and the pool picks.
+                actors, self._max_workers = _MAX_WORKERS, self._resources.workers
+            if actors == _MAX_WORKERS:
+                self._machine_count = sum(share.times_it_fits(machine) > 0 for machine in _machines())
         self._head.start()
         self._cleanup.enter_context(environment(_TUNE_VARIABLES))
         storage = self._cleanup.enter_context(
@@ -155,11 +164,12 @@ class RayPool(Pool):
             param_space={
                 "bundle": {"CPU": share.cpus, "GPU": share.gpus},
                 "placement": placement_of(share, self._resources),
+                "device_wish": wish,
                 "search": self._name,
                 "objective": self._objective,
             },
             tune_config=tune.TuneConfig(
-                num_samples=self._resources.workers or _MAX_WORKERS,
+                num_samples=actors,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
@@ -188,8 +198,7 @@ class RayPool(Pool):
         return metrics
 
     def _share(self) -> Share:
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        machines = [Share(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
+        machines = _machines()
         share = wanted_share(self._resources, machines, timed=self._timed)
         if not any(map(share.times_it_fits, machines)) and (chosen_wait() or _has_autoscaler()):
             self._observer.notice(
@@ -229,6 +238,11 @@ class RayPool(Pool):
         for worker in (*self._busy, *self._opening):
             worker.discard()
         self._cleanup.close()
+
+
+def _machines() -> list[Share]:
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [Share(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]
 
 
 def _has_autoscaler() -> bool:

@@ -21,8 +21,14 @@ _SHORT_SPIN = {"OPENBLAS_THREAD_TIMEOUT": "20"}
 
 
 class Runner:
-    def __init__(self, package: Package, placement: Placement, environment: Mapping[str, str]) -> None:
-        self._package, self._placement = package, placement
+    def __init__(
+        self,
+        package: Package,
+        placement: Placement,
+        environment: Mapping[str, str],
+        only_compiles: bool = False,
+    ) -> None:
+        self._package, self._placement, self._only_compiles = package, placement, only_compiles
         thread_counts = dict.fromkeys(_THREAD_COUNT_VARIABLES, str(placement.cpus))
         self._environment = {**thread_counts, **_SHORT_SPIN, **environment}
         self._child: Child | None = None
@@ -45,7 +51,7 @@ class Runner:
         try:
             if self._closed:
                 raise TrialFailure(Status.LOST, "the worker was stopped")
-            self.device, _ = self.call("open", *arguments, timeout=SET_UP_SECONDS)
+            self.device, _ = self.call("open", *arguments, self._only_compiles, timeout=SET_UP_SECONDS)
         except TrialFailure:
             self._child.kill()
             raise

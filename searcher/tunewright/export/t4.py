@@ -13,7 +13,7 @@ from tunewright.core.trial import Trial
 from tunewright.export.results import Results, write_text
 
 _INVALIDITIES = {status: word for word, status in T4_STATUSES.items()}
-_UNITS = {"time_ms": "ms", "gflops": "GFLOP/s", "gbps": "GB/s"}
+_UNITS = {"time_ms": "ms", "gflops": "GFLOP/s", "gbps": "GB/s", "power_w": "W", "energy_j": "J"}
 
 
 def write_t4(results: Results, path: Path) -> None:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.errors import InputError
+from tunewright.core.objective import Objective
+from tunewright.core.timing_method import method_on
 from tunewright.core.trial import Params, Status, Trial, canonical
 from tunewright.profiles.pruning import prune
 from tunewright.profiles.table import TimingTable
@@ -73,29 +75,63 @@ class Selector:
 def selectors_of(runs: Sequence[RunRecord], max_profiles: int | None = None) -> list[Selector]:
     """One for each device, operation and type on which one of our kernels worked in these runs."""
     groups: dict[tuple[str | None, str, str], list[Trial]] = defaultdict(list)
-    sources: dict[tuple[str | None, str, str], Mapping[str, Any]] = {}
+    sources: dict[tuple[str | None, str, str], list[Mapping[str, Any]]] = defaultdict(list)
     for facts, trials in runs:
+        keys = set()
         for trial in trials:
             if trial.problem:
-                key = trial.device_kind, trial.problem.operation, trial.problem.dtype
+                keys.add(key := (trial.device_kind, trial.problem.operation, trial.problem.dtype))
                 groups[key].append(trial)
-                name = f"{key[1]} {key[2]}"
-                if sources.setdefault(key, facts)["entries"][name] != facts["entries"][name]:
-                    raise InputError(
-                        f"the runs differ in the kernel or constraints of {name}; train them apart"
-                    )
+        for key in keys:
+            sources[key].append(facts)
     weights = {problem: weight for facts, _ in runs for problem, weight in facts.get("weights", {}).items()}
     selectors = []
     for (kind, operation, dtype), trials in groups.items():
-        facts, profiles = sources[kind, operation, dtype], _candidates(trials)
+        facts, *others = sources[kind, operation, dtype]
+        device = next(device for device in facts["devices"] if device["kind"] == kind)
+        for other in others:
+            _require_alike(facts, other, device, f"{operation} {dtype}")
+        if objective := _other_than_speed(facts):
+            # Among several, the table of times would pick the fastest.
+            profiles = [trial.params for trial in objective.rank(t for t in trials if not t.missed)[:1]]
+        else:
+            profiles = _candidates(trials)
         if not all(map(is_vendor, profiles)):
-            device = next(device for device in facts["devices"] if device["kind"] == kind)
             table = TimingTable.from_trials(trials, profiles, weights, facts["seed"])
             limit = max_profiles or facts.get("max_profiles")
             faults = [trial for trial in trials if trial.status in (Status.WRONG_RESULT, Status.CRASHED)]
             extras = facts["entries"][f"{operation} {dtype}"]
             selectors.append(Selector(device, operation, dtype, table, limit, extras, faults))
     return selectors
+
+
+def _require_alike(
+    one: Mapping[str, Any], other: Mapping[str, Any], device: dict[str, Any], name: str
+) -> None:
+    """Refuses two runs, given by their facts, whose timings must not share a table."""
+    if one["entries"][name] != other["entries"][name]:
+        raise InputError(f"the runs differ in the kernel or constraints of {name}; train them apart")
+    if objective := _other_than_speed(one) or _other_than_speed(other):
+        goals = " and ".join(f"{goal.direction} `{goal.metric}`" for goal in objective.goals)
+        raise InputError(
+            f"a selector picks the fastest kernel, and a run of {name} was to {goals}; export that run alone"
+        )
+    first, second = method_on(device, one), method_on(device, other)
+    if differences := [
+        f"{key}: {first[key]} and {second[key]}" for key in first if first[key] != second[key]
+    ]:
+        raise InputError(
+            f"the runs timed {name} on {device['kind']} by different methods ({'; '.join(differences)}), "
+            "so their times do not compare; train them apart"
+        )
+
+
+def _other_than_speed(facts: Mapping[str, Any]) -> Objective | None:
+    """The run's objective, unless it is served by the fastest kernel, as a campaign's always is."""
+    if "objective" not in facts or facts.get("command") == "profile":
+        return None
+    objective = Objective.parse(facts["objective"])
+    return None if objective.is_speed else objective
 
 
 def _ban(trial: Trial) -> str:

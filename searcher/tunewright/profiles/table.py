@@ -18,7 +18,7 @@ class TimingTable:
     size_names: tuple[str, ...]
     shapes: list[tuple[int, ...]]
     profiles: list[Params]
-    # A row for each shape: NaN where a profile was not measured, infinity where it failed.
+    # A row for each shape: NaN where a profile was not measured, infinity where it failed or fell short.
     times: np.ndarray
     weights: np.ndarray
     seed: int = 0
@@ -35,7 +35,9 @@ class TimingTable:
         problems = {str(trial.problem): trial.problem for trial in trials if trial.problem}
         # Where several runs timed a cell, a finalist's figure is the one to keep.
         timings = {
-            (str(trial.problem), canonical(trial.params)): trial.metrics["time_ms"] if trial.ok else math.inf
+            (str(trial.problem), canonical(trial.params)): (
+                trial.metrics["time_ms"] if trial.ok and not trial.missed else math.inf
+            )
             for trial in sorted(trials, key=lambda trial: (not trial.ok, trial.finalist))
             if trial.status is not Status.LOST
         }

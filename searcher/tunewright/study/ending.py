@@ -62,12 +62,19 @@ class Ending:
         if trial := self._on_target:
             value = describe({self._objective.metric: trial.metrics[self._objective.metric]})
             return f"trial {trial.number} reached `search.target` ({self._options.target:g}) with {value}"
-        if self._options.time and self.clock.seconds >= self._options.time:
+        if self._is_out_of_time():
             return f"`search.time` ({self._options.time:g} s) is used up"
         if self._patience and self.trials_without_gain + running >= self._patience:
             source = " (`search.patience`)" if self._options.patience else ""
             return f"no improvement in the last {self.trials_without_gain} of its trials{source}"
         return None
+
+    def is_final(self) -> bool:
+        """Whether it has ended in a way that no further result can undo."""
+        return self._on_target is not None or self._is_out_of_time()
+
+    def _is_out_of_time(self) -> bool:
+        return self._options.time is not None and self.clock.seconds >= self._options.time
 
     def _improves(self, score: Score) -> bool:
         """Whether it comes nearer to the requirements, or extends the front."""

@@ -1,4 +1,4 @@
-"""Times the fastest kernels again, side by side, before one is called best.
+"""Times the leading kernels again, side by side, before one is called best.
 
 The lowest of many noisy timings is biased low, and the machine may have drifted between them.
 """
@@ -6,15 +6,16 @@ The lowest of many noisy timings is biased low, and the machine may have drifted
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tunewright.core.objective import Objective
 from tunewright.core.trial import Job, Outcome, Params, Status, Trial
 from tunewright.core.workers import Task
 from tunewright.study.session import Scope, Session
 
 _FINALISTS = 5
 _MAX_ROUNDS = 3
-_HOPELESS_SLOWDOWN = 2.0
-# A slower default would take the rounds from the contenders, and no drift could hide the gain over it.
-_DEFAULTS_SLOWDOWN = 4.0
+_HOPELESS_FACTOR = 2.0
+# A worse default would take the rounds from the contenders, and no drift could hide the gain over it.
+_DEFAULTS_FACTOR = 4.0
 # Only these say something about one kernel, and not about the comparison as a whole.
 _VERDICTS = (Status.OK, Status.WRONG_RESULT, Status.INVALID, Status.BUILD_FAILED)
 
@@ -24,22 +25,41 @@ def hold_finals(session: Session, scope: Scope, default: Params | None = None) -
 
     `default` enters too, so that the gain over it is no matter of drift.
     """
+    objective = session.objective
     for _ in range(_MAX_ROUNDS):
-        ranked = session.objective.rank(session.trials(scope))
+        ranked = objective.rank(session.trials(scope))
         if not ranked:
             return
         leader = ranked[0]
-        by_figure = sorted(ranked, key=lambda trial: session.objective.cost(trial.metrics))
-        if leader.finalist and by_figure[0].finalist:
+        by_figure = sorted(ranked, key=lambda trial: objective.costs(trial.metrics))
+        trade_offs = _trade_offs(objective, ranked)
+        if all(trial.finalist for trial in (leader, by_figure[0], *trade_offs)):
             return
-        limit = _HOPELESS_SLOWDOWN * leader.metrics["time_ms"]
-        rivals = [trial for trial in by_figure if trial is not leader and trial.metrics["time_ms"] <= limit]
+        rivals = [
+            trial for trial in _within(_HOPELESS_FACTOR, objective, leader, by_figure) if trial is not leader
+        ]
         entrants = [leader, *rivals[: _FINALISTS - 1]]
-        reach = _DEFAULTS_SLOWDOWN * leader.metrics["time_ms"]
-        defaults = [trial for trial in ranked if trial.params == default and trial not in entrants]
-        entrants += [trial for trial in defaults if trial.metrics["time_ms"] <= reach]
+        defaults = [
+            trial for trial in _within(_DEFAULTS_FACTOR, objective, leader, ranked) if trial.params == default
+        ]
+        entrants = list({trial.number: trial for trial in (*entrants, *trade_offs, *defaults)}.values())
         if not time_side_by_side(session, scope, entrants):
             return
+
+
+def _within(factor: float, objective: Objective, leader: Trial, trials: Sequence[Trial]) -> list[Trial]:
+    """Those that are at most this many times worse than the leader in the first goal."""
+    limit = objective.cost(leader.metrics) * factor**objective.sign
+    return [trial for trial in trials if objective.cost(trial.metrics) <= limit]
+
+
+def _trade_offs(objective: Objective, ranked: Sequence[Trial]) -> list[Trial]:
+    """The front by the latest figures. Only finalists make the final one, so these must enter."""
+    if objective.is_speed or not objective.further_goals:
+        return []
+    by_number = {trial.number: trial for trial in ranked}
+    front = objective.front(replace(trial, finalist=False) for trial in ranked)
+    return list({objective.costs(trial.metrics): by_number[trial.number] for trial in front}.values())
 
 
 def time_side_by_side(session: Session, scope: Scope, trials: Sequence[Trial]) -> bool:

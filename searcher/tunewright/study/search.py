@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
-from tunewright.core.options import SearchOptions
+from tunewright.core.options import DEFAULT_BUDGET, SearchOptions
 from tunewright.core.score import Prior
 from tunewright.core.space import Point, Space
 from tunewright.core.trial import Params, Trial
@@ -16,6 +17,11 @@ from tunewright.study.false_start import SMALL_SPACE, FalseStart
 from tunewright.study.session import Scope, Session
 
 __all__ = ["NOTICEABLE_GAIN", "Study"]
+
+_BLIND_STRATEGIES = ("grid", "random")
+# A strategy that learns hears the results of all its open proposals at least this often in a search.
+_MIN_LESSONS = 5
+_FEW_UNFINISHED = 8
 
 
 class Study:
@@ -93,9 +99,18 @@ class Study:
         self._started += 1
         self._running += 1
         stops_after = partial(self._pruner.stops, self._session.next_number, params) if self._pruner else None
-        return self._session.task(
+        task = self._session.task(
             self._scope, params, self._best_time, partial(self._on_recorded, point), stops_after
         )
+        if not self._scope.problem:
+            return task
+        return replace(task, max_unfinished=self._max_unfinished(), withdrawn=self._ending.is_final)
+
+    def _max_unfinished(self) -> int | None:
+        if self._options.strategy in _BLIND_STRATEGIES:
+            return None
+        trials = self._options.trial_limit or max(DEFAULT_BUDGET, self._started)
+        return max(_FEW_UNFINISHED, trials // _MIN_LESSONS)
 
     def _next_start(self) -> tuple[Point, Params] | None:
         for params in self._starts:
@@ -123,6 +138,6 @@ class Study:
         self._false_start.learn(trial)
         if self._pruner:
             self._pruner.ended(trial)
-        if trial.ok and trial.problem and not trial.missed:
+        if trial.ok and trial.problem and not trial.missed and self._session.objective.is_speed:
             time_ms = trial.metrics["time_ms"]
             self._best_time = min(self._best_time or time_ms, time_ms)

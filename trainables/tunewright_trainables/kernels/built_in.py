@@ -11,8 +11,8 @@ from tunewright.core.errors import InputError, suggest
 from tunewright.core.spellings import any_case
 from tunewright.core.trainable import (
     DeviceDescription,
+    DeviceWish,
     KernelEvaluator,
-    KernelTrainable,
     Outline,
     Placement,
     SpaceSpec,
@@ -27,7 +27,7 @@ from tunewright_kernels.plan import check_problem
 from tunewright_kernels.templates import Template, get_template
 from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
 from tunewright_trainables.kernels.devices import device_info
-from tunewright_trainables.kernels.evaluator import TemplateEvaluator
+from tunewright_trainables.kernels.measured import CACHE_MEANING, DEVICE_METRICS, Cache, MeasuredKernel
 from tunewright_trainables.kernels.sizes import complete_sizes
 
 
@@ -35,6 +35,7 @@ class _Settings(Section):
     dtype: str = Field("float32", description="The type of the elements. `profile` takes a list too.")
     vendor: bool = Field(True, description="`false` keeps vendor libraries out of a profile.")
     device: str | None = Field(None, description="An id from `tunewright devices`, or part of a name.")
+    cache: Cache | None = Field(None, description=CACHE_MEANING)
 
     @field_validator("dtype", "layout", mode="before", check_fields=False)
     @classmethod
@@ -83,7 +84,7 @@ def kernel_outline(name: str) -> Outline:
     )
 
 
-class BuiltInKernel(KernelTrainable):
+class BuiltInKernel(MeasuredKernel):
     timeout = 300
 
     def __init__(self, settings: dict[str, Any], folder: Path, name: str) -> None:
@@ -95,6 +96,7 @@ class BuiltInKernel(KernelTrainable):
         self._sizes = {key: value for key, value in settings.items() if key.lower() in size_names}
         others = {key: value for key, value in settings.items() if key not in self._sizes}
         self._settings = validate(_GemmSettings if is_gemm else _Settings, others, "settings")
+        super().__init__(DeviceWish(self._settings.device), self._settings.cache)
         self._operation = (
             f"gemm_{self._settings.layout}" if isinstance(self._settings, _GemmSettings) else name
         )
@@ -103,7 +105,7 @@ class BuiltInKernel(KernelTrainable):
             remedy = f"use one of: {', '.join(template.dtypes)}"
             raise InputError(f"{name} has no {self._settings.dtype} kernel; {remedy}", "settings.dtype")
         self.settings = self._sizes | self._settings.model_dump(exclude_none=True)
-        self.metrics = ("time_ms", *filter(None, [template.rate]))
+        self.metrics = ("time_ms", *filter(None, [template.rate]), *DEVICE_METRICS)
 
     @property
     def operation(self) -> str:
@@ -147,7 +149,7 @@ class BuiltInKernel(KernelTrainable):
             raise InputError(f"the kernel has no such parameter; {remedy}", f"space.{name}")
 
     def open(self, placement: Placement) -> KernelEvaluator:
-        return TemplateEvaluator(self.template, self._settings.device, type=placement.device_type)
+        return self.evaluator(self.template, placement)
 
     def template(self, problem: Problem) -> Template:
         if isinstance(self._settings, _GemmSettings):

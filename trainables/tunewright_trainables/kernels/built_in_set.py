@@ -16,15 +16,16 @@ from tunewright.core.trainable import (
 from tunewright.core.trial import Params, Problem
 from tunewright.core.validation import respelt
 from tunewright_trainables.kernels.built_in import BuiltInKernel, setting_names
-from tunewright_trainables.kernels.evaluator import TemplateEvaluator
+from tunewright_trainables.kernels.measured import MeasuredKernel
 
 _LISTABLE = ("dtype", "layout")
 
 
-class BuiltInSet(KernelTrainable):
+class BuiltInSet(MeasuredKernel):
     """Hands each problem to the kernel of its operation and type."""
 
     def __init__(self, kernels: Sequence[BuiltInKernel], settings: dict[str, Any]) -> None:
+        super().__init__(kernels[0].device_wish, kernels[0].timing_method["cache"])
         self._kernels = {(kernel.operation, kernel.dtype): kernel for kernel in kernels}
         self.settings = settings
         self.timeout = kernels[0].timeout
@@ -55,16 +56,12 @@ class BuiltInSet(KernelTrainable):
         return self.variant(problem).vendor_profiles(device, problem)
 
     def open(self, placement: Placement) -> KernelEvaluator:
-        return TemplateEvaluator(
-            lambda problem: self.variant(problem).template(problem),
-            self.settings.get("device"),
-            type=placement.device_type,
-        )
+        return self.evaluator(lambda problem: self.variant(problem).template(problem), placement)
 
 
 def load_built_ins(names: Sequence[str], settings: dict[str, Any], folder: Path) -> KernelTrainable:
     """One kernel for each template, type and layout; a set only where that makes several."""
-    settings = respelt(settings, (*_LISTABLE, "device"), "settings")
+    settings = respelt(settings, (*_LISTABLE, "device", "cache"), "settings")
     known = {key for name in names for key in setting_names(name)}
     kernels = {}
     for name in names:

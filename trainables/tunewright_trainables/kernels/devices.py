@@ -1,11 +1,14 @@
-"""The device that a search file is checked against."""
+"""The device that a search file is checked against, and the one that a worker opens."""
 
 from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
 
+from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription
-from tunewright_kernels.device import DeviceInfo
-from tunewright_kernels.discovery import choose_device, list_devices
-from tunewright_kernels.errors import NoDeviceError
+from tunewright_kernels.device import Device, DeviceInfo
+from tunewright_kernels.discovery import choose_device, list_devices, open_device
+from tunewright_kernels.errors import KernelError, NoDeviceError
 
 # Stands in while the workers' device is unknown. It is generous, so that it refuses nothing they could run.
 _ANY_GPU = DeviceInfo(
@@ -39,3 +42,34 @@ def device_info(
     if not device:
         return _ANY_GPU
     return DeviceInfo(**{name: value for name, value in device.items() if name != "vendors"})
+
+
+def open_assigned(assigned: DeviceDescription | None, choice: str | None, **wanted: Any) -> Device:
+    """The device that the executor assigned, whatever this process numbers it; else the best that fits."""
+    try:
+        return open_device(_id_here(assigned) if assigned else choice, **wanted)
+    except KernelError as error:
+        raise TunewrightError(str(error)) from None
+
+
+def describe(device: Device, assigned: DeviceDescription | None) -> DeviceDescription:
+    """With the id that the whole machine knows it by."""
+    return asdict(device.info) | ({"id": assigned["id"]} if assigned else {})
+
+
+def _id_here(assigned: DeviceDescription) -> str:
+    identity = ("backend", "name", "driver", "card")
+    alike = [
+        info.id for info in list_devices() if all(getattr(info, key) == assigned[key] for key in identity)
+    ]
+    if len(alike) == 1:
+        return alike[0]
+    # The driver names no cards and hides none, so it numbers them as it does for the whole machine.
+    number = assigned["id"].rpartition(":")[2]
+    for device_id in alike:
+        if device_id.rpartition(":")[2] == number:
+            return device_id
+    raise TunewrightError(
+        f"{assigned['id']} ({assigned['name']}) is hidden from this worker; check `resources.gpus`, "
+        "the GPUs that Ray was told of, and variables such as CUDA_VISIBLE_DEVICES"
+    )

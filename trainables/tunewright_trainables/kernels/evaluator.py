@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 from tunewright.core.errors import TunewrightError
-from tunewright.core.trainable import KernelEvaluator
+from tunewright.core.trainable import DeviceDescription, KernelEvaluator
 from tunewright.core.trial import Job, Metrics, Problem, Status, TrialFailure
 from tunewright_kernels import errors
 from tunewright_kernels.compilation import Compilation
-from tunewright_kernels.discovery import open_device
 from tunewright_kernels.measure import Testbed
 from tunewright_kernels.templates import Template
+from tunewright_kernels.timing import Method
 from tunewright_kernels.vendors import is_vendor
 from tunewright_kernels.vendors.installed import installed_vendors
+from tunewright_trainables.kernels.devices import describe, open_assigned
 
 _STATUSES = {
     errors.InvalidConfiguration: Status.INVALID,
@@ -27,17 +28,28 @@ _STATUSES = {
 
 class TemplateEvaluator(KernelEvaluator):
     def __init__(
-        self, template_for: Callable[[Problem], Template], choice: str | None, **wanted: Any
+        self,
+        template_for: Callable[[Problem], Template],
+        choice: str | None,
+        *,
+        assigned: DeviceDescription | None = None,
+        method: Method | None = None,
+        measure_power: bool = False,
+        fastest_wins: bool = True,
+        **wanted: Any,
     ) -> None:
-        try:
-            self._device = open_device(choice, **wanted)
-        except errors.KernelError as error:
-            raise TunewrightError(str(error)) from None
-        self.device = asdict(self._device.info) | {"vendors": installed_vendors(self._device)}
+        """Without `fastest_wins`, only the driver can say which time is the one to beat."""
+        self._device, self._assigned = open_assigned(assigned, choice, **wanted), assigned
+        self._method, self._measure_power, self._fastest_wins = method, measure_power, fastest_wins
         self._template_for = template_for
         self._current: tuple[Problem, Testbed] | None = None
         self._fastest_ms: float | None = None
         self._compiled: set[int] = set()
+
+    @cached_property
+    def device(self) -> DeviceDescription:  # type: ignore[override]
+        """Not before it is asked for, as looking for vendors' libraries makes a context on a GPU."""
+        return describe(self._device, self._assigned) | {"vendors": installed_vendors(self._device)}
 
     def set_up(self, job: Job) -> None:
         problem = job.problem
@@ -47,7 +59,13 @@ class TemplateEvaluator(KernelEvaluator):
         self._current = self._fastest_ms = None  # frees the last problem's buffers first
         try:
             testbed = Testbed(
-                self._device, self._template_for(problem), problem.dtype, problem.sizes, job.seed
+                self._device,
+                self._template_for(problem),
+                problem.dtype,
+                problem.sizes,
+                job.seed,
+                method=self._method,
+                measure_power=self._measure_power,
             )
         except errors.KernelError as error:
             raise TunewrightError(str(error)) from None
@@ -58,7 +76,8 @@ class TemplateEvaluator(KernelEvaluator):
         for job in jobs:
             with suppress(errors.KernelError):
                 if self._current and job.problem == self._current[0]:
-                    needed |= {item.key: item for item in self._current[1].compilations(job.params)}
+                    items = self._current[1].compilations(job.params)
+                    needed |= {item.key_on(self._device.info): item for item in items}
         new = [item for key, item in needed.items() if key not in self._compiled]
         self._compiled.update(needed)
         return new
@@ -79,7 +98,8 @@ class TemplateEvaluator(KernelEvaluator):
             metrics = testbed.measure(job.params, to_beat_ms=to_beat_ms)
         except errors.KernelError as error:
             raise as_failure(error) from None
-        if not is_vendor(job.params):  # our best kernel needs a full timing even where a vendor beats it
+        # Our best kernel needs a full timing even where a vendor beats it.
+        if self._fastest_wins and not is_vendor(job.params):
             self._fastest_ms = min(metrics["time_ms"], to_beat_ms or metrics["time_ms"])
         return metrics
 

@@ -8,15 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tunewright.core.trainable import DeviceDescription
+from tunewright.core.trainable import DeviceDescription, hardware_of
 
 
 @contextmanager
 def exclusive_use(device: DeviceDescription) -> Iterator[None]:
     """Waits for its turn. The system frees the lock of a process that dies."""
-    # Every worker calls the GPU that it was assigned number 0.
-    gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "") if device["type"] == "gpu" else ""
-    name = hashlib.sha256(f"{device['id']} {gpu}".encode()).hexdigest()[:16]
+    name = hashlib.sha256(hardware_of(device).encode()).hexdigest()[:16]
     with Path(tempfile.gettempdir(), f"tunewright-{os.getuid()}-{name}.lock").open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

@@ -9,8 +9,8 @@ from tunewright.core.errors import InputError, suggest
 from tunewright.core.space import parse_expression
 from tunewright.core.trainable import (
     DeviceDescription,
+    DeviceWish,
     KernelEvaluator,
-    KernelTrainable,
     Outline,
     Placement,
     SpaceSpec,
@@ -21,8 +21,8 @@ from tunewright.core.validation import validate
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.plan import check_problem
 from tunewright_trainables.kernels.devices import device_info
-from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 from tunewright_trainables.kernels.includes import Source
+from tunewright_trainables.kernels.measured import DEVICE_METRICS, MeasuredKernel
 from tunewright_trainables.kernels.sizes import complete_sizes
 from tunewright_trainables.kernels.user_settings import BACKENDS, KernelSettings
 from tunewright_trainables.kernels.user_template import UserTemplate, evaluate
@@ -33,7 +33,7 @@ _ENTRIES = re.compile(r"(?:kernel|__global__)\b[^;{]{0,300}?\bvoid\s+(\w+)\s*\("
 _UNSAFE_IN_A_DEFINE = re.compile(r"[\x00-\x1f]|/\*|(\\|\?\?/)\s*$")
 
 
-class UserKernel(KernelTrainable):
+class UserKernel(MeasuredKernel):
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         self._settings = given = validate(KernelSettings, settings, "settings")
         self.settings = settings
@@ -41,6 +41,7 @@ class UserKernel(KernelTrainable):
         if Path(given.source).suffix.lower() not in BACKENDS:
             raise InputError("should end in .cl for OpenCL or .cu for CUDA; rename it", "settings.source")
         self._backend = BACKENDS[Path(given.source).suffix.lower()]
+        super().__init__(DeviceWish(given.device, self._backend), given.cache)
         self._source = Source(path, [folder / name for name in given.includes])
         text = self._source.text
         if not re.search(rf"\b{re.escape(re.split(r'[<:]', given.entry)[0])}\b|##", text):
@@ -54,7 +55,7 @@ class UserKernel(KernelTrainable):
         }
         self._template = UserTemplate(given, text, self._data)
         rates = {"gflops": given.flops, "gbps": given.bytes}
-        self.metrics = ("time_ms", *(name for name, amount in rates.items() if amount))
+        self.metrics = ("time_ms", *(name for name, amount in rates.items() if amount), *DEVICE_METRICS)
 
     @classmethod
     def outline(cls) -> Outline:
@@ -119,6 +120,4 @@ class UserKernel(KernelTrainable):
             reference = self._reference.load(placement) if self._reference else None
             return UserTemplate(self._settings, self._source.text, data, reference)
 
-        return TemplateEvaluator(
-            template, self._settings.device, type=placement.device_type, backend=self._backend
-        )
+        return self.evaluator(template, placement)

@@ -8,6 +8,7 @@ from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
 from tunewright.core.spellings import any_case_schema
 from tunewright.core.validation import Section, respelt
+from tunewright_trainables.kernels.measured import CACHE_MEANING, Cache
 
 BACKENDS = {".cl": "opencl", ".opencl": "opencl", ".cu": "cuda"}
 DTYPES = (
@@ -139,6 +140,7 @@ class KernelSettings(Section):
         None, description="An expression over the sizes, which adds the metric `gbps`."
     )
     device: str | None = Field(None, description="An id from `tunewright devices`, or part of a name.")
+    cache: Cache | None = Field(None, description=CACHE_MEANING)
 
     _lists_of_text = field_validator(
         "global_size", "local_size", "includes", mode="before", json_schema_input_type=_Expressions

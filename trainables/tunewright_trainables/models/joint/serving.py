@@ -4,21 +4,19 @@ import statistics
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Status, TrialFailure
 from tunewright_kernels.device import Device
-from tunewright_kernels.discovery import open_device
 from tunewright_kernels.errors import KernelError
 from tunewright_kernels.network import Network, Weights
 from tunewright_kernels.plan import check_problem, plan_profile
 from tunewright_kernels.timing import time_in_turns
+from tunewright_trainables.kernels.devices import describe, open_assigned
 from tunewright_trainables.kernels.evaluator import as_failure
 from tunewright_trainables.kernels.exclusive import exclusive_use
 from tunewright_trainables.models.joint.space import DTYPE, TEMPLATE, layer_sizes
@@ -28,20 +26,24 @@ _TOLERANCE = 1e-3
 
 
 class Server:
-    def __init__(self, choice: str | None, device_type: str | None, rows: int) -> None:
+    def __init__(
+        self,
+        choice: str | None,
+        device_type: str | None,
+        rows: int,
+        assigned: DeviceDescription | None = None,
+    ) -> None:
+        self._assigned = assigned
         self._choice, self._device_type, self._rows = choice, device_type, rows
 
     @cached_property
     def _device(self) -> Device:
         """Opened on first use, so that an export needs none."""
-        try:
-            return open_device(self._choice, type=self._device_type)
-        except KernelError as error:
-            raise TunewrightError(str(error)) from None
+        return open_assigned(self._assigned, self._choice, type=self._device_type)
 
     @property
     def description(self) -> DeviceDescription:
-        return asdict(self._device.info)
+        return describe(self._device, self._assigned)
 
     def compile(self, widths: list[int], tiling: Mapping[str, Any]) -> None:
         """Fails where a `Network` would fall back on another tiling."""

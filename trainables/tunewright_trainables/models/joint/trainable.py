@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.trainable import DeviceDescription, Outline, Placement, ServedTrainable, SpaceSpec
+from tunewright.core.trainable import (
+    DeviceDescription,
+    DeviceWish,
+    Outline,
+    Placement,
+    ServedTrainable,
+    SpaceSpec,
+)
 from tunewright.core.validation import validate
 from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.models.classifier import Classifier
@@ -38,6 +45,7 @@ class Joint(Classifier, ServedTrainable):
 
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         super().__init__(settings, folder)
+        self.device_wish = DeviceWish(self.options.device)
         self.metrics = (*(self.metrics or ()), "latency_ms", "logit_error", "reused")
         data, _ = self.load(Placement(cpus=1))
         self._feature_count, self._class_count = data.features.shape[1], len(data.classes)
@@ -71,5 +79,7 @@ class Joint(Classifier, ServedTrainable):
         from tunewright_trainables.models.joint.evaluator import JointEvaluator
         from tunewright_trainables.models.joint.serving import Server
 
-        server = Server(self.options.device, placement.device_type, self.options.inference_batch)
+        server = Server(
+            self.options.device, placement.device_type, self.options.inference_batch, placement.device
+        )
         return JointEvaluator(self.base, *self.load(placement), self.identity(placement), server)

@@ -1,0 +1,144 @@
+"""A machine's GPUs, each once however many drivers list it, and which of them a search may use."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING
+
+from tunewright.core.errors import TunewrightError
+from tunewright.core.trainable import DeviceDescription, DeviceWish
+from tunewright.core.trial import TrialFailure
+from tunewright.executors.child import Child
+from tunewright.executors.visibility import AMD, INTEL, NVIDIA, entries_in, listed_entries
+
+if TYPE_CHECKING:
+    from tunewright_kernels.device import DeviceInfo
+
+_SURVEY_SECONDS = 120
+_VENDORS = {"nvidia": NVIDIA, "advanced micro": AMD, "amd": AMD, "intel": INTEL}
+
+
+class NoSuchDevice(TunewrightError):
+    """Nothing on the machine matches the search's `device`."""
+
+
+@dataclass
+class Gpu:
+    vendor: str
+    # What its vendor's variable calls it.
+    entry: str
+    # One for each driver that lists it. None lists a GPU that is only logical, or most MIG slices.
+    listings: "list[DeviceInfo]" = field(default_factory=list)
+
+    @property
+    def integrated(self) -> bool:
+        return self.vendor != NVIDIA and any(info.shares_host_memory for info in self.listings)
+
+
+def survey(environment: Mapping[str, str | None]) -> "list[DeviceInfo]":
+    """The devices, as a process of its own sees them, so that no driver is loaded into this one."""
+    with closing(Child(environment)) as child, suppress(TrialFailure):
+        return child.call("list_devices", timeout=_SURVEY_SECONDS)
+    return []
+
+
+class Machine:
+    def __init__(self, devices: "Sequence[DeviceInfo]", environment: Mapping[str, str]) -> None:
+        """`devices` are those that a process lists in `environment`, before any is given to a worker."""
+        self._devices = list(devices)
+        by_vendor = defaultdict(list)
+        for info in devices:
+            if info.type == "gpu":
+                by_vendor[_vendor(info)].append(info)
+        for_hip = entries_in(environment, "HIP_VISIBLE_DEVICES")
+        if for_hip is None and AMD in by_vendor and NVIDIA not in by_vendor:
+            for_hip = entries_in(environment, "CUDA_VISIBLE_DEVICES")  # as HIP takes it
+        else:
+            by_vendor.setdefault(NVIDIA, [])
+        self.gpus = [
+            gpu
+            for vendor, listings in by_vendor.items()
+            for gpu in _gpus(vendor, listings, listed_entries(environment, vendor))
+            if vendor != AMD or for_hip is None or gpu.entry in for_hip
+        ]
+
+    def usable(self, wish: DeviceWish, device_type: str | None = None) -> list[Gpu]:
+        """Those that the wish names; else one vendor's, and its discrete ones if it has any."""
+        if wish.choice is None:
+            gpus = [gpu for gpu in self.gpus if not gpu.listings or _best(gpu.listings, wish)]
+            first = min(gpus, key=lambda gpu: (gpu.integrated, gpu.vendor != NVIDIA), default=None)
+            return [
+                gpu
+                for gpu in gpus
+                if first and (gpu.vendor, gpu.integrated) == (first.vendor, first.integrated)
+            ]
+        named = self._named(wish, device_type)
+        if named.type != "gpu":
+            return []
+        if named.id == wish.choice:
+            return [gpu for gpu in self.gpus if named in gpu.listings]
+        return [
+            gpu
+            for gpu in self.gpus
+            if (_best(gpu.listings, wish) if gpu.listings else gpu.vendor == _vendor(named))
+        ]
+
+    def device_for(
+        self, held: Sequence[Gpu], wish: DeviceWish, device_type: str | None = None
+    ) -> DeviceDescription | None:
+        """What a worker that holds these usable GPUs must open. None leaves it to the worker."""
+        if held:
+            info = _best(held[0].listings, wish)
+        else:
+            info = None if wish.choice is None else self._named(wish, device_type)
+        return asdict(info) if info else None
+
+    def _named(self, wish: DeviceWish, device_type: str | None) -> "DeviceInfo":
+        from tunewright_kernels.discovery import choose_device
+        from tunewright_kernels.errors import NoDeviceError
+
+        try:
+            return choose_device(self._devices, wish.choice, type=device_type, backend=wish.backend)
+        except NoDeviceError as error:
+            raise NoSuchDevice(f"`settings.device`: {error}") from None
+
+
+def _best(listings: "list[DeviceInfo]", wish: DeviceWish) -> "DeviceInfo | None":
+    from tunewright_kernels.discovery import choose_device
+    from tunewright_kernels.errors import NoDeviceError
+
+    with suppress(NoDeviceError):
+        return choose_device(listings, wish.choice, backend=wish.backend)
+    return None
+
+
+def _vendor(info: "DeviceInfo") -> str:
+    name = info.vendor.lower()
+    return next((vendor for word, vendor in _VENDORS.items() if word in name), name)
+
+
+def _gpus(vendor: str, listings: "Sequence[DeviceInfo]", entries: list[str] | None) -> list[Gpu]:
+    by_driver = defaultdict(list)
+    for info in listings:
+        by_driver[info.id.rpartition(":")[0]].append(info)
+    # The vendor's own driver comes first, as the variables count in its order.
+    drivers = sorted(
+        by_driver.values(),
+        key=lambda infos: (infos[0].backend != "cuda", "rusticl" in infos[0].driver.lower()),
+    )
+    if entries is None:
+        entries = [str(number) for number in range(max(map(len, drivers), default=0))]
+    gpus = [Gpu(vendor, entry) for entry in entries]
+    for infos in drivers:
+        for position, info in enumerate(infos):
+            same = [gpu for gpu in gpus if _is_card(gpu, info.card)] or gpus[position : position + 1]
+            if same:
+                same[0].listings.append(info)
+    return gpus if vendor == NVIDIA else [gpu for gpu in gpus if gpu.listings]
+
+
+def _is_card(gpu: Gpu, card: str) -> bool:
+    # A variable may give only the start of a UUID.
+    by_uuid = gpu.entry.startswith(("GPU-", "MIG-")) and card.startswith(gpu.entry)
+    return by_uuid or any(card and info.card == card for info in gpu.listings)
