@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any
 
@@ -29,6 +29,7 @@ from .errors import (
     UnsupportedError,
 )
 from .sensors import sensors_of
+from .views import extent
 
 FILL_GROUP_SIZE = 256
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
@@ -97,7 +98,7 @@ def device_of_stream(stream: Any) -> str:
     return f"cuda:{index if index >= 0 else runtime.getDevice()}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Buffer:
     memory: Any
     address: np.uint64
@@ -299,16 +300,11 @@ class CudaDevice(Device):
         itemsize, first = tensor.dtype.itemsize, tensor.data + tensor.byte_offset
         if first % itemsize:
             raise ValueError(f"starts at an address that is no multiple of {itemsize} bytes")
-        spans = [
-            (side - 1) * stride for side, stride in zip(tensor.shape, tensor.strides, strict=True) if side
-        ]
-        offset = -sum(span for span in spans if span < 0)
-        start = first - offset * itemsize
-        buffer = _Buffer(tensor, np.uint64(start), (sum(map(abs, spans)) + 1) * itemsize)
-        aligned = start % _VECTOR_BYTES == 0
-        return View(
-            buffer, tensor.shape, tensor.dtype, tensor.strides, offset, tensor, tensor.writable, aligned
-        )
+        view = View(None, tensor.shape, tensor.dtype, tensor.strides, 0, tensor, tensor.writable)
+        covered = extent(view)  # which starts below 0 if a stride is negative
+        start = first + covered.start * itemsize
+        buffer = _Buffer(tensor, np.uint64(start), len(covered) * itemsize)
+        return replace(view, buffer=buffer, offset=-covered.start, aligned=start % _VECTOR_BYTES == 0)
 
     @contextmanager
     def using(self, lenders: Sequence[Any]) -> Iterator[None]:

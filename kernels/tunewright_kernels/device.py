@@ -59,6 +59,11 @@ class DeviceInfo:
         object.__setattr__(self, "dtypes", tuple(self.dtypes))  # JSON hands back a list
 
     @property
+    def kinds(self) -> tuple[str, ...]:
+        """What its profiles may be filed under, the present name first."""
+        return (self.kind, self.former_kind) if self.former_kind else (self.kind,)
+
+    @property
     def local_array_bytes(self) -> int:
         """The local memory that a source may declare. On CUDA, the rest can only be a launch's scratch."""
         if self.backend == "cuda":

@@ -51,7 +51,7 @@ class _DLManagedTensorVersioned(ctypes.Structure):
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tensor:
     """Borrowed memory, which stays valid for as long as this lives. Strides count elements."""
 

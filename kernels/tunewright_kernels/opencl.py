@@ -269,6 +269,8 @@ class OpenCLDevice(Device):
             gate.set_status(cl.command_execution_status.COMPLETE)
 
     def borrow(self, array: Any) -> View | None:
+        buffer: Any
+        lender: Any
         if isinstance(array, cl.array.Array):
             buffer, lender, writable = array.base_data, array, True
             shape, dtype, strides, offset = array.shape, array.dtype, array.strides, array.offset
@@ -289,7 +291,7 @@ class OpenCLDevice(Device):
             )
         if any(step % dtype.itemsize for step in (*strides, offset)):
             raise ValueError(f"has strides or an offset that are no multiple of {dtype.itemsize} bytes")
-        flags = buffer.get_info(cl.mem_info.FLAGS)
+        flags: Any = buffer.get_info(cl.mem_info.FLAGS)
         return View(
             buffer,
             tuple(map(int, shape)),

@@ -8,20 +8,22 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
-from .arrays import DeviceArray
+from .arrays import Array, DeviceArray, lent_array, using
 from .device import Device, DeviceInfo
 from .errors import BuildError, InvalidConfiguration
 from .plan import Plan, Workspaces, check_array, check_problem, plan_profile
-from .profiles import ProfileSet
+from .profiles import Entry, ProfileSet
 from .templates import Template, get_template
+from .templates.gemm_strides import Strides
+from .untuned import copy_view
 from .vendors.openblas import OpenBlas
+from .views import coincide, may_repeat_elements, overlap
 
 MAX_CACHED_SHAPES = 4096
-Array: TypeAlias = np.ndarray | DeviceArray
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,17 @@ class Runtime:
     def device(self) -> DeviceInfo:
         return self._device.info
 
-    def to_device(self, array: Array) -> DeviceArray:
-        """Copy an array to the device, unless it is there already."""
+    def to_device(self, array: Any) -> DeviceArray:
+        """Copy an array to the device. One that is there already, whoever made it, is used where it lies."""
+        array = self._operand("the array", array)
         if isinstance(array, DeviceArray):
-            self._check_owner("the array", array)
-            return array
+            return array if array._given is None else DeviceArray._of(self._device, array._view)
         host = np.asarray(array, order="C")
-        if host.dtype.name not in self.device.dtypes or not host.dtype.isnative:
+        if not ((host.dtype.name in self.device.dtypes or host.dtype.kind in "iu") and host.dtype.isnative):
+            floats = [name for name in self.device.dtypes if "float" in name]
             raise TypeError(
                 f"{self.device.name} cannot hold {host.dtype}; "
-                f"convert the array to one of {', '.join(self.device.dtypes)}"
+                f"convert the array to {', '.join(floats)} or an integer type"
             )
         size_bytes = check_array(self.device, "the array", host.shape, host.dtype.name)
         result = DeviceArray(self._device, host.shape, host.dtype, size_bytes)
@@ -75,8 +78,64 @@ class Runtime:
         """Wait for all work on the device."""
         self._device.finish()
 
+    def _operand(self, name: str, array: Any) -> Array:
+        lent = lent_array(self._device, name, array)
+        return lent if isinstance(lent, DeviceArray) else np.asarray(array if lent is None else lent)
+
+    def _writable(self, name: str, array: Any) -> Array:
+        if (lent := lent_array(self._device, name, array)) is None:
+            raise TypeError(f"{name} must be a NumPy array or a device array; got {type(array).__name__}")
+        if not (lent._view.writable if isinstance(lent, DeviceArray) else lent.flags.writeable):
+            raise ValueError(f"{name} is read-only")
+        if isinstance(lent, DeviceArray) and not lent._dense and may_repeat_elements(lent._view):
+            raise ValueError(f"{name} has elements that share memory, as a broadcast array does")
+        return lent
+
+    def _target(self, out: Any, shape: tuple[int, ...], dtype: np.dtype) -> Array | None:
+        """The memory of `out`, if that is given."""
+        if out is None:
+            return None
+        target = self._writable("out", out)
+        if target.dtype != dtype:
+            raise TypeError(f"out must be {dtype}; got {target.dtype}")
+        if target.shape != shape:
+            raise ValueError(f"out must have shape {shape}; got {target.shape}")
+        return target
+
+    def _overlap(self, one: Array | None, other: Array | None) -> bool:
+        on_device = isinstance(one, DeviceArray) and isinstance(other, DeviceArray)
+        return on_device and overlap(self._device, one._view, other._view)  # type: ignore[union-attr]
+
+    def _clash(self, target: DeviceArray, source: Array) -> bool:
+        """Whether writing an element of the target may change a different element of the source."""
+        return (
+            isinstance(source, DeviceArray)
+            and self._overlap(target, source)
+            and not coincide(self._device, target._view, source._view)
+        )
+
     def _empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceArray:
         return DeviceArray(self._device, shape, dtype, math.prod(shape) * dtype.itemsize)
+
+    def _filled(self, shape: tuple[int, ...], value: np.generic) -> DeviceArray:
+        array = self._empty(shape, value.dtype)
+        self._device.fill(array._buffer, value)
+        return array
+
+    def _dense_copy(self, array: Array) -> DeviceArray:
+        if not isinstance(array, DeviceArray):
+            return self.to_device(array)
+        check_array(self.device, "a copy of the array", array.shape, array.dtype.name)
+        self._copy(copy := self._empty(array.shape, array.dtype), array)
+        return copy
+
+    def _as_dense(self, array: Array) -> DeviceArray:
+        """As every kernel but GEMM needs its operands."""
+        return array if isinstance(array, DeviceArray) and _is_plain(array) else self._dense_copy(array)
+
+    def _copy(self, to: DeviceArray, source: DeviceArray) -> None:
+        with self._lock, using(self._device, to, source):
+            copy_view(self._device, to._view, source._view)
 
     def _run(
         self,
@@ -84,47 +143,77 @@ class Runtime:
         inputs: Mapping[str, Array],
         scalars: Mapping[str, np.generic],
         output: tuple[str, tuple[int, ...], np.dtype],
-        out: Array | None,
+        target: Array | None,
     ) -> Array:
-        """The result, for `deliver`. `output` is its name among the operands, its shape and its type."""
+        """The result, for `_deliver`. `output` is its name among the operands, its shape and its type."""
         if (
             isinstance(plan.routine, OpenBlas)
-            and not isinstance(out, DeviceArray)
+            and not isinstance(target, DeviceArray)
             and all(isinstance(array, np.ndarray) for array in inputs.values())
         ):
-            return plan.routine.compute({**inputs, **scalars}, out)
+            return plan.routine.compute({**inputs, **scalars}, target)
         name, shape, dtype = output
-        result = out if isinstance(out, DeviceArray) else self._empty(shape, dtype)
-        self._launch(plan, {**inputs, name: result}, scalars)
-        return result
+        arrays = {key: self._as_dense(array) for key, array in inputs.items()}
+        if (
+            isinstance(target, DeviceArray)
+            and _is_plain(target)
+            and not any(self._clash(target, array) for array in arrays.values())
+        ):
+            arrays[name] = target
+        else:
+            arrays[name] = self._empty(shape, dtype)
+        self._launch(plan, arrays, scalars)
+        return arrays[name]
 
-    def _launch(self, plan: Plan, arrays: Mapping[str, Array], scalars: Mapping[str, np.generic]) -> None:
-        buffers = {name: self.to_device(array)._buffer for name, array in arrays.items()}
-        with self._lock:
+    def _launch(
+        self, plan: Plan, arrays: Mapping[str, DeviceArray], scalars: Mapping[str, np.generic]
+    ) -> None:
+        buffers = {name: array._buffer for name, array in arrays.items()}
+        with self._lock, using(self._device, *arrays.values()):
             plan.launch(self._device, {**buffers, **scalars, **self._workspaces.provide(plan)})
 
-    def _plan(self, template: Template, dtype: np.dtype, shape: tuple[int, ...]) -> tuple[Choice, Plan]:
+    def _deliver(self, result: Array, out: Any, target: Array | None, *inputs: Array | None) -> Any:
+        """The result in `out`, whose memory is `target`; else on the device, if an input is there."""
+        if target is not None:
+            if isinstance(target, DeviceArray) and target is not result:
+                self._copy(target, self.to_device(result))
+            elif isinstance(target, np.ndarray) and target is not result:
+                target[...] = np.asarray(result)
+            return out
+        if not (residents := [array for array in inputs if isinstance(array, DeviceArray)]):
+            return np.asarray(result)
+        resident = self.to_device(result)
+        for array in residents:
+            if (alike := self._device.like(array._given, resident._view)) is not None:
+                return alike
+        return resident
+
+    def _plan(
+        self, template: Template, dtype: np.dtype, shape: tuple[int, ...], strides: Strides | None = None
+    ) -> tuple[Choice, Plan]:
         """Call it before allocating, since it is what refuses an oversized problem."""
-        key = template, dtype, shape
+        key = template, dtype, shape, strides
         if (planned := self._plans.get(key)) is None:
             with self._lock:
-                planned = self._choose(template, dtype.name, shape)
+                planned = self._choose(template, dtype.name, shape, strides)
                 if len(self._plans) >= MAX_CACHED_SHAPES:
                     del self._plans[next(iter(self._plans))]
                 self._plans[key] = planned
         return planned
 
-    def _choose(self, template: Template, dtype: str, shape: tuple[int, ...]) -> tuple[Choice, Plan]:
+    def _choose(
+        self, template: Template, dtype: str, shape: tuple[int, ...], strides: Strides | None
+    ) -> tuple[Choice, Plan]:
         operation = template.name
         sizes = dict(zip(template.size_names, map(int, shape), strict=True))
         spare_bytes = check_problem(self.device, template, dtype, sizes)
-        entry = self._profiles.find(self.device.kind, operation, dtype)
+        entry = self._entry(operation, dtype)
         skipped: list[str] = []
         ranked = [(index, dict(entry.profiles[index])) for index in entry.rank(sizes)] if entry else []
         for index, params in ranked:
             if (failure := self._unbuildable.get((template, dtype, index))) is None:
                 try:
-                    plan = plan_profile(self._device, template, params, dtype, sizes, spare_bytes)
+                    plan = plan_profile(self._device, template, params, dtype, sizes, spare_bytes, strides)
                 except InvalidConfiguration as error:
                     failure = str(error)
                 except BuildError as error:
@@ -144,25 +233,24 @@ class Runtime:
             warnings.warn(
                 f"{reason}. Using untuned defaults; `tunewright profile` tunes.", stacklevel=_callers_level()
             )
-        params = defaults[0]
-        plan = plan_profile(self._device, template, params, dtype, sizes, spare_bytes)
+        # A driver may count more local memory for a kernel than its source declares.
+        for params in defaults:
+            try:
+                plan = plan_profile(self._device, template, params, dtype, sizes, spare_bytes, strides)
+            except (InvalidConfiguration, BuildError):
+                if params is defaults[-1]:
+                    raise
+            else:
+                break
         return Choice(params, "default", None, reason), plan
 
-    def _check_out(self, out: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        if out is None:
-            return
-        if not isinstance(out, np.ndarray | DeviceArray):
-            raise TypeError(f"out must be a NumPy array or a device array; got {type(out).__name__}")
-        if out.dtype != dtype:
-            raise TypeError(f"out must be {dtype}; got {out.dtype}")
-        if out.shape != shape:
-            raise ValueError(f"out must have shape {shape}; got {out.shape}")
-        if isinstance(out, DeviceArray):
-            self._check_owner("out", out)
+    def _entry(self, operation: str, dtype: str) -> Entry | None:
+        found = (self._profiles.find(kind, operation, dtype) for kind in self.device.kinds)
+        return next(filter(None, found), None)
 
-    def _check_owner(self, name: str, array: DeviceArray) -> None:
-        if array._device is not self._device:
-            raise ValueError(f"{name} belongs to another Library; move it with `to_device(array.to_numpy())`")
+
+def _is_plain(array: DeviceArray) -> bool:
+    return array._dense and array._view.aligned
 
 
 def _callers_level() -> int:
@@ -172,20 +260,3 @@ def _callers_level() -> int:
         1
         for _ in takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith(__package__), frames)
     )
-
-
-def as_array(array: Any) -> Array:
-    return array if isinstance(array, DeviceArray) else np.asarray(array)
-
-
-def _on_host(array: Array) -> np.ndarray:
-    return array.to_numpy() if isinstance(array, DeviceArray) else array
-
-
-def deliver(result: Array, out: Array | None, *inputs: Any) -> Any:
-    """The result in `out` if that is given; else on the device if an input is; else on the host."""
-    if out is None:
-        return result if any(isinstance(array, DeviceArray) for array in inputs) else _on_host(result)
-    if isinstance(out, np.ndarray) and out is not result:
-        out[...] = _on_host(result)
-    return out

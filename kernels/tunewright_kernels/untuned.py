@@ -1,7 +1,6 @@
 """Two plain kernels that serve the others: one copies views, and one checks results."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from .device import Buffer, Device, Dispatch, View
 from .recipe import Launch
 from .templates.base import read_source, type_defines
+from .views import indexed
 
 _GROUP_SIZE = 256
 _DIMENSIONS = 4
@@ -21,7 +21,7 @@ def copy_view(device: Device, to: View, source: View) -> None:
         return
     if len(to.shape) > _DIMENSIONS:
         for index in range(to.shape[0]):
-            copy_view(device, _slice(to, index), _slice(source, index))
+            copy_view(device, indexed(to, index), indexed(source, index))
         return
     padding = _DIMENSIONS - len(to.shape)
     arguments: list[str | np.generic] = [*map(np.int32, (count, *((1,) * padding + to.shape)[1:]))]
@@ -44,11 +44,6 @@ def lies_within(
     _launch(device, "find_stray", defines, count, [np.int32(count), *buffers], buffers)
     device.read(buffers["found"], found)
     return not found[0]
-
-
-def _slice(view: View, index: int) -> View:
-    offset = view.offset + index * view.strides[0]
-    return replace(view, shape=view.shape[1:], strides=view.strides[1:], offset=offset)
 
 
 def _launch(

@@ -20,9 +20,18 @@ _open = functools.cache(open_device)
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         only_opencl = metafunc.definition.path.name in WRITTEN_IN_OPENCL
-        metafunc.parametrize(
-            "device", ["opencl"] if only_opencl else BACKENDS, indirect=True, scope="session"
-        )
+        backends = [
+            pytest.param(backend, marks=[pytest.mark.cuda] * (backend == "cuda"))
+            for backend in (["opencl"] if only_opencl else BACKENDS)
+        ]
+        metafunc.parametrize("device", backends, indirect=True, scope="session")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cuda_device" in item.fixturenames:
+            item.add_marker(pytest.mark.cuda)
 
 
 @pytest.fixture(scope="session")

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import DeviceArray
+from ..arrays import Array, DeviceArray
 from ..device import DeviceInfo
 from ..errors import UnsupportedError
 from ..expressions import parse
 from ..profiles import Entry
 from ..recipe import Recipe
-from ..runtime import Runtime, as_array, deliver
+from ..runtime import Runtime
 from ..templates import Operand, Template, TuningSpace
 from ..workload import Workload
 
@@ -60,17 +60,19 @@ class CustomOperations(Runtime):
         if unknown := sorted(arguments.keys() - declared.keys()):
             raise TypeError(f"{entry} has no argument {unknown[0]}; it takes {', '.join(declared)}")
         _, plan = self._plan(template, np.dtype(dtype), tuple(sizes[name] for name in template.size_names))
+        given: dict[str, Array] = {}
         buffers: dict[str, DeviceArray] = {}
         for name, spec in template.operands(dtype, sizes).items():
             if name not in arguments and declared[name].output:
-                buffers[name] = self._empty(spec.shape, np.dtype(spec.dtype))
-                self._device.fill(buffers[name]._buffer, np.dtype(spec.dtype).type(0))
+                buffers[name] = self._filled(spec.shape, np.dtype(spec.dtype).type(0))
                 continue
-            array = as_array(arguments.get(name))
+            array = given[name] = self._operand(name, arguments.get(name))
             if (array.shape, array.dtype) != (spec.shape, spec.dtype):
-                given = f"{array.dtype} of shape {array.shape}" if name in arguments else "none"
-                raise ValueError(f"{name} must be a {spec.dtype} array of shape {spec.shape}; got {given}")
-            buffers[name] = self.to_device(array)
+                found = f"{array.dtype} of shape {array.shape}" if name in arguments else "none"
+                raise ValueError(f"{name} must be a {spec.dtype} array of shape {spec.shape}; got {found}")
+            if declared[name].output:
+                self._writable(name, array)
+            buffers[name] = self._as_dense(array)
         scalars = {
             name: np.dtype(each.dtype).type(
                 arguments[name] if name in arguments else parse(each.value)(sizes)
@@ -80,19 +82,19 @@ class CustomOperations(Runtime):
         }
         self._launch(plan, buffers, scalars)
         return {
-            name: deliver(buffer, arguments.get(name), *arguments.values())
+            name: self._deliver(buffer, arguments.get(name), given.get(name), *given.values())
             for name, buffer in buffers.items()
             if declared[name].output
         }
 
     def _stored_kernel(self, name: str) -> _StoredKernel:
         if self._stored is None:
-            entries = [
-                each
-                for each in self._profiles.entries
-                if each.kernel and each.device_kind == self.device.kind
-            ]
-            self._stored = {entry.operation: _StoredKernel(entry) for entry in entries}
+            self._stored = {
+                entry.operation: _StoredKernel(entry)
+                for kind in reversed(self.device.kinds)
+                for entry in self._profiles.entries
+                if entry.kernel and entry.device_kind == kind
+            }
         if name not in self._stored:
             raise UnsupportedError(
                 f"the file has no kernel `{name}` for {self.device.kind}, and yours have no default; "
