@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from .errors import WrongResult
 
@@ -33,8 +34,8 @@ class Workload:
 
 def poison(dtype: np.dtype) -> np.generic:
     """What an output holds before the kernel runs: a value that no result is likely to have."""
-    if dtype.kind in "fc":
-        return dtype.type("nan")
+    if dtype.kind in "fc" or dtype == bfloat16:
+        return dtype.type(np.nan)
     return np.frombuffer(b"\x5b" * dtype.itemsize, dtype)[0]
 
 
@@ -57,7 +58,7 @@ def check_output(name: str, output: np.ndarray, expected: Expected) -> None:
 def _close(got: np.ndarray, wanted: np.ndarray, expected: Expected) -> np.ndarray:
     if not (expected.atol or expected.rtol):
         return got == wanted
-    if got.dtype.kind in "iu" or got.dtype == np.float16:
+    if got.dtype.kind in "iu" or got.dtype in (np.float16, bfloat16):
         got = got.astype(np.float64)  # or the difference could wrap round
     with np.errstate(invalid="ignore", over="ignore"):
         allowed = expected.atol + expected.rtol * np.abs(wanted) if expected.rtol else expected.atol

@@ -106,6 +106,13 @@ def test_launches_equal_pythons_for_every_built_in(tmp_path):
             assert (scratch, tuple(arguments)) == (dispatch.scratch_bytes, dispatch.arguments)
 
 
+def test_bfloat16_takes_its_factors_as_float32(tmp_path):
+    write_c(ProfileSet([gemm_entry([TILE], dtype="bfloat16")]), tmp_path)
+    header = (tmp_path / "tunewright_profiles.h").read_text()
+    assert '"a", TUNEWRIGHT_BUFFER, "bfloat16", 2' in header
+    assert '"alpha", TUNEWRIGHT_CALLERS_SCALAR, "float32", 4' in header
+
+
 def test_arithmetic_is_pythons(tmp_path):
     texts = [
         *("m // n", "m % n", "m / n", "ceil(m / n)", "floor(m / n)", "int(m / n)", "ceil_div(m, n)"),

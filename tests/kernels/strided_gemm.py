@@ -25,9 +25,9 @@ def random_placement(rng, batch, rows, length, unit, may_overlap):
     return Placement(padded(0), ld, stride)
 
 
-def check_random_product(device, layout, dtype, params, rng, *, sides=SIDES, blas=False, sizes=None):
+def check_random_product(device, layout, dtype, params, rng, *, sides=SIDES, blas=False):
     """Buffers end with their last element, and hold NaN between the rows. `blas` keeps to what BLAS has."""
-    sizes, batch = sizes or dict(zip("mnk", rng.choices(sides, k=3), strict=True)), rng.choice([1, 2, 3])
+    sizes, batch = dict(zip("mnk", rng.choices(sides, k=3), strict=True)), rng.choice([1, 2, 3])
     alpha, beta = rng.choice([1, -2]), rng.choice([0, 0.5])
     bias, relu = (not blas and rng.random() < 0.4 for _ in range(2))
     template = gemm_template(layout, alpha=alpha, beta=beta, bias=bias, relu=relu)

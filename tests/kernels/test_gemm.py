@@ -139,13 +139,13 @@ def test_the_local_family_is_correct_on_any_shape(device, layout, dtype, width):
         assert_correct(device, layout, dtype, params | {"split_k": split_k}, random_shapes(rng, 10), rng)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 def test_a_very_deep_product_is_correct(device, small_tile, dtype):
     assert_correct(device, "nn", dtype, small_tile, [(3, 5, 2**16), (3, 5, 500_009)], random.Random(0))
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-@pytest.mark.parametrize("k", [2, 1024, 2**16, 300_001])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("k", [2, 17, 1024, 2**16, 300_001])
 @pytest.mark.parametrize("alpha", [1, 1e-6])
 def test_one_dropped_term_fails_the_check_in_any_element(dtype, k, alpha):
     workload = gemm_template("nt", alpha=alpha).workload(dtype, sizes_of((3, 4, k)), np.random.default_rng(k))

@@ -32,6 +32,8 @@ def gpu(h100, capability):
         (90, "float32", ["pipelined"]),
         (90, "float16", ["warpgroup", "tensor"]),
         (120, "float16", ["tensor"]),
+        (75, "bfloat16", []),
+        (90, "bfloat16", ["warpgroup", "tensor"]),
     ],
 )
 def test_a_gpu_is_offered_what_it_can_run(gemm, h100, capability, dtype, families):

@@ -47,7 +47,7 @@ def check_products(device, layout, dtype, params, count, **options):
     ("layout", "dtype", "change"),
     [
         ("nn", "float32", {"pack_b": False}),
-        ("tt", "float16", {}),
+        ("tt", "bfloat16", {}),
         ("nn", "float32", {"vector_axis": "m"}),
         ("nt", "float32", {"vector_axis": "k"}),
         ("tt", "float32", {"vector_axis": "k"}),
@@ -57,7 +57,7 @@ def test_the_vector_family(device, small_tile, layout, dtype, change):
     check_products(device, layout, dtype, small_tile | change, 40)
 
 
-@pytest.mark.parametrize(("layout", "dtype"), [("nn", "float32"), ("tt", "float16")])
+@pytest.mark.parametrize(("layout", "dtype"), [("nn", "float32"), ("tt", "float16"), ("nt", "bfloat16")])
 def test_the_local_family(device, layout, dtype):
     check_products(device, layout, dtype, LOCAL, 40)
 
@@ -68,8 +68,8 @@ def test_the_local_family(device, layout, dtype):
         ("nn", "float32", PIPELINED, range(80, 999)),
         ("tt", "float64", PIPELINED | {"transpose_stages": True, "cluster_size": 2}, range(90, 999)),
         ("nn", "float16", TENSOR, range(80, 999)),
-        ("tt", "float16", TENSOR, range(80, 999)),
-        ("nn", "float16", WARPGROUP, [90]),
+        ("tt", "bfloat16", TENSOR, range(80, 999)),
+        ("nn", "bfloat16", WARPGROUP, [90]),
         ("tt", "float16", WARPGROUP, [90]),
     ],
 )

@@ -67,7 +67,7 @@ def test_no_configuration_declares_more_local_memory_than_cuda_allows(h100, samp
                 assert launch.local_array_bytes <= h100.local_array_bytes, params
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int32", "int64"])
 @pytest.mark.parametrize("width", [1, 2, 4, 8, 16])
 def test_the_prelude_has_every_type_and_width(dtype, width):
     launch = Launch(EVERY_MACRO, {**type_defines(dtype), "VECTOR_WIDTH": width}, "every_macro", (), (), ())

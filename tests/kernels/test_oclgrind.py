@@ -80,6 +80,22 @@ def test_no_family_races_or_strays(simulate, hardware, sample_families, name):
     assert [(case["dtype"], case["params"], report[:600]) for case, report in reports if report] == []
 
 
+def test_strided_batches_neither_race_nor_stray(simulate, small_tile):
+    local = {"family": "local", "tile_rows": 1, "tile_vectors": 1, "vector_width": 4, "split_k": 1}
+    local |= {"group_rows": 4, "group_cols": 4, "stage_depth": 8}
+    cases = [
+        {"name": name, "dtype": dtype, "params": params, "shapes": [], "strided_products": 12}
+        for name, dtype, params in [
+            ("gemm_nn", "float32", local),
+            ("gemm_tt", "bfloat16", local),
+            ("gemm_nn", "float32", small_tile | {"pack_b": False, "block_depth": 16}),
+            ("gemm_tt", "bfloat16", small_tile | {"split_k": 2}),
+            ("gemm_nn", "float32", small_tile | {"vector_axis": "k"}),
+        ]
+    ]
+    assert [report[:600] for report in simulate(cases)] == [""] * len(cases)
+
+
 def test_planted_bugs_are_found(simulate, hardware):
     template = TEMPLATES["gemm_nn"]
     shapes = shapes_of(template)[:1]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from tunewright_kernels.measure import Testbed
 from tunewright_kernels.profiles import Entry, ProfileSet
 from tunewright_kernels.templates import TEMPLATES, get_template
 from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
+from tunewright_kernels.templates.gemm_strides import Strides
 from tunewright_kernels.vendors import NAMES, supports
 from tunewright_kernels.vendors.cublas import CuBlas
 from tunewright_kernels.vendors.installed import installed_vendors
@@ -107,6 +109,20 @@ def test_cublas_gets_the_arguments_of_a_column_major_gemm(layout, dtype):
     buffers = {name: SimpleNamespace(address=array.ctypes.data) for name, array in arrays.items()}
     CuBlas(SimpleNamespace(cublas_gemm=gemm_ex), template, dtype, SIZES).launch(buffers | workload.scalars)
     check_output("c", arrays["c"], workload.outputs["c"])
+
+
+def test_cublas_gets_a_batchs_strides_and_offsets(h100):
+    calls = []
+    device = SimpleNamespace(info=h100, cublas_gemm_batched=lambda *arguments: calls.append(arguments))
+    strides = Strides(3, 30, 31, 8, 0, stride_a=400, stride_c=200, offset_a=1, offset_b=2, offset_c=3)
+    buffers = {name: SimpleNamespace(address=1000 * (1 + index)) for index, name in enumerate("abc")}
+    template = gemm_template("nt")
+    CuBlas(device, template, "bfloat16", SIZES, strides).launch(buffers | {"alpha": 1, "beta": 0})
+    (call,) = calls
+    b, a, c = (2004, 14, 31, 0), (1002, 14, 30, 400), (3006, 14, 8, 200)
+    assert call == (1, 0, 7, 13, 29, ANY, *b, *a, ANY, *c, 3, 68, -1)
+    with pytest.raises(InvalidConfiguration, match="cublas has no bfloat16"):
+        CuBlas(SimpleNamespace(info=replace(h100, compute_capability=75)), template, "bfloat16", SIZES)
 
 
 def test_a_vendor_is_compared_with_kernels_and_checked_like_them(

@@ -14,6 +14,9 @@ from ..errors import UnsupportedError
 from ..recipe import Recipe
 from ..workload import Workload
 
+# Stored in 16 bits, and computed as float32.
+HALF_DTYPES = ("float16", "bfloat16")
+
 
 @dataclass(frozen=True)
 class TuningSpace:
@@ -71,9 +74,13 @@ class Template(ABC):
 
 
 def type_defines(dtype: str) -> dict[str, int | str]:
-    """What the preludes need to know of a type. float16 is stored, and computed as float32."""
-    real = {"float16": "float", "float32": "float", "float64": "double", "int32": "int", "int64": "int64"}
-    return {"REAL": real[dtype], "HALF_STORAGE": int(dtype == "float16")}
+    """What the preludes need to know of a type."""
+    real = {"float32": "float", "float64": "double", "int32": "int", "int64": "int64"}
+    return {
+        "REAL": real["float32" if dtype in HALF_DTYPES else dtype],
+        "HALF_STORAGE": int(dtype in HALF_DTYPES),
+        "BFLOAT_STORAGE": int(dtype == "bfloat16"),
+    }
 
 
 @functools.cache

@@ -23,7 +23,7 @@ TYPICAL_SIZES = {"m": 1024, "n": 1024, "k": 1024}
 
 class Gemm(Template):
     size_names = ("m", "n", "k")
-    dtypes = ("float32", "float64", "float16")
+    dtypes = ("float32", "float64", "float16", "bfloat16")
     rate = "gflops"
 
     def __init__(self, layout: str, epilogue: Epilogue) -> None:

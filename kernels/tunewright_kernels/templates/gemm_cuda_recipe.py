@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import InvalidConfiguration
 from ..recipe import Launch
-from .base import read_source
+from .base import HALF_DTYPES, read_source
 
 Params = Mapping[str, Any]
 Defines = Mapping[str, int | str]
@@ -61,10 +61,12 @@ def cuda_launch(
     params: Params, dtype: str, layout: str, defines: Defines, arguments: tuple[str, ...]
 ) -> Launch:
     family, itemsize = params["family"], np.dtype(dtype).itemsize
-    if (dtype == "float16") == (family == "pipelined"):
-        taken = "float32 and float64" if family == "pipelined" else "float16"
+    if (dtype in HALF_DTYPES) == (family == "pipelined"):
+        taken = "float32 and float64" if family == "pipelined" else " and ".join(HALF_DTYPES)
         raise InvalidConfiguration(f"the {family} family takes only {taken}; use another family for {dtype}")
-    block = _pipelined_block(params, layout, itemsize) if family == "pipelined" else _tensor_block(params)
+    block = (
+        _pipelined_block(params, layout, itemsize) if family == "pipelined" else _tensor_block(params, dtype)
+    )
     own = {name.upper(): int(params[name]) for name in CUDA_PARAMETERS[family] if name != "split_k"}
     own = {"SWIZZLED": 0, "TRANSPOSE_STAGES": 0, **own}
     own |= {"GROUP_SIZE": block.items, "BLOCK_ROWS": block.rows, "BLOCK_COLS": block.cols}
@@ -119,9 +121,9 @@ def _pipelined_block(params: Params, layout: str, itemsize: int) -> _Block:
     return _Block(rows, cols, items, sum_bytes, ("gemm_pipelined.cu",), {"VECTOR_WIDTH": chunk})
 
 
-def _tensor_block(params: Params) -> _Block:
+def _tensor_block(params: Params, dtype: str) -> _Block:
     warps, warp_cols = params["warps_down"] * params["warps_across"], params["warp_cols"]
-    instruction = _warpgroup_instruction(warp_cols) if params["family"] == "warpgroup" else {}
+    instruction = _warpgroup_instruction(warp_cols, dtype) if params["family"] == "warpgroup" else {}
     return _Block(
         rows=params["warps_down"] * params["warp_rows"],
         cols=params["warps_across"] * warp_cols,
@@ -132,12 +134,12 @@ def _tensor_block(params: Params) -> _Block:
     )
 
 
-def _warpgroup_instruction(cols: int) -> Defines:
-    sums = cols // 2
+def _warpgroup_instruction(cols: int, dtype: str) -> Defines:
+    sums, factor = cols // 2, "bf16" if dtype == "bfloat16" else "f16"
     registers = ", ".join(f"%{index}" for index in range(sums))
     a, b, transpose_a, transpose_b = (f"%{sums + index}" for index in range(4))
     return {
-        "MULTIPLY_TEXT": f'"wgmma.mma_async.sync.aligned.m64n{cols}k16.f32.f16.f16 '
+        "MULTIPLY_TEXT": f'"wgmma.mma_async.sync.aligned.m64n{cols}k16.f32.{factor}.{factor} '
         f'{{{registers}}}, {a}, {b}, 1, 1, 1, {transpose_a}, {transpose_b};"',
         "SUM_OPERANDS": ", ".join(f'"+f"(sums[{index}])' for index in range(sums)),
     }

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..device import DeviceInfo
-from .base import TuningSpace
+from .base import HALF_DTYPES, TuningSpace
 from .gemm_cuda_recipe import AMPERE, CHUNK_BYTES, HOPPER, WARPGROUP_DEPTH
 from .gemm_pipelined_space import pipelined_space
 
@@ -18,11 +18,11 @@ def with_cuda_families(
     space: TuningSpace, info: DeviceInfo, dtype: str, layout: str, m: int, n: int, k: int, *, any_shape: bool
 ) -> TuningSpace:
     splits, own = space.parameters["split_k"], {}
-    if dtype != "float16" and info.compute_capability >= AMPERE:
+    if dtype not in HALF_DTYPES and info.compute_capability >= AMPERE:
         own["pipelined"] = pipelined_space(info, dtype, layout, m, n, k, any_shape=any_shape)
-    if dtype == "float16" and info.compute_capability == HOPPER and (any_shape or min(m, n) > 32):
+    if dtype in HALF_DTYPES and info.compute_capability == HOPPER and (any_shape or min(m, n) > 32):
         own["warpgroup"] = _warpgroup_space(info, splits, m, n, k)
-    if dtype == "float16" and info.tensor_cores:
+    if dtype in HALF_DTYPES and info.tensor_cores:
         own["tensor"] = _tensor_space(info, splits, m, n, k, any_shape)
     return _joined(space, own) if own else space
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InvalidConfiguration
 from ..recipe import Launch, Recipe, Workspace
-from .base import describe_allowed, read_source, type_defines
+from .base import HALF_DTYPES, describe_allowed, read_source, type_defines
 from .gemm_cuda_recipe import CUDA_PARAMETERS, cuda_launch
 from .gemm_strides import dense_scalars
 
@@ -73,8 +73,8 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str, layout: str, epilogue: Ep
     """
     _check(params)
     on_cpu = params["family"] == "vector"
-    # The vector family goes through k in passes, and a float16 C would round after each.
-    partial = params["split_k"] > 1 or (on_cpu and dtype == "float16")
+    # The vector family goes through k in passes, and a 16-bit C would round after each.
+    partial = params["split_k"] > 1 or (on_cpu and dtype in HALF_DTYPES)
     scalars = {
         **dense_scalars(layout),
         "slice_depth": f"round_up(ceil_div(k, {params['split_k']}), {DEPTH_STEP})",
@@ -129,7 +129,7 @@ def band_rows(dtype: str, layout: str, axis: str, tile_rows: int) -> int:
     if axis == "k":
         return 0
     if along_k(layout, axis)[0]:
-        return tile_rows if dtype == "float16" else 0
+        return tile_rows if dtype in HALF_DTYPES else 0
     return max(1, STRIDED_BAND_ROWS // tile_rows) * tile_rows
 
 

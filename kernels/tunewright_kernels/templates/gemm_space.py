@@ -109,10 +109,10 @@ def _gpu_space(
 
 
 def _gpu_starts(info: DeviceInfo, itemsize: int, layout: str, m: int, n: int, k: int) -> list[Params]:
-    def fitting_depth(rows: int, cols: int) -> int:
-        return info.local_array_bytes // (2 * (rows + cols + stage_padding(layout)) * itemsize)
+    def fitting_depth(rows: int, cols: int, room: int = info.local_array_bytes) -> int:
+        return room // (2 * (rows + cols + stage_padding(layout)) * itemsize)
 
-    def staged(rows: int, cols: int) -> Params:
+    def staged(rows: int, cols: int, room: int = info.local_array_bytes) -> Params:
         rows = min(rows, cover([16, 32, 64, 128], m))
         cols = min(cols, cover([4, 8, 16, 32, 64, 128], n))
         # The largest tile that still leaves a group two warps.
@@ -124,7 +124,7 @@ def _gpu_starts(info: DeviceInfo, itemsize: int, layout: str, m: int, n: int, k:
         )
         group_cols = min(cols // (vectors * width), GPU_GROUP_SIDES[-2])
         group_rows = min(rows // tile_rows, GPU_GROUP_SIDES[-1], max(1, info.max_group_size // group_cols))
-        depth = min(8 if rows + cols > 128 else 16, fitting_depth(rows, cols))
+        depth = min(8 if rows + cols > 128 else 16, fitting_depth(rows, cols, room))
         blocks = -(-m // rows) * -(-n // cols)
         return {
             "family": "local",
@@ -140,7 +140,11 @@ def _gpu_starts(info: DeviceInfo, itemsize: int, layout: str, m: int, n: int, k:
     blocks = [(128, 128), (128, 64), (64, 64), (32, 32)]
     if m * n < 128**2 * info.compute_units:  # the largest blocks would leave compute units idle
         blocks.insert(0, blocks.pop(2))
-    return [staged(*block) for block in blocks if fitting_depth(*block) >= GPU_STAGE_DEPTHS[0]]
+    starts = [staged(*block) for block in blocks if fitting_depth(*block) >= GPU_STAGE_DEPTHS[0]]
+    # The last resort, for a compiler that needs more local memory than is declared. Rusticl's needs twice.
+    half = info.local_array_bytes // 2
+    side = 32 if fitting_depth(32, 32, half) >= GPU_STAGE_DEPTHS[0] else 16
+    return [*starts, staged(side, side, half)]
 
 
 def _useful_splits(k: int, *, tasks: int, wanted: int) -> list[int]:

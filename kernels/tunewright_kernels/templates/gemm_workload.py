@@ -2,15 +2,17 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 
 from ..workload import Expected, Workload
+from .base import HALF_DTYPES
 from .gemm_recipe import Epilogue, sum_dtype
 
 # Past this depth, rounding in float32 could hide a whole term.
 MAX_ROUNDED_DEPTH = 2**16
-# A sum of more terms grows until rounding it to float16 could hide one.
-MAX_HALF_TERMS = 1024
+# A sum of more terms grows until rounding it to 16 bits could hide one.
+MAX_HALF_TERMS = {"float16": 1024, "bfloat16": 16}
 REFERENCE_CHUNK_ELEMENTS = 2**23
 
 
@@ -25,8 +27,8 @@ def gemm_workload(
         else _away_from_zero((k, side), dtype, rng, exact)
         for side, along_k in [(m, layout[0] == "n"), (n, layout[1] == "t")]
     )
-    if dtype == "float16" and k > MAX_HALF_TERMS:
-        _cancel_in_pairs(a, b, rng)
+    if k > MAX_HALF_TERMS.get(dtype, k):
+        _cancel_in_pairs(a, b, MAX_HALF_TERMS[dtype], rng)
     alpha, beta = _moderate(epilogue.alpha), _moderate(epilogue.beta) if epilogue.beta else 0.0
     result = _product(a, b)
     result *= alpha
@@ -48,7 +50,7 @@ def gemm_workload(
     # eps * sqrt(k), with random signs.
     real = sum_dtype(dtype)
     atol = 0.0 if exact else 8 * float(np.finfo(real).eps) * (abs(alpha) * k + abs(beta) + epilogue.bias)
-    rtol = float(np.finfo(dtype).eps) / 2 if dtype == "float16" else 0.0  # one rounding, at the end
+    rtol = float(ml_dtypes.finfo(dtype).eps) / 2 if dtype in HALF_DTYPES else 0.0  # one rounding, at the end
     scalars = {"alpha": real.type(alpha), "beta": real.type(beta)}
     return Workload(inputs, {"c": Expected(result, atol, rtol)}, scalars, flops=2 * m * n * k)
 
@@ -67,9 +69,9 @@ def _away_from_zero(shape: tuple[int, ...], dtype: str, rng: np.random.Generator
     return values.astype(dtype, copy=False)
 
 
-def _cancel_in_pairs(a: np.ndarray, b: np.ndarray, rng: np.random.Generator) -> None:
+def _cancel_in_pairs(a: np.ndarray, b: np.ndarray, kept: int, rng: np.random.Generator) -> None:
     """Keeps the sums small. The pairs are at random places, so that no slip drops both of one."""
-    pairs = (len(a) - MAX_HALF_TERMS) // 2
+    pairs = (len(a) - kept) // 2
     first, second = rng.permutation(len(a))[: 2 * pairs].reshape(2, pairs)
     a[second], b[second] = a[first], -b[first]
 

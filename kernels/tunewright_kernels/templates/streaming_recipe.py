@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InvalidConfiguration
 from ..recipe import Launch, Recipe, Workspace
-from .base import describe_allowed, read_source, type_defines
+from .base import HALF_DTYPES, describe_allowed, read_source, type_defines
 
 Params = Mapping[str, Any]
 
@@ -34,7 +34,7 @@ _DEFINED = ("group_size", "vector_width", "item_vectors", "item_rows", "streams"
 
 
 def computed_in(dtype: str) -> np.dtype:
-    return np.dtype("float32" if dtype == "float16" else dtype)
+    return np.dtype("float32" if dtype in HALF_DTYPES else dtype)
 
 
 def elementwise_recipe(

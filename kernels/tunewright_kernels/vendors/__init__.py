@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 _GEMMS = ("gemm_nn", "gemm_nt", "gemm_tn", "gemm_tt")
-# Only cuBLAS sums float16 in float32, as the built-in kernels do.
+# Only cuBLAS sums 16-bit types in float32, as the built-in kernels do.
 _SUPPORTED = {
     "openblas": ((*_GEMMS, "reduce_1d", "reduce_2d_rows", "reduce_2d_cols"), ("float32", "float64")),
     "clblast": (_GEMMS, ("float32", "float64")),
-    "cublas": (_GEMMS, ("float16", "float32", "float64")),
+    "cublas": (_GEMMS, ("float16", "bfloat16", "float32", "float64")),
 }
 NAMES = tuple(_SUPPORTED)
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..device import Device
+from ..errors import InvalidConfiguration
 from ..templates import Template
+from ..templates.gemm_cuda_recipe import AMPERE
 from ..templates.gemm_recipe import sum_dtype
 from ..templates.gemm_strides import Strides
 from .addend import AddendCopy
@@ -15,7 +17,7 @@ from .routine import Routine, blas_placements, plain_gemm
 
 _TRANSPOSES = {"n": 0, "t": 1}
 # cudaDataType, and cublasComputeType_t: CUBLAS_COMPUTE_32F, which rules out TF32, or _64F.
-_TYPES = {"float16": (2, 68), "float32": (0, 68), "float64": (1, 70)}
+_TYPES = {"float16": (2, 68), "bfloat16": (14, 68), "float32": (0, 68), "float64": (1, 70)}
 _DEFAULT_ALGORITHM = -1
 
 
@@ -29,6 +31,8 @@ class CuBlas(Routine):
         strides: Strides | None = None,
     ) -> None:
         gemm = plain_gemm("cublas", template)
+        if dtype == "bfloat16" and device.info.compute_capability < AMPERE:
+            raise InvalidConfiguration(f"cublas has no bfloat16 on {device.info.name}; it needs a newer GPU")
         strides = strides or Strides.dense(gemm.layout, sizes)
         self._device, self._dtype, self._batch = device, dtype, int(strides.batch)
         # cuBLAS is column-major, so it is asked for the transpose of C, as that of B times that of A.

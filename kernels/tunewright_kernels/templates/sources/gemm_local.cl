@@ -24,12 +24,12 @@
 #define COL_OF(item_col, v) (((v) * GROUP_COLS + (item_col)) * VECTOR_WIDTH)
 
 // Four elements from (row, col) of a rows x cols window, with zeros outside it. `col` is a multiple of four.
-FUNCTION quad fetch_quad(GLOBAL const stored* window, int stride, bool aligned, int row, int col, int rows,
+FUNCTION real4 fetch_quad(GLOBAL const stored* window, int stride, bool aligned, int row, int col, int rows,
                          int cols) {
     GLOBAL const stored* from = window + (size_t)row * stride + col;
     const int count = row < rows ? cols - col : 0;
     if (count >= 4 && aligned) return READ_ALIGNED_QUAD(from);
-    quad result;
+    real4 result;
     result.x = count > 0 ? READ(from) : 0;
     result.y = count > 1 ? READ(from + 1) : 0;
     result.z = count > 2 ? READ(from + 2) : 0;
@@ -38,14 +38,14 @@ FUNCTION quad fetch_quad(GLOBAL const stored* window, int stride, bool aligned, 
 }
 
 // This item's quad number `fetch` of a stage that is `width` wide, of which `sides` x `depth` exist.
-FUNCTION quad fetch_part(GLOBAL const stored* window, int stride, bool aligned, bool along_k, unsigned width,
+FUNCTION real4 fetch_part(GLOBAL const stored* window, int stride, bool aligned, bool along_k, unsigned width,
                          int sides, int depth, int fetch) {
     const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;
     if (along_k) return fetch_quad(window, stride, aligned, at / STAGE_DEPTH, at % STAGE_DEPTH, sides, depth);
     return fetch_quad(window, stride, aligned, at / width, at % width, depth, sides);
 }
 
-FUNCTION void write_part(LOCAL real* stage, int stride, bool along_k, unsigned width, quad values, int fetch) {
+FUNCTION void write_part(LOCAL real* stage, int stride, bool along_k, unsigned width, real4 values, int fetch) {
     const unsigned at = (fetch * GROUP_SIZE + LOCAL_ID) * 4;
     if (width * STAGE_DEPTH / 4 % GROUP_SIZE != 0 && at >= width * STAGE_DEPTH) return;
     if (along_k) {
@@ -55,11 +55,11 @@ FUNCTION void write_part(LOCAL real* stage, int stride, bool along_k, unsigned w
         to[2 * stride] = values.z;
         to[3 * stride] = values.w;
     } else {
-        *(LOCAL quad*)(stage + at) = values;
+        *(LOCAL real4*)(stage + at) = values;
     }
 }
 
-FUNCTION void fetch_stage(quad next_a[A_FETCHES], quad next_b[B_FETCHES], GLOBAL const stored* a,
+FUNCTION void fetch_stage(real4 next_a[A_FETCHES], real4 next_b[B_FETCHES], GLOBAL const stored* a,
                           GLOBAL const stored* b, int lda, int ldb, Block block, int done) {
     const int depth = MIN(STAGE_DEPTH, block.depth - done);
     // Stages start at multiples of four, so all are aligned alike.
@@ -84,7 +84,7 @@ KERNEL(GROUP_SIZE) gemm_local(GEMM_PARAMETERS) {
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = SPLAT(0);
 
-    quad next_a[A_FETCHES], next_b[B_FETCHES];
+    real4 next_a[A_FETCHES], next_b[B_FETCHES];
     fetch_stage(next_a, next_b, a, b, lda, ldb, block, 0);
     for (int done = 0, side = 0; done < block.depth; done += STAGE_DEPTH, side ^= 1) {
         UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++)

@@ -143,7 +143,7 @@ struct Fetcher {
     METHOD Fetcher(const stored* a, const stored* b, int lda, int ldb, Block block)
         : a(a, lda, block.row, block.rows, block.term), b(b, ldb, block.col, block.cols, block.term),
           depth_left(block.depth),
-          whole_units(StagedA::has_whole_units(a, lda, block.rows) && StagedB::has_whole_units(b, ldb, block.cols)) {}
+          whole_units(kept(StagedA::has_whole_units(a, lda, block.rows) && StagedB::has_whole_units(b, ldb, block.cols))) {}
 
     METHOD void fetch() {
         const unsigned to_a = scratch_address() + stage, to_b = to_a + StagedA::BYTES;

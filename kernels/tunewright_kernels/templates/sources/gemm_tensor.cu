@@ -1,10 +1,15 @@
-// float16 GEMM on tensor cores, summed in float32. Needs compute capability 8.0.
+// float16 and bfloat16 GEMM on tensor cores, summed in float32. Needs compute capability 8.0.
 //
 // A group of WARPS_DOWN x WARPS_ACROSS warps steps through k, STAGE_DEPTH terms at a time. While one
 // stage of A and B is multiplied, the next STAGES - 1 are on their way to shared memory.
 // Each warp sums WARP_ROWS x WARP_COLS of C in registers, as tiles of 16 x 8.
 
 #define ROW_TILES (WARP_ROWS / 16)
+#if BFLOAT_STORAGE
+#define FACTOR_TYPES "bf16.bf16"
+#else
+#define FACTOR_TYPES "f16.f16"
+#endif
 
 // Four 8 x 8 matrices, shared out over the warp. Lanes 8 i to 8 i + 7 point at the rows of the i-th.
 template <bool TRANSPOSE>
@@ -18,7 +23,7 @@ FUNCTION void load_matrices(unsigned* to, unsigned address) {
 }
 
 FUNCTION void multiply_tile(float* sums, const unsigned* a, const unsigned* b) {
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." FACTOR_TYPES ".f32 "
                  "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                  : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));

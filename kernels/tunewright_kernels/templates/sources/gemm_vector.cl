@@ -24,7 +24,7 @@ FUNCTION Block find_even_block(int rows, int cols, int k, int tile_cols, int dow
 }
 
 // The epilogue, spread over the passes through k: the first takes in the addend and the bias, the
-// others add to C, and the last applies ReLU. With float16 it is always KEEP_PARTIAL, or each pass
+// others add to C, and the last applies ReLU. With 16 bits it is always KEEP_PARTIAL, or each pass
 // would round, so here every array is of `real`.
 typedef struct {
     GLOBAL real* to;

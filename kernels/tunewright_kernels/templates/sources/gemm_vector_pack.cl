@@ -34,14 +34,16 @@ FUNCTION void step_ahead(Lookahead* ahead) {
     }
 }
 
-FUNCTION quad read_quad(GLOBAL const stored* from) {
-#if !defined(__CUDACC__) && HALF_STORAGE
+FUNCTION real4 read_quad(GLOBAL const stored* from) {
+#if !defined(__CUDACC__) && BFLOAT_STORAGE
+    return WIDEN(4, vload4(0, from));
+#elif !defined(__CUDACC__) && HALF_STORAGE
     return vload_half4(0, from);
 #elif !defined(__CUDACC__) && (defined(__x86_64__) || defined(__aarch64__))
-    typedef quad unaligned_quad __attribute__((aligned(sizeof(real))));
-    return *(GLOBAL const unaligned_quad*)from;
+    typedef real4 unaligned_real4 __attribute__((aligned(sizeof(real))));
+    return *(GLOBAL const unaligned_real4*)from;
 #else
-    const quad result = {READ(from), READ(from + 1), READ(from + 2), READ(from + 3)};
+    const real4 result = {READ(from), READ(from + 1), READ(from + 2), READ(from + 3)};
     return result;
 #endif
 }
@@ -61,12 +63,12 @@ FUNCTION void pack_panel(LOCAL real* panel, GLOBAL const stored* right, int stri
         count = VECTOR_WIDTH >= 4 && col + 4 <= cols ? 4 : 1;
         int term = 0;
         NO_UNROLL for (; count == 4 && term + 4 <= depth; term += 4) {
-            quad in[4];
+            real4 in[4];
             UNROLL for (int i = 0; i < 4; i++) in[i] = read_quad(from + (size_t)i * stride + term);
             PREFETCH(from + (size_t)(4 + term / 4 % 4) * stride + term);
-            const quad out[4] = {{in[0].x, in[1].x, in[2].x, in[3].x}, {in[0].y, in[1].y, in[2].y, in[3].y},
+            const real4 out[4] = {{in[0].x, in[1].x, in[2].x, in[3].x}, {in[0].y, in[1].y, in[2].y, in[3].y},
                                  {in[0].z, in[1].z, in[2].z, in[3].z}, {in[0].w, in[1].w, in[2].w, in[3].w}};
-            UNROLL for (int i = 0; i < 4; i++) *(LOCAL quad*)(to + (term + i) * TILE_COLS) = out[i];
+            UNROLL for (int i = 0; i < 4; i++) *(LOCAL real4*)(to + (term + i) * TILE_COLS) = out[i];
         }
         NO_UNROLL for (; term < depth; term++)
             NO_UNROLL for (int i = 0; i < count; i++) to[term * TILE_COLS + i] = READ(from + (size_t)i * stride + term);
@@ -99,7 +101,7 @@ FUNCTION void pack_band(LOCAL real* band, GLOBAL const stored* left, int stride,
         // Whole quads, where they stay within the rows.
         NO_UNROLL for (; row + CEIL_DIV(TILE_ROWS, 4) * 4 <= rows; row += TILE_ROWS, strip += depth * TILE_ROWS)
             UNROLL for (int r = 0; r < TILE_ROWS; r += 4) {
-                const quad values = read_quad(left + row + r);
+                const real4 values = read_quad(left + row + r);
                 strip[r] = values.x;
                 if (r + 1 < TILE_ROWS) strip[r + 1] = values.y;
                 if (r + 2 < TILE_ROWS) strip[r + 2] = values.z;

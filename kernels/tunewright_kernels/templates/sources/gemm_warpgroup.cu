@@ -1,4 +1,4 @@
-// float16 GEMM on Hopper's tensor cores, summed in float32. Needs compute capability 9.0 exactly.
+// float16 and bfloat16 GEMM on Hopper's tensor cores, summed in float32. Needs compute capability 9.0 exactly.
 //
 // Four warps form a warpgroup, which multiplies 64 rows by WARP_COLS columns with one instruction,
 // straight from shared memory and in the background. So of the STAGES stages, two are being

@@ -1,5 +1,6 @@
 // Everything that is particular to OpenCL. The other sources use only these names and plain C.
-// Needs REAL (the type computed in), HALF_STORAGE and VECTOR_WIDTH.
+// Needs REAL (the type computed in), VECTOR_WIDTH, HALF_STORAGE (operands have 16 bits) and
+// BFLOAT_STORAGE (which are bfloat16, not float16).
 
 #pragma OPENCL FP_CONTRACT ON
 #ifdef __clang__
@@ -41,7 +42,7 @@
 #define int64 long
 
 typedef REAL real;
-typedef JOIN(REAL, 4) quad;  // members x, y, z and w
+typedef JOIN(REAL, 4) real4;  // members x, y, z and w
 #if VECTOR_WIDTH == 1
 typedef REAL vector;
 #else
@@ -69,7 +70,30 @@ typedef vector unaligned_vector __attribute__((aligned(sizeof(REAL))));
 
 // Operands in global memory have the type `stored`, and become `real` as they are read.
 // The ALIGNED forms need a pointer that is a multiple of the vector's size; GPUs are faster with them.
-#if HALF_STORAGE
+#if BFLOAT_STORAGE
+// A bfloat16 is the upper half of a float.
+#define stored ushort
+#define WIDEN(width, bits) JOIN(as_float, width)(JOIN(convert_uint, width)(bits) << 16)
+// To the nearest, or to the even one of two. A NaN is cut off instead, as a carry could make it a number.
+#define ROUNDED_BITS(bits) \
+    ((((bits) & 0x7FFFFFFFu) > 0x7F800000u ? (bits) | 0x400000u : (bits) + 0x7FFFu + ((bits) >> 16 & 1u)) >> 16)
+#define NARROW(width, value) JOIN(convert_ushort, width)(ROUNDED_BITS(JOIN(as_uint, width)(value)))
+#define READ(pointer) WIDEN(, *(pointer))
+#define WRITE(pointer, value) (*(pointer) = NARROW(, value))
+#define READ_ALIGNED_QUAD(pointer) WIDEN(4, *(GLOBAL const ushort4*)(pointer))
+#if VECTOR_WIDTH == 1
+#define READ_VECTOR READ
+#define WRITE_VECTOR WRITE
+#define READ_ALIGNED READ
+#define WRITE_ALIGNED WRITE
+#else
+typedef JOIN(ushort, VECTOR_WIDTH) stored_vector;
+#define READ_VECTOR(pointer) WIDEN(VECTOR_WIDTH, JOIN(vload, VECTOR_WIDTH)(0, pointer))
+#define WRITE_VECTOR(pointer, value) JOIN(vstore, VECTOR_WIDTH)(NARROW(VECTOR_WIDTH, value), 0, pointer)
+#define READ_ALIGNED(pointer) WIDEN(VECTOR_WIDTH, *(GLOBAL const stored_vector*)(pointer))
+#define WRITE_ALIGNED(pointer, value) (*(GLOBAL stored_vector*)(pointer) = NARROW(VECTOR_WIDTH, value))
+#endif
+#elif HALF_STORAGE
 #define stored half
 #define READ(pointer) vload_half(0, pointer)
 #define WRITE(pointer, value) vstore_half(value, 0, pointer)
@@ -87,7 +111,7 @@ typedef vector unaligned_vector __attribute__((aligned(sizeof(REAL))));
 #define stored real
 #define READ(pointer) (*(pointer))
 #define WRITE(pointer, value) (*(pointer) = (value))
-#define READ_ALIGNED_QUAD(pointer) (*(GLOBAL const quad*)(pointer))
+#define READ_ALIGNED_QUAD(pointer) (*(GLOBAL const real4*)(pointer))
 #define READ_VECTOR(pointer) LOAD_VECTOR(GLOBAL, pointer)
 #define WRITE_VECTOR(pointer, value) STORE_VECTOR(GLOBAL, pointer, value)
 #define READ_ALIGNED(pointer) (*(GLOBAL const vector*)(pointer))

@@ -1,5 +1,6 @@
 // Everything that is particular to CUDA: the names of prelude.cl. It includes no header.
-// Needs REAL (the type computed in), HALF_STORAGE and VECTOR_WIDTH.
+// Needs REAL (the type computed in), VECTOR_WIDTH, HALF_STORAGE (operands have 16 bits) and
+// BFLOAT_STORAGE (which are bfloat16, not float16).
 
 // From compute capability 9.0, the groups of a cluster run at the same time. They share a GROUP_ID.
 #if CLUSTER_SIZE > 1
@@ -40,7 +41,7 @@ struct alignas(sizeof(Element) * WIDTH < 16 ? sizeof(Element) * WIDTH : 16) Lane
     Element lane[WIDTH];
 };
 
-struct alignas(16) quad {
+struct alignas(16) real4 {
     real x, y, z, w;
 };
 
@@ -80,7 +81,25 @@ VECTOR_OPERATOR(*)
 struct stored {
     unsigned short bits;
 };
+#else
+typedef real stored;
+#endif
 
+#if BFLOAT_STORAGE
+FUNCTION real widen(stored value) { return __uint_as_float((unsigned)value.bits << 16); }
+
+FUNCTION void put_element(stored* to, real value) {
+    unsigned short bits;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+    // To the nearest, or to the even one of two. A carry could make a NaN a number.
+    const unsigned wide = __float_as_uint(value);
+    bits = value != value ? 0x7FFF : (wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
+#endif
+    to->bits = bits;
+}
+#elif HALF_STORAGE
 FUNCTION real widen(stored value) {
     float result;
     asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value.bits));
@@ -92,8 +111,6 @@ FUNCTION void put_element(stored* to, real value) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     to->bits = bits;
 }
-#else
-typedef real stored;
 #endif
 
 FUNCTION real widen(real value) { return value; }
@@ -122,7 +139,7 @@ FUNCTION void put_aligned_lanes(stored* to, vector value) {
     *(Lanes<stored, VECTOR_WIDTH>*)to = packed;
 }
 
-FUNCTION quad get_aligned_quad(const stored* from) {
+FUNCTION real4 get_aligned_quad(const stored* from) {
     const Lanes<stored, 4> packed = *(const Lanes<stored, 4>*)from;
     return {widen(packed.lane[0]), widen(packed.lane[1]), widen(packed.lane[2]), widen(packed.lane[3])};
 }
