@@ -2,7 +2,7 @@
 BIN := .venv/bin
 LOCK := requirements-dev.txt
 
-.PHONY: setup demo test lint lock bench-gpu
+.PHONY: setup demo test lint lock bench-gpu gpu-wheels
 
 setup:
 	@PYTHON="$(PYTHON)" scripts/install-python-packages $(LOCK)
@@ -20,9 +20,12 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs no `make setup`. PYTHON names an interpreter that has CuPy already.
+# Neither needs `make setup`. docs/gpus.md has what ARGS may hold.
 bench-gpu:
-	@PYTHON="$(PYTHON)" scripts/bench-gpu
+	@PYTHON="$(PYTHON)" scripts/bench-gpu $(ARGS)
+
+gpu-wheels:
+	@$(or $(PYTHON),python3) scripts/gpu-packages download $(ARGS)
 
 # Keeps the versions already locked. To move them: make lock UPGRADE=--upgrade
 lock: setup
