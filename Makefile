@@ -1,8 +1,9 @@
 # Choose the interpreter of a new .venv with: make setup PYTHON=python3.12
 BIN := .venv/bin
 LOCK := requirements-dev.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: setup demo test lint lock bench-gpu gpu-wheels
+.PHONY: setup demo test test-integrations lint lock bench-gpu gpu-wheels
 
 setup:
 	@PYTHON="$(PYTHON)" scripts/install-python-packages $(LOCK)
@@ -11,8 +12,15 @@ setup:
 demo: setup
 	$(BIN)/python configs/demo.py
 
+# The CUDA tests run on two simulated GPUs, and also on a real one where there is one.
 test: setup
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "$$($(BIN)/tunewright devices | grep -q cuda: || echo not cuda)"
+	SIMULATED_GPUS=2 scripts/simulated-gpu $(PYTEST) -m cuda
+
+# Heavy optional packages go to a folder of their own, where they cannot change the other tests.
+test-integrations: setup
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/integrations --group integrations
+	PYTHONPATH=.venv/integrations $(BIN)/python -m pytest tests/integrations
 
 lint: setup
 	$(BIN)/ruff check .

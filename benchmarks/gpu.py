@@ -36,6 +36,7 @@ BUSY_TARGET = 0.5
 HEADLINES_DONE, CASES_DONE, ALL_DONE = 0.35, 0.85, 0.98
 # What a case takes besides its trials, until one has shown it.
 FIRST_OVERHEAD_SECONDS, MIN_SEARCH_SECONDS = 10, 2
+SIMULATED_SIZE = 40
 TESTS = "tests"
 
 
@@ -149,7 +150,7 @@ def row(case, result, simulated):
     if "error" in result:
         return f"| {case} | failed: {result['error'].splitlines()[-1]} |"
     if simulated:
-        return f"| {case} | {result['trials']} | right, on a simulated GPU |"
+        return f"| {case} | {result['trials']} | simulated: right with sizes of {SIMULATED_SIZE} |"
     rates = [f"{result[side][result['unit']]:,.0f}" for side in ("tuned", "peer")]
     unit = "GFLOP/s" if result["unit"] == "gflops" else "GB/s"
     shares = [ratio(result), ratio(result, "untuned"), result["busy"], result["busy_once_started"]]
@@ -192,7 +193,7 @@ def main(only, minutes, budget, device, out, again, started):
 
     def request(case):
         # The simulator can only show that every step works, and that on small shapes.
-        sizes = {name: min(size, 40) for name, size in case.sizes.items()} if simulated else case.sizes
+        sizes = dict.fromkeys(case.sizes, SIMULATED_SIZE) if simulated else case.sizes
         return asdict(case) | {
             "sizes": sizes,
             "device": info.id,

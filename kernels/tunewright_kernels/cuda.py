@@ -122,10 +122,12 @@ class _Kernel:
             raise KernelError(f"{self.name} takes {len(self.parameters)} arguments, not {len(arguments)}")
         for number, (argument, (kind, size)) in enumerate(zip(arguments, self.parameters, strict=True), 1):
             if size != argument.nbytes or (kind != "b" and (kind == "f") != (argument.dtype.kind == "f")):
-                wanted = {"b": "value", "f": "floating-point number"}.get(kind, "integer")
-                wanted = "pointer or integer" if (wanted, size) == ("integer", 8) else wanted
+                integer = "a pointer or an integer" if size == 8 else "an integer"
+                wanted = {"b": "a value", "f": "a floating-point number"}.get(kind, integer)
                 given = "a buffer or uint64" if argument.dtype == np.uint64 else argument.dtype
-                raise KernelError(f"argument {number} of {self.name} is a {size}-byte {wanted}; got {given}")
+                raise KernelError(
+                    f"argument {number} of {self.name} is {wanted} of {size} bytes; got {given}"
+                )
         self.checked_types = types
 
 

@@ -12,7 +12,7 @@ from tunewright_kernels.templates import get_template
 
 BACKENDS = sorted({info.backend for info in list_devices()}) or ["opencl"]
 # Test files whose kernels are in OpenCL's own language.
-WRITTEN_IN_OPENCL = {"test_measure.py"}
+WRITTEN_IN_OPENCL = {"test_measure.py", "test_opencl.py"}
 # Shared, so that each kernel compiles once.
 _open = functools.cache(open_device)
 

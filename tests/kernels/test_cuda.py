@@ -1,15 +1,18 @@
-"""The CUDA device itself. Skipped without an NVIDIA GPU."""
+"""The CUDA device itself. It needs an NVIDIA GPU, or scripts/simulated-gpu."""
 
 import itertools
 import subprocess
 import sys
+from importlib.util import find_spec
 from random import Random
 
 import numpy as np
 import pytest
 
+from tunewright_kernels import sensors
 from tunewright_kernels.device import Dispatch
-from tunewright_kernels.errors import BuildError, InvalidConfiguration, UnsupportedError
+from tunewright_kernels.discovery import list_devices
+from tunewright_kernels.errors import BuildError, InvalidConfiguration, KernelError, UnsupportedError
 from tunewright_kernels.measure import Testbed
 from tunewright_kernels.templates import TEMPLATES
 from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
@@ -38,6 +41,27 @@ from tunewright_kernels.discovery import open_device
 device = open_device(backend="cuda")
 kernel = device.build("__global__ void stray() { *(volatile int*)16 = 1; }", "stray")
 device.time_ms([Dispatch(kernel, (1,), (1,), ())], {})
+"""
+MANY_SUMS = """
+__global__ void __launch_bounds__(THREADS) many_sums(float* x, int n) {
+    float sums[80] = {};
+    for (int step = 0; step < n; step++)
+        _Pragma("unroll") for (int at = 0; at < 80; at++) sums[at] += x[80 * step + at + threadIdx.x];
+    _Pragma("unroll") for (int at = 0; at < 80; at++) x[at] = sums[at];
+}
+"""
+CONTEXTS = """
+import numpy as np
+from cupy.cuda import driver
+from simulated_gpu import devices_with_context
+from tunewright_kernels.discovery import open_device
+
+device = open_device("cuda:1")
+device.precompile("__global__ void nothing() {}", "nothing")
+print(devices_with_context())
+device.fill(device.allocate(64), np.float32(1))
+device.finish()
+print(devices_with_context(), driver.ctxGetCurrent())
 """
 
 
@@ -126,3 +150,52 @@ def test_cudas_own_families_are_correct_with_an_epilogue_and_split_k(
         testbed = Testbed(cuda_device, template, dtype, dict(zip("mnk", shape, strict=True)))
         for params, split_k in itertools.product(sample, (1, 3)):
             assert testbed.check(params | {"split_k": split_k}).dispatches
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("out",), "number_threads takes 2 arguments, not 1"),
+        (
+            ("out", np.int32(1)),
+            "argument 2 of number_threads is a pointer or an integer of 8 bytes; got int32",
+        ),
+        (("out", np.float64(1)), "argument 2 .* got float64"),
+        ((np.float32(1), np.int64(1)), "argument 1 .* got float32"),
+    ],
+)
+def test_arguments_are_held_against_the_kernels_parameters(cuda_device, arguments, message):
+    kernel, buffers = cuda_device.build(NUMBER_THREADS, "number_threads"), {"out": cuda_device.allocate(8)}
+    cuda_device.launch([Dispatch(kernel, (1,), (1,), ("out", np.int64(0)))], buffers)
+    with pytest.raises(KernelError, match=message):
+        cuda_device.launch([Dispatch(kernel, (1,), (1,), arguments)], buffers)
+
+
+def test_registers_and_spills_are_the_assemblers(cuda_device):
+    roomy, tight = (
+        cuda_device.usage(cuda_device.build(MANY_SUMS.replace("THREADS", threads), "many_sums"))
+        for threads in ("32", "1024")
+    )
+    assert (roomy["registers"] > 64, roomy["spill_bytes"]) == (True, 0)
+    assert (tight["registers"] <= 64, tight["spill_bytes"] > 0) == (True, True)
+
+
+def test_a_measurement_records_the_kernel_and_the_clocks(cuda_device, gemm, small_tile, monkeypatch):
+    if not cuda_device.info.measures_power:
+        pytest.skip("NVML does not report this GPU's power")
+    monkeypatch.setattr(sensors, "SETTLING_SECONDS", 0)
+    monkeypatch.setattr(sensors, "METERING_SECONDS", 0.1)
+    result = Testbed(cuda_device, gemm, "float32", dict.fromkeys("mnk", 8), measure_power=True).measure(
+        small_tile
+    )
+    assert 16 <= result["registers"] <= 255
+    assert 0 < result["clock_mhz"] <= 1.5 * cuda_device.info.max_clock_mhz
+    assert 1 < result["power_w"] < 2000
+    assert result["energy_j"] == pytest.approx(result["power_w"] * result["time_ms"] / 1000)
+
+
+@pytest.mark.usefixtures("cuda_device")
+def test_only_the_gpu_that_is_used_gets_a_context_and_compiling_needs_none():
+    if not (find_spec("simulated_gpu") and sum(info.backend == "cuda" for info in list_devices()) > 1):
+        pytest.skip("only the simulator tells who has a context, and this needs two of its GPUs")
+    assert subprocess.check_output([sys.executable, "-c", CONTEXTS], text=True).split() == ["[]", "[1]", "0"]
