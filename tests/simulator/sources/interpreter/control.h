@@ -59,7 +59,8 @@ inline void end_lanes(Warp& warp) {
     if (warp.live) return;
     Block& block = *warp.block;
     if (--block.live_warps == 0 && block.cluster_waits_done < block.cluster_waits_owed)
-        fail(LAUNCH_FAILED, "race: block %d of the cluster ends with no barrier since another used its shared memory", block.rank);
+        fail(LAUNCH_FAILED,
+             "race: block %d of the cluster ends with no barrier since another used its shared memory", block.rank);
     for (Barrier& barrier : block.barriers) {
         publish(warp, barrier);
         barrier.release_if_complete(block.live_warps);
@@ -129,7 +130,8 @@ inline Semantics decode_barrier(Opcode& op) {
         if (kind == ARRIVE || !pass(warp, barrier, phase) || !reduces) return;
         const int votes = barrier.released.votes;
         for (int lane : each{warp.active})
-            warp.operand(0)[lane] = std::array<int, 3>{votes, votes == barrier.released.threads, votes > 0}[reduction];
+            warp.operand(0)[lane] =
+                std::array<int, 3>{votes, votes == barrier.released.threads, votes > 0}[reduction];
     };
 }
 
@@ -155,13 +157,15 @@ inline Semantics decode_shuffle(Opcode& op) {
 }
 
 // Gives each lane a function of the values that the lanes of its mask have.
-inline Semantics across_lanes(Opcode& op, std::function<u64(const Register& values, Lanes members, int lane)> function) {
+inline Semantics across_lanes(Opcode& op,
+                              std::function<u64(const Register& values, Lanes members, int lane)> function) {
     op.require({"sync"});
     op.expect_shape({1, 1, 1});
     return [=](Warp& warp) {
         if (!gather(warp, 2)) return;
         const Register values = warp.operand(1);
-        for (int lane : each{warp.active}) warp.operand(0)[lane] = function(values, warp.operand(2)[lane] & warp.active, lane);
+        for (int lane : each{warp.active})
+            warp.operand(0)[lane] = function(values, warp.operand(2)[lane] & warp.active, lane);
     };
 }
 
@@ -182,11 +186,12 @@ inline Semantics decode_poll(Opcode& op) {
             return alike;
         });
     }
-    return across_lanes(op, [mode = op.require({"ballot", "all", "any", "uni"})](const Register& values, Lanes members, int) {
-        Lanes ayes = 0;
-        for (int other : each{members}) ayes |= (values[other] & 1) << other;
-        return std::array<u64, 4>{ayes, ayes == members, ayes != 0, ayes == 0 || ayes == members}[mode];
-    });
+    return across_lanes(
+        op, [mode = op.require({"ballot", "all", "any", "uni"})](const Register& values, Lanes members, int) {
+            Lanes ayes = 0;
+            for (int other : each{members}) ayes |= (values[other] & 1) << other;
+            return std::array<u64, 4>{ayes, ayes == members, ayes != 0, ayes == 0 || ayes == members}[mode];
+        });
 }
 
 inline Semantics decode_fence(Opcode& op) {

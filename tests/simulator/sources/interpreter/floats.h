@@ -22,7 +22,8 @@ struct Format {
     bool flushes = false, saturates = false, rectifies = false;
 
     u64 flushed(u64 bits) const {
-        return flushes && std::fabs(type.decode(bits)) < type.least_normal() ? bits & 1ull << (type.bits - 1) : bits;
+        return flushes && std::fabs(type.decode(bits)) < type.least_normal() ? bits & 1ull << (type.bits - 1)
+                                                                             : bits;
     }
     double read(u64 bits, int element = 0) const { return type.decode(flushed(bits >> 16 * element)); }
     u64 write(double value) const {
@@ -43,7 +44,8 @@ template <typename Real>
 [[gnu::always_inline]] inline void fused_multiply_add(Warp& warp) {
     Register &result = warp.operand(0), &a = warp.operand(1), &b = warp.operand(2), &c = warp.operand(3);
     for (int lane : each{warp.active})
-        result[lane] = reinterpret<u64>(std::fma(reinterpret<Real>(a[lane]), reinterpret<Real>(b[lane]), reinterpret<Real>(c[lane])));
+        result[lane] = reinterpret<u64>(
+            std::fma(reinterpret<Real>(a[lane]), reinterpret<Real>(b[lane]), reinterpret<Real>(c[lane])));
 }
 WITH_HARDWARE_FMA static void fma_float32(Warp& warp) { fused_multiply_add<float>(warp); }
 WITH_HARDWARE_FMA static void fma_float64(Warp& warp) { fused_multiply_add<double>(warp); }
@@ -109,30 +111,38 @@ inline Semantics decode_conversion(Opcode& op) {
     }
     const Format source{from, flushes && from.bits == 32};
     const Format result{to, flushes && to.bits == 32, saturates, to.is_float() && op.take("relu")};
-    const int to_whole = op.choose({"rni", "rzi", "rmi", "rpi"}), rounding = to_whole < 0 ? take_rounding(op) : to_whole;
+    const int to_whole = op.choose({"rni", "rzi", "rmi", "rpi"}),
+              rounding = to_whole < 0 ? take_rounding(op) : to_whole;
     if (from.count == 2) op.refuse();
     if (!to.is_float())
         return with_rounding(rounding, lanewise<1>(op, [=](u64 a) -> u64 {
-            const double value = std::nearbyint(source.read(a));
-            if (std::isnan(value)) return from.bits == 64 || to.bits == 64 ? 1ull << (to.bits - 1) : 0;
-            return std::clamp(__int128(std::clamp(value, -0x1p65, 0x1p65)), to.least(), to.most());
-        }));
+                                 const double value = std::nearbyint(source.read(a));
+                                 if (std::isnan(value))
+                                     return from.bits == 64 || to.bits == 64 ? 1ull << (to.bits - 1) : 0;
+                                 return std::clamp(__int128(std::clamp(value, -0x1p65, 0x1p65)), to.least(),
+                                                   to.most());
+                             }));
     if (!from.is_float())
         return with_rounding(rounding, lanewise<1>(op, [=](u64 a) {
-            a = from.extend(a);
-            if (to.bits == 32) return result.write(from.is_signed() ? float(i64(a)) : float(a));
-            return result.write(from.is_signed() ? double(i64(a)) : double(a));
-        }));
-    const auto convert = [=](u64 a) { return result.write(to_whole < 0 ? source.read(a) : std::nearbyint(source.read(a))); };
+                                 a = from.extend(a);
+                                 if (to.bits == 32)
+                                     return result.write(from.is_signed() ? float(i64(a)) : float(a));
+                                 return result.write(from.is_signed() ? double(i64(a)) : double(a));
+                             }));
+    const auto convert = [=](u64 a) {
+        return result.write(to_whole < 0 ? source.read(a) : std::nearbyint(source.read(a)));
+    };
     if (to.count == 1) return with_rounding(rounding, lanewise<1>(op, convert));
-    return with_rounding(rounding, lanewise<2>(op, [=](u64 high, u64 low) { return convert(high) << 16 | convert(low); }));
+    return with_rounding(rounding,
+                         lanewise<2>(op, [=](u64 high, u64 low) { return convert(high) << 16 | convert(low); }));
 }
 
 // setp and set.
 inline Semantics decode_comparison(Opcode& op) {
     enum { LT = 1, EQ = 2, GT = 4, UNORDERED = 8 };
     // Each comparison is a set of the outcomes above, and is listed at that number.
-    int accepted = 1 + op.choose({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu"});
+    int accepted =
+        1 + op.choose({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu"});
     if (!accepted) accepted = std::array{+LT, LT | EQ, +GT, GT | EQ}[op.require({"lo", "ls", "hi", "hs"})];
     const std::optional<Type> result = op.name == "set" ? std::optional(op.take_type()) : std::nullopt;
     const Format format{op.take_type(), op.take("ftz")};

@@ -27,7 +27,8 @@ inline Semantics decode_with_carry(Opcode& op, Type type, bool sets_carry) {
         for (int lane : each{warp.active}) {
             u64 left = warp.operand(1)[lane];
             if (multiplies) left = u128(type.whole(left)) * type.whole(warp.operand(2)[lane]) >> shift;
-            const u128 right = u128(low_bits(warp.operand(2 + multiplies)[lane], type.bits)) + (takes_carry & warp.carries >> lane);
+            const u128 right = u128(low_bits(warp.operand(2 + multiplies)[lane], type.bits)) +
+                               (takes_carry & warp.carries >> lane);
             const u128 sum = low_bits(left, type.bits) + (subtracts ? -right : right);
             warp.operand(0)[lane] = sum;
             if (sets_carry) warp.carries = (warp.carries & ~only(lane)) | Lanes(sum >> type.bits & 1) << lane;
@@ -41,7 +42,8 @@ inline Semantics decode_integer_product(Opcode& op, Type type) {
     const Type factor{type.kind, op.is({"mul24", "mad24"}) ? 24 : type.bits};
     if (factor.bits == 24 && part != LOW) op.refuse();
     const auto product = [=](u64 a, u64 b) -> u64 {
-        return part == HIGH ? u128(type.whole(a)) * type.whole(b) >> type.bits : factor.extend(a) * factor.extend(b);
+        return part == HIGH ? u128(type.whole(a)) * type.whole(b) >> type.bits
+                            : factor.extend(a) * factor.extend(b);
     };
     if (op.is({"mul", "mul24"})) return lanewise<2>(op, product);
     return lanewise<3>(op, [=](u64 a, u64 b, u64 c) { return product(a, b) + c; });
@@ -56,10 +58,13 @@ inline Semantics decode_integer_arithmetic(Opcode& op) {
     if (op.name == "sub") return lanewise<2>(op, [](u64 a, u64 b) { return a - b; });
     if (op.name == "neg") return lanewise<1>(op, [](u64 a) { return -a; });
     if (op.name == "abs") return lanewise<1>(op, [=](u64 a) { return type.whole(a) < 0 ? -a : a; });
-    if (op.name == "min") return lanewise<2>(op, [=](u64 a, u64 b) { return type.whole(a) < type.whole(b) ? a : b; });
-    if (op.name == "max") return lanewise<2>(op, [=](u64 a, u64 b) { return type.whole(a) > type.whole(b) ? a : b; });
+    if (op.name == "min")
+        return lanewise<2>(op, [=](u64 a, u64 b) { return type.whole(a) < type.whole(b) ? a : b; });
+    if (op.name == "max")
+        return lanewise<2>(op, [=](u64 a, u64 b) { return type.whole(a) > type.whole(b) ? a : b; });
     if (op.name == "sad")
-        return lanewise<3>(op, [=](u64 a, u64 b, u64 c) { return c + (type.whole(a) < type.whole(b) ? b - a : a - b); });
+        return lanewise<3>(
+            op, [=](u64 a, u64 b, u64 c) { return c + (type.whole(a) < type.whole(b) ? b - a : a - b); });
     if (!op.is({"div", "rem"})) op.refuse();
     return lanewise<2>(op, [=, divides = op.name == "div"](u64 a, u64 b) -> u64 {
         if (!type.extend(b)) return ~0ull;  // unspecified, and no trap
@@ -99,7 +104,8 @@ inline Semantics decode_bits(Opcode& op) {
     if (op.name == "popc") return lanewise<1>(op, [=](u64 a) { return __builtin_popcountll(type.extend(a)); });
     if (op.name == "clz") return lanewise<1>(op, [=](u64 a) { return bits - bit_length(type.extend(a)); });
     if (op.name == "shl") return lanewise<2>(op, [=](u64 a, u32 by) { return by < bits ? a << by : 0; });
-    if (op.name == "shr") return lanewise<2>(op, [=](u64 a, u32 by) -> u64 { return type.whole(a) >> std::min(by, bits); });
+    if (op.name == "shr")
+        return lanewise<2>(op, [=](u64 a, u32 by) -> u64 { return type.whole(a) >> std::min(by, bits); });
     if (op.name == "shf") {
         const bool left = op.require({"r", "l"}), clamps = op.require({"wrap", "clamp"});
         return lanewise<3>(op, [=](u32 low, u64 high, u32 by) {
@@ -125,11 +131,14 @@ inline Semantics decode_bits(Opcode& op) {
         });
     if (op.name == "bfi")
         return lanewise<4>(op, [=](u64 field, u64 into, u8 first, u8 count) {
-            return first < bits ? (into & ~(low_bits(~0ull, count) << first)) | low_bits(field, count) << first : into;
+            return first < bits ? (into & ~(low_bits(~0ull, count) << first)) | low_bits(field, count) << first
+                                : into;
         });
     if (op.name != "dp4a") op.refuse();
-    return lanewise<3>(op, [left = Type{type.kind, 8}, right = Type{op.take_type().kind, 8}](u64 a, u64 b, u64 sum) {
-        for (int shift = 0; shift < 32; shift += 8) sum += left.extend(a >> shift) * right.extend(b >> shift);
-        return sum;
-    });
+    return lanewise<3>(op,
+                       [left = Type{type.kind, 8}, right = Type{op.take_type().kind, 8}](u64 a, u64 b, u64 sum) {
+                           for (int shift = 0; shift < 32; shift += 8)
+                               sum += left.extend(a >> shift) * right.extend(b >> shift);
+                           return sum;
+                       });
 }

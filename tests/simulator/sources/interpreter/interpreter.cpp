@@ -5,6 +5,7 @@
 #include "floats.h"
 #include "integers.h"
 #include "matrices.h"
+#include "printing.h"
 #include "special_registers.h"
 
 namespace {
@@ -31,15 +32,18 @@ Semantics decode(Opcode& op) {
     if (op.name == "mma") return decode_mma(op);
     if (op.name == "wmma") return decode_wmma(op);
     if (op.name == "wgmma") return decode_wgmma(op);
+    if (op.name == "vprintf") return print_formatted;
     if (op.name == "exit") return end_lanes;
     if (op.name == "trap") return [](Warp&) { fail(LAUNCH_FAILED, "%s", "the kernel ran into a trap"); };
     if (op.name == "__assertfail") return [](Warp&) { fail(ASSERTION_FAILED, "%s", "an assertion failed"); };
     if (op.name == "nanosleep") return op.take_type(), do_nothing;
     if (op.name == "prefetch") return take_space(op), op.require({"L1", "L2"}), do_nothing;
-    if (op.name == "activemask") return op.take_type(), [](Warp& warp) {
-        for (int lane : each{warp.active}) warp.operand(0)[lane] = warp.active;
-    };
-    if (op.is({"and", "or", "xor", "not", "selp", "lop3", "prmt", "popc", "clz", "shl", "shr", "shf", "brev", "bfind", "bfe", "bfi", "dp4a"}))
+    if (op.name == "activemask")
+        return op.take_type(), [](Warp& warp) {
+            for (int lane : each{warp.active}) warp.operand(0)[lane] = warp.active;
+        };
+    if (op.is({"and", "or", "xor", "not", "selp", "lop3", "prmt", "popc", "clz", "shl", "shr", "shf", "brev",
+               "bfind", "bfe", "bfi", "dp4a"}))
         return decode_bits(op);
     if (!op.peek_type() || !op.peek_type()->is_float()) return decode_integer_arithmetic(op);
     for (const RealFunction& function : REAL_FUNCTIONS)
@@ -109,8 +113,8 @@ struct Machine {
         for (u64 number = 0; number < u64(clusters[0]) * clusters[1] * clusters[2]; number++) {
             for (size_t rank = 0; rank < cluster.blocks.size(); rank++)
                 for (int axis = 0; axis < 3; axis++)
-                    cluster.blocks[rank].index[axis] =
-                        coordinate(number, clusters, axis) * launch.cluster[axis] + coordinate(rank, launch.cluster, axis);
+                    cluster.blocks[rank].index[axis] = coordinate(number, clusters, axis) * launch.cluster[axis] +
+                                                       coordinate(rank, launch.cluster, axis);
             start_cluster(program, launch);
             finish_cluster(program);
         }
@@ -165,13 +169,15 @@ struct Report {
 
 // `forms` has a line for each. In `code`, an instruction is its form, its guard, whether that is negated,
 // the number of its slots, and those.
-extern "C" Program* load_program(const char* forms, const int* code, int code_size, const u64* slot_values, int slots, Report* report) {
+extern "C" Program* load_program(const char* forms, const int* code, int code_size, const u64* slot_values,
+                                 int slots, Report* report) {
     auto program = std::make_unique<Program>();
     std::istringstream lines(forms);
     try {
         for (std::string line; getline(lines, line);) {
             Opcode op(line);
-            program->forms.push_back({decode(op), op.name == "mov" && op.shape == std::vector{1, 1}, op.name == "wgmma"});
+            program->forms.push_back(
+                {decode(op), op.name == "mov" && op.shape == std::vector{1, 1}, op.name == "wgmma"});
             op.expect_nothing_left();
         }
     } catch (const Fault& fault) {
@@ -196,7 +202,10 @@ extern "C" void run_program(const Program* program, const Launch* launch, Report
         const Warp& warp = *machine.running;
         const u32* block = warp.block->index;
         report->status = fault.status;
-        report->instruction = fault.status == DEADLOCK ? warp.resumes_at[first_of(warp.gathering ? warp.gathering : warp.live)] : warp.next - 1;
-        snprintf(report->message, sizeof report->message, "%s, in block (%u, %u, %u)", fault.message.c_str(), block[0], block[1], block[2]);
+        report->instruction = fault.status == DEADLOCK
+                                  ? warp.resumes_at[first_of(warp.gathering ? warp.gathering : warp.live)]
+                                  : warp.next - 1;
+        snprintf(report->message, sizeof report->message, "%s, in block (%u, %u, %u)", fault.message.c_str(),
+                 block[0], block[1], block[2]);
     }
 }

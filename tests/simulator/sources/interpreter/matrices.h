@@ -33,7 +33,8 @@ inline Semantics decode_load_matrix(Opcode& op) {
                 return transposes ? rows[8 * matrix + col][row] : rows[8 * matrix + row][col];
             };
             for (int lane = 0; lane < WARP_SIZE; lane++)
-                warp.operand(matrix)[lane] = element(row_of(lane), col_of(lane)) | element(row_of(lane), col_of(lane) + 1) << 16;
+                warp.operand(matrix)[lane] =
+                    element(row_of(lane), col_of(lane)) | element(row_of(lane), col_of(lane) + 1) << 16;
         }
     };
 }
@@ -45,7 +46,8 @@ using FactorB = float[TILE][COLS];
 
 // Adds a product's eight columns from `first_col` to the sums in four operands, and puts them in four others.
 template <int COLS>
-void multiply_tile(Warp& warp, const FactorA& a, const FactorB<COLS>& b, int terms, int first_col, int results, std::optional<int> addends) {
+void multiply_tile(Warp& warp, const FactorA& a, const FactorB<COLS>& b, int terms, int first_col, int results,
+                   std::optional<int> addends) {
     float product[8][TILE] = {};
     for (int col = 0; col < 8; col++)
         for (int term = 0; term < terms; term++)
@@ -83,9 +85,12 @@ inline Semantics decode_mma(Opcode& op) {
 
 // Reads 16 terms of `count` rows of A or columns of B, from `first` on, where a descriptor says they are.
 template <int SIDE>
-void read_described(Warp& warp, float (&to)[TILE][SIDE], Type type, u64 descriptor, bool along_k, int first, int count) {
+void read_described(Warp& warp, float (&to)[TILE][SIDE], Type type, u64 descriptor, bool along_k, int first,
+                    int count) {
     if (descriptor >> 62 != 1 || low_bits(descriptor >> 49, 3))
-        fail(ILLEGAL_INSTRUCTION, "unknown wgmma descriptor %#lx: only the 128-byte swizzle with no base offset is simulated", descriptor);
+        fail(ILLEGAL_INSTRUCTION,
+             "unknown wgmma descriptor %#lx: only the 128-byte swizzle with no base offset is simulated",
+             descriptor);
     const auto field = [=](int shift) -> u32 { return low_bits(descriptor >> shift, 14) << 4; };
     const u32 start = field(0), panel_bytes = field(16), eight_rows_bytes = field(32);
     for (int side = 0; side < count; side += along_k ? 1 : 8)
@@ -97,7 +102,8 @@ void read_described(Warp& warp, float (&to)[TILE][SIDE], Type type, u64 descript
             u16 chunk[8];
             memcpy(chunk, shared_bytes<Use::START_PRODUCT>(warp, ALL_LANES, address, 16), 16);
             warp.products.open.push_back(address);
-            for (int at = 0; at < 8; at++) (along_k ? to[term + at][side] : to[term][side + at]) = type.decode_short(chunk[at]);
+            for (int at = 0; at < 8; at++)
+                (along_k ? to[term + at][side] : to[term][side + at]) = type.decode_short(chunk[at]);
         }
 }
 
@@ -115,14 +121,16 @@ inline Semantics decode_warpgroup_product(Opcode& op) {
         if (!warp.has_wgmma_fence) fail(LAUNCH_FAILED, "race: %s", "no wgmma.fence comes before the first product");
         FactorA a;
         FactorB<256> b;
-        read_described(warp, a, type_a, argument(DESCRIPTOR_A), !argument(TRANSPOSE_A), warp.first_thread / WARP_SIZE % 4 * TILE, TILE);
+        read_described(warp, a, type_a, argument(DESCRIPTOR_A), !argument(TRANSPOSE_A),
+                       warp.first_thread / WARP_SIZE % 4 * TILE, TILE);
         read_described(warp, b, type_b, argument(DESCRIPTOR_B), !argument(TRANSPOSE_B), 0, cols);
         if (argument(SCALE_A) != argument(SCALE_B))
             for (auto& row : a)
                 for (float& element : row) element = -element;
         for (int at = 0; at < sums; at += 4)
             multiply_tile(warp, a, b, TILE, 2 * at, at, argument(ADDS) & 1 ? std::optional(at) : std::nullopt);
-        for (int at = 0; at < sums; at++) warp.product_group[warp.instruction->operands[at]] = warp.products.open_number();
+        for (int at = 0; at < sums; at++)
+            warp.product_group[warp.instruction->operands[at]] = warp.products.open_number();
     };
 }
 
@@ -130,12 +138,16 @@ inline Semantics decode_wgmma(Opcode& op) {
     op.require({"sync"});
     op.require({"aligned"});
     if (op.take("fence")) return [](Warp& warp) { warp.has_wgmma_fence = true; };
-    if (op.take("commit_group")) return [](Warp& warp) { if (gather_whole_warp(warp)) warp.products.commit(); };
+    if (op.take("commit_group"))
+        return [](Warp& warp) {
+            if (gather_whole_warp(warp)) warp.products.commit();
+        };
     if (op.take("mma_async")) return decode_warpgroup_product(op);
     op.require({"wait_group"});
     return [](Warp& warp) {
         if (!gather_whole_warp(warp)) return;
-        warp.products.wait(warp.uniform(0), [&](u32 address) { shared_bytes<Use::END_PRODUCT>(warp, ALL_LANES, address, 16); });
+        warp.products.wait(warp.uniform(0),
+                           [&](u32 address) { shared_bytes<Use::END_PRODUCT>(warp, ALL_LANES, address, 16); });
     };
 }
 
@@ -161,7 +173,9 @@ inline Semantics decode_wmma(Opcode& op) {
         op.expect_shape({8, registers, registers, 8});
         return [=](Warp& warp) {
             if (!gather_whole_warp(warp)) return;
-            const auto factor = [&](int first, int at) { return type.decode_short(warp.operand(first + at % 8 / 2)[at / 8] >> at % 2 * 16); };
+            const auto factor = [&](int first, int at) {
+                return type.decode_short(warp.operand(first + at % 8 / 2)[at / 8] >> at % 2 * 16);
+            };
             for (int at = 0; at < TILE * TILE; at++) {
                 float sum = reinterpret<float>(warp.operand(8 + 2 * registers + at % 8)[at / 8]);
                 for (int term = 0; term < TILE; term++)
@@ -170,7 +184,8 @@ inline Semantics decode_wmma(Opcode& op) {
             }
         };
     }
-    const bool loads = op.require({"store", "load"}), is_sum = op.require({"a", "b", "c", "d"}) >= 2, by_rows = op.require({"col", "row"});
+    const bool loads = op.require({"store", "load"}), is_sum = op.require({"a", "b", "c", "d"}) >= 2,
+               by_rows = op.require({"col", "row"});
     const Space space = take_space(op);
     const int bytes = is_sum ? (op.require({"f32"}), 4) : (take_short_float(op), 2);
     const int registers = op.shape.at(!loads), packed = 4 / bytes;

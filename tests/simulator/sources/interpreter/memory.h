@@ -23,35 +23,41 @@ inline void check_alignment(u64 address, u32 bytes) {
 }
 
 [[gnu::noinline]] inline Region find_region(const Launch& launch, u64 address, u32 bytes) {
-    const Region* after = std::upper_bound(launch.regions, launch.regions + launch.region_count, address,
-                                           [](u64 wanted, const Region& region) { return wanted < region.address; });
+    const Region* after =
+        std::upper_bound(launch.regions, launch.regions + launch.region_count, address,
+                         [](u64 wanted, const Region& region) { return wanted < region.address; });
     const Region region = after == launch.regions ? Region{} : after[-1];
     const u64 offset = address - region.address;
     if (offset < region.size && bytes <= region.size - offset) return region;
     if (region.size && offset < region.size + (1 << 30))
-        fail(ILLEGAL_ADDRESS, "out of bounds: %u bytes at offset %lu of an allocation of %lu bytes", bytes, offset, region.size);
+        fail(ILLEGAL_ADDRESS, "out of bounds: %u bytes at offset %lu of an allocation of %lu bytes", bytes, offset,
+             region.size);
     fail(ILLEGAL_ADDRESS, "out of bounds: address %#lx is in no allocation of this device", address);
 }
 
 inline u8* global_bytes(Warp& warp, u64 address, u32 bytes) {
     Region& region = warp.cluster->last_region;
     const u64 offset = address - region.address;
-    if (offset >= region.size || bytes > region.size - offset) region = find_region(*warp.cluster->launch, address, bytes);
+    if (offset >= region.size || bytes > region.size - offset)
+        region = find_region(*warp.cluster->launch, address, bytes);
     return region.bytes + (address - region.address);
 }
 
 [[gnu::noinline]] inline Block& visit_block(Warp& warp, u32 rank) {
-    if (rank >= warp.cluster->blocks.size()) fail(ILLEGAL_ADDRESS, "out of bounds: a shared address that is in no block of the cluster");
+    if (rank >= warp.cluster->blocks.size())
+        fail(ILLEGAL_ADDRESS, "out of bounds: a shared address that is in no block of the cluster");
     Block& block = warp.cluster->blocks[rank];
     if (&block == warp.block) return block;
-    if (!block.live_warps) fail(LAUNCH_FAILED, "race: block %u of the cluster has ended, and its shared memory is still in use", rank);
+    if (!block.live_warps)
+        fail(LAUNCH_FAILED, "race: block %u of the cluster has ended, and its shared memory is still in use", rank);
     block.cluster_waits_owed = std::max(block.cluster_waits_owed, warp.cluster_arrivals + 1);
     return block;
 }
 
 // `stored`, if known, is what a write will leave there.
 template <Use USE>
-u8* shared_bytes(Warp& warp, Lanes lanes, u32 address, u32 bytes, bool is_strong = false, const u8* stored = nullptr) {
+u8* shared_bytes(Warp& warp, Lanes lanes, u32 address, u32 bytes, bool is_strong = false,
+                 const u8* stored = nullptr) {
     check_alignment(address, bytes);
     Block& block = address >> RANK_SHIFT ? visit_block(warp, (address >> RANK_SHIFT) - 1) : *warp.block;
     const u32 offset = low_bits(address, RANK_SHIFT);
@@ -61,13 +67,13 @@ u8* shared_bytes(Warp& warp, Lanes lanes, u32 address, u32 bytes, bool is_strong
     u8* place = &block.shared[offset];
     if (stored && !memcmp(place, stored, bytes))
         block.shadow.note<Use::REWRITE>(warp.knowledge, lanes, is_strong, offset, bytes);
-    else
-        block.shadow.note<USE>(warp.knowledge, lanes, is_strong, offset, bytes);
+    else block.shadow.note<USE>(warp.knowledge, lanes, is_strong, offset, bytes);
     return place;
 }
 
 template <Use USE>
-u8* locate(Warp& warp, int lane, Space space, u64 address, u32 bytes, bool is_strong = false, const u8* stored = nullptr) {
+u8* locate(Warp& warp, int lane, Space space, u64 address, u32 bytes, bool is_strong = false,
+           const u8* stored = nullptr) {
     if (space == GENERIC) space = Space(address >> SPACE_SHIFT);
     if (space == SHARED) return shared_bytes<USE>(warp, only(lane), address, bytes, is_strong, stored);
     check_alignment(address, bytes);
@@ -97,7 +103,8 @@ Semantics transfer(bool loads, Space space, Type type, int count, bool is_strong
     if (loads)
         return [=](Warp& warp) {
             for (int lane : each{warp.active}) {
-                const u8* from = locate<Use::READ>(warp, lane, space, warp.address(count, lane), count * sizeof(Element), is_strong);
+                const u8* from = locate<Use::READ>(warp, lane, space, warp.address(count, lane),
+                                                   count * sizeof(Element), is_strong);
                 for (int at = 0; at < count; at++) {
                     Element element;
                     memcpy(&element, from + at * sizeof element, sizeof element);
@@ -110,7 +117,8 @@ Semantics transfer(bool loads, Space space, Type type, int count, bool is_strong
             Element elements[4];
             for (int at = 0; at < count; at++) elements[at] = warp.operand(2 + at)[lane];
             const u32 bytes = count * sizeof(Element);
-            memcpy(locate<Use::WRITE>(warp, lane, space, warp.address(0, lane), bytes, is_strong, (u8*)elements), elements, bytes);
+            memcpy(locate<Use::WRITE>(warp, lane, space, warp.address(0, lane), bytes, is_strong, (u8*)elements),
+                   elements, bytes);
         }
     };
 }
@@ -124,7 +132,10 @@ inline Semantics decode_transfer(Opcode& op) {
     op.take("weak");
     if (loads) op.take("nc");
     op.expect_shape(loads ? std::vector{count, 2} : std::vector{2, count});
-    const auto make = type.bytes() == 1 ? transfer<u8> : type.bytes() == 2 ? transfer<u16> : type.bytes() == 4 ? transfer<u32> : transfer<u64>;
+    const auto make = type.bytes() == 1   ? transfer<u8>
+                      : type.bytes() == 2 ? transfer<u16>
+                      : type.bytes() == 4 ? transfer<u32>
+                                          : transfer<u64>;
     return make(loads, space, type, count, is_strong);
 }
 
@@ -170,7 +181,8 @@ inline Semantics decode_atomic(Opcode& op) {
             u8* place = locate<Use::WRITE>(warp, lane, space, warp.address(results, lane), type.bytes(), true);
             u64 old = 0;
             memcpy(&old, place, type.bytes());
-            const u64 updated = combine(how, type, old, warp.operand(results + 2)[lane], how == CAS ? warp.operand(4)[lane] : 0);
+            const u64 updated =
+                combine(how, type, old, warp.operand(results + 2)[lane], how == CAS ? warp.operand(4)[lane] : 0);
             memcpy(place, &updated, type.bytes());
             if (results) warp.operand(0)[lane] = old;
         }
@@ -187,7 +199,8 @@ inline Semantics decode_address(Opcode& op) {
             return (address & ~(0xFFull << RANK_SHIFT)) | u64(std::min(rank + 1, 0xFFu)) << RANK_SHIFT;
         });
     const u64 window = op.take("to") ? 0 : space << SPACE_SHIFT;
-    return lanewise<1>(op, [=](u64 address) { return space == SHARED || space == LOCAL ? window | u32(address) : address; });
+    return lanewise<1>(
+        op, [=](u64 address) { return space == SHARED || space == LOCAL ? window | u32(address) : address; });
 }
 
 inline void finish_copies(Warp& warp, int lane, size_t may_remain) {
@@ -215,7 +228,8 @@ inline Semantics decode_async_copy(Opcode& op) {
     op.expect_shape(pads ? std::vector{2, 2, 1, 1} : std::vector{2, 2, 1});
     return [=](Warp& warp) {
         for (int lane : each{warp.active}) {
-            const u32 to = warp.address(0, lane), bytes = warp.operand(4)[lane], taken = warp.operand(4 + pads)[lane];
+            const u32 to = warp.address(0, lane), bytes = warp.operand(4)[lane],
+                      taken = warp.operand(4 + pads)[lane];
             const u64 from = warp.address(2, lane);
             if (taken > bytes) fail(ILLEGAL_INSTRUCTION, "a copy of %u bytes cannot take %u", bytes, taken);
             check_alignment(from, bytes);

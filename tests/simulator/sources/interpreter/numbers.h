@@ -22,8 +22,8 @@ struct ShortFloat {
     double decode(u16 bits) const {
         const u64 size = bits & 0x7FFF;
         const int above_least = std::max(int(size >> fraction_bits) - 1, 0);
-        const double finite = std::ldexp(size - (above_least << fraction_bits),
-                                         least_exponent() + above_least - fraction_bits);
+        const double finite =
+            std::ldexp(size - (above_least << fraction_bits), least_exponent() + above_least - fraction_bits);
         return std::copysign(size > infinity() ? NAN : size == infinity() ? INFINITY : finite, bits >> 15 ? -1 : 1);
     }
 
@@ -69,11 +69,15 @@ struct Type {
         return kind == BFLOAT ? reinterpret<float>(u32(value) << 16) : FLOAT16_VALUES[value];
     }
     double decode(u64 value) const {
-        return bits == 64 ? reinterpret<double>(value) : bits == 32 ? reinterpret<float>(value) : decode_short(value);
+        return bits == 64   ? reinterpret<double>(value)
+               : bits == 32 ? reinterpret<float>(value)
+                            : decode_short(value);
     }
     u64 encode(double value) const {
         if (bits == 16) return (kind == BFLOAT ? BFLOAT16 : FLOAT16).encode(value);
         return bits == 64 ? reinterpret<u64>(value) : reinterpret<u64>(float(value));
     }
-    double least_normal() const { return bits == 64 ? 0x1p-1022 : bits == 16 && kind == FLOAT ? 0x1p-14 : 0x1p-126; }
+    double least_normal() const {
+        return bits == 64 ? 0x1p-1022 : bits == 16 && kind == FLOAT ? 0x1p-14 : 0x1p-126;
+    }
 };

@@ -60,7 +60,8 @@ class Opcode {
     }
 
     void expect_nothing_left() const {
-        if (!modifiers.empty()) fail(INVALID_PTX, "unknown modifier .%s in %s", modifiers[0].c_str(), spelling.c_str());
+        if (!modifiers.empty())
+            fail(INVALID_PTX, "unknown modifier .%s in %s", modifiers[0].c_str(), spelling.c_str());
     }
 
     [[noreturn]] void refuse() const { fail(INVALID_PTX, "unknown instruction %s", spelling.c_str()); }

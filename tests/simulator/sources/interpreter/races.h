@@ -66,7 +66,15 @@ struct Knowledge {
     }
 };
 
-enum class Use { READ, WRITE, REWRITE /* of the value already there */, START_COPY, END_COPY, START_PRODUCT, END_PRODUCT };
+enum class Use {
+    READ,
+    WRITE,
+    REWRITE /* of the value already there */,
+    START_COPY,
+    END_COPY,
+    START_PRODUCT,
+    END_PRODUCT
+};
 
 // The latest accesses to each part of one block's shared memory.
 class Shadow {
@@ -83,9 +91,12 @@ class Shadow {
         for (Cell *cell = &cells[offset >> cell_shift], *end = cell + (bytes >> cell_shift); cell < end; cell++) {
             if (USE == Use::READ || USE == Use::START_PRODUCT) check_read(*cell, by, access, offset);
             if (USE == Use::WRITE || USE == Use::START_COPY) check_write(*cell, by, access, offset);
-            if (USE == Use::REWRITE && cell->write.time == Access::UNDER_WAY) report(access, "writes", cell->write, "wrote", offset);
+            if (USE == Use::REWRITE && cell->write.time == Access::UNDER_WAY)
+                report(access, "writes", cell->write, "wrote", offset);
             if (USE == Use::START_PRODUCT && cell->write.time > by.clock.fenced[cell->write.warp])
-                fail(LAUNCH_FAILED, "race: wgmma reads shared address %u, which was written with no fence.proxy.async since", offset);
+                fail(LAUNCH_FAILED,
+                     "race: wgmma reads shared address %u, which was written with no fence.proxy.async since",
+                     offset);
 
             if (USE == Use::START_PRODUCT) cell->products++;
             else if (USE == Use::READ || USE == Use::END_PRODUCT) record_read(*cell, by, access);
@@ -120,12 +131,16 @@ class Shadow {
 
     static void check_read(const Cell& cell, const Knowledge& by, const Access& read, u32 offset) {
         if (by.warp_follows(cell.write)) return;
-        const bool is_own = cell.write.warp == read.warp && cell.write.time <= read.time && !(read.lanes & ~cell.write.lanes);
+        const bool is_own =
+            cell.write.warp == read.warp && cell.write.time <= read.time && !(read.lanes & ~cell.write.lanes);
         if (!is_own && races(cell.write, by, read)) report(read, "reads", cell.write, "wrote", offset);
     }
 
     static void check_write(const Cell& cell, const Knowledge& by, const Access& write, u32 offset) {
-        if (cell.products) fail(LAUNCH_FAILED, "race: shared address %u is written before the wgmma.wait_group of a product that reads it", offset);
+        if (cell.products)
+            fail(LAUNCH_FAILED,
+                 "race: shared address %u is written before the wgmma.wait_group of a product that reads it",
+                 offset);
         if (races(cell.write, by, write)) report(write, "writes", cell.write, "wrote", offset);
         for (const Access& read : {cell.read, cell.other_read})
             if (races(read, by, write)) report(write, "writes", read, "read", offset);
@@ -141,12 +156,16 @@ class Shadow {
         cell.read = read;
     }
 
-    [[noreturn]] static void report(const Access& access, const char* does, const Access& earlier, const char* did, u32 offset) {
+    [[noreturn]] static void report(const Access& access, const char* does, const Access& earlier, const char* did,
+                                    u32 offset) {
         if (earlier.time == Access::UNDER_WAY)
-            fail(LAUNCH_FAILED, "race: lane %d of warp %d %s shared address %u before the cp.async.wait_group of a copy to it",
+            fail(LAUNCH_FAILED,
+                 "race: lane %d of warp %d %s shared address %u before the cp.async.wait_group of a copy to it",
                  first_of(access.lanes), access.warp, does, offset);
         const Lanes others = earlier.warp == access.warp ? earlier.lanes & ~access.lanes : 0;
-        fail(LAUNCH_FAILED, "race: lane %d of warp %d %s shared address %u, which lane %d of warp %d %s with no barrier between",
-             first_of(access.lanes), access.warp, does, offset, first_of(others ? others : earlier.lanes), earlier.warp, did);
+        fail(LAUNCH_FAILED,
+             "race: lane %d of warp %d %s shared address %u, which lane %d of warp %d %s with no barrier between",
+             first_of(access.lanes), access.warp, does, offset, first_of(others ? others : earlier.lanes),
+             earlier.warp, did);
     }
 };

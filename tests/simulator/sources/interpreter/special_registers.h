@@ -56,7 +56,8 @@ inline Semantics decode_special_register(Opcode& op) {
     for (const SpecialRegister& special : SPECIAL_REGISTERS)
         if (op.name == special.name)
             return [read = special.read, axis = special.has_axis ? op.require({"x", "y", "z"}) : 0](Warp& warp) {
-                for (int lane : each{warp.active}) warp.operand(0)[lane] = read(warp, *warp.cluster->launch, lane, axis);
+                for (int lane : each{warp.active})
+                    warp.operand(0)[lane] = read(warp, *warp.cluster->launch, lane, axis);
             };
     fail(INVALID_PTX, "unknown register %s", op.spelling.c_str());
 }

@@ -113,8 +113,8 @@ class Assembly:
 
     def _add_call(self, text: str, scope: _Scope, guard: tuple[int, bool]) -> None:
         results, name, arguments = _CALL.fullmatch(text).groups("")
-        if name == "__assertfail":
-            self._emit(name, [], "assert", guard)
+        if name in ("__assertfail", "vprintf"):
+            self._emit(name, [self._operand(arguments, scope, "")], f"call {name}", guard)
             return
         if name not in self._module.functions or name in self._callers:
             raise invalid(
@@ -182,12 +182,12 @@ class Assembly:
         return self._module_slots[variable.name]
 
     def _place_dynamic_shared_memory(self) -> None:
-        for name, slot in self._module_slots.items():
-            if (variable := self._module.variables[name]).is_extern:
-                self.ends["shared"] += -self.ends["shared"] % max(variable.alignment, 16)
-                self.slot_values[slot] = None
-        start = _WINDOWS["shared"] + self.ends["shared"]
-        self.slot_values = [start if value is None else value for value in self.slot_values]
+        """All the arrays that have no size begin where the others end."""
+        used = [self._module.variables[name] for name in self._module_slots]
+        dynamic = [variable for variable in used if variable.is_extern]
+        self.ends["shared"] += -self.ends["shared"] % max((each.alignment for each in dynamic), default=1)
+        for variable in dynamic:
+            self.slot_values[self._module_slots[variable.name]] = _WINDOWS["shared"] + self.ends["shared"]
 
     def _place(self, variable: ptx.Variable, space: str) -> int:
         offset = self.ends[space] + -self.ends[space] % variable.alignment

@@ -2,6 +2,8 @@ from . import runtime
 
 
 class Device:
+    id: int
+
     def __init__(self, device: int | None = None) -> None:
         self.id = runtime.getDevice() if device is None else int(device)
         self._previous: list[int] = []

@@ -44,6 +44,8 @@ class Module:
 
 
 class Function:
+    ptr: int
+
     @raising(CUDADriverError)
     def __init__(self, module: Module, funcname: str) -> None:
         self._kernel = kernels.Kernel(module._module, funcname)

@@ -49,6 +49,8 @@ def get_elapsed_time(start_event: Event, end_event: Event) -> float:
 
 class Stream:
     null: ClassVar["Stream"]
+    ptr: int
+    device_id: int
 
     @raising(CUDARuntimeError)
     def __init__(self, null: bool = False, non_blocking: bool = False, ptds: bool = False) -> None:
