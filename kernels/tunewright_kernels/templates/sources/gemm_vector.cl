@@ -48,20 +48,28 @@ FUNCTION Pass begin_pass(Output out, Block block, int done, int depth) {
     return pass;
 }
 
-// `row` and `col` are those of C itself, swapped or not.
-FUNCTION void update_element(Pass pass, real sum, size_t row, size_t col) {
-    sum *= pass.alpha;
-    if (pass.beta != 0) sum += pass.beta * pass.addend[AT(row, col, pass.ld_addend)];
-    if (pass.steps & ADD_BIAS) sum += pass.bias[col];
-    pass.to[AT(row, col, pass.ld_to)] = pass.steps & APPLY_RELU ? RELU(sum) : sum;
+// The pass with its arrays starting at (row, col) of C itself, swapped or not.
+FUNCTION Pass moved(Pass pass, int row, int col) {
+    pass.to += AT(row, col, pass.ld_to);
+    pass.addend += AT(row, col, pass.ld_addend);
+    pass.bias += col;
+    return pass;
 }
 
-FUNCTION void update_vector(Pass pass, vector sum, size_t row, size_t col) {
+// These two write to the pass's first row.
+FUNCTION void update_element(Pass pass, real sum, int col) {
+    sum *= pass.alpha;
+    if (pass.beta != 0) sum += pass.beta * pass.addend[col];
+    if (pass.steps & ADD_BIAS) sum += pass.bias[col];
+    pass.to[col] = pass.steps & APPLY_RELU ? RELU(sum) : sum;
+}
+
+FUNCTION void update_vector(Pass pass, vector sum, int col) {
     sum = sum * SPLAT(pass.alpha);
-    if (pass.beta != 0) sum = sum + SPLAT(pass.beta) * LOAD_VECTOR(GLOBAL, pass.addend + AT(row, col, pass.ld_addend));
+    if (pass.beta != 0) sum = sum + SPLAT(pass.beta) * LOAD_VECTOR(GLOBAL, pass.addend + col);
     if (pass.steps & ADD_BIAS) sum = sum + LOAD_VECTOR(GLOBAL, pass.bias + col);
     if (pass.steps & APPLY_RELU) sum = relu_vector(sum);
-    STORE_VECTOR(GLOBAL, pass.to + AT(row, col, pass.ld_to), sum);
+    STORE_VECTOR(GLOBAL, pass.to + col, sum);
 }
 
 FUNCTION void copy_run(LOCAL real* to, GLOBAL const stored* from, int count) {

@@ -72,7 +72,7 @@ KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
                         NO_UNROLL for (int term = vector_depth; term < depth; term++)
                             sum += READ(left + AT(row + r, done + term, left_stride)) * panel[(col + v) * block_depth + term];
                         const int y = block.row + row + r, x = block.col + col + v;
-                        update_element(pass, sum, swapped ? x : y, swapped ? y : x);
+                        update_element(moved(pass, swapped ? x : y, swapped ? y : x), sum, 0);
                     }
             }
         }

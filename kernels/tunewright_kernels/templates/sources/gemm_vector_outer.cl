@@ -16,61 +16,59 @@
 
 // Macros, because OpenCL 1.2 has no pointer that covers both local and global memory.
 #define READ_PACKED(pointer) LOAD_VECTOR(LOCAL, pointer)
-#define ADD_TERM(read, right_row, term)                                                        \
-    {                                                                                          \
-        vector from_right[TILE_VECTORS];                                                       \
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) from_right[v] = read(right_row + v * VECTOR_WIDTH); \
-        UNROLL for (int r = 0; r < TILE_ROWS; r++) {                                           \
-            const vector from_left = SPLAT(left_rows[r][(term) * LEFT_STEP]);                  \
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++)                                      \
-                sums[r][v] = from_left * from_right[v] + sums[r][v];                           \
-        }                                                                                      \
+// Adds term number `term + i`. With one counter and a constant `i`, a row's address needs no arithmetic.
+#define ADD_TERM(read, right_row, term, i)                                                                       \
+    {                                                                                                            \
+        vector from_right[TILE_VECTORS];                                                                         \
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) from_right[v] = read(right_row + v * VECTOR_WIDTH);        \
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {                                                             \
+            const vector from_left = SPLAT((left_rows[r] + term * LEFT_STEP)[(i) * LEFT_STEP]);                  \
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++)                                                        \
+                sums[r][v] = from_left * from_right[v] + sums[r][v];                                             \
+        }                                                                                                        \
     }
-#define ADD_TERMS(read, right_row, stride)                                                     \
-    {                                                                                          \
-        size_t term = 0;                                                                       \
-        NO_UNROLL for (; term + CHUNK_DEPTH <= (size_t)depth; term += CHUNK_DEPTH) {           \
-            step_ahead(&ahead);                                                                \
-            UNROLL_BY_4 for (size_t i = 0; i < CHUNK_DEPTH; i++, right_row += (stride))        \
-                ADD_TERM(read, right_row, term + i)                                            \
-        }                                                                                      \
-        NO_UNROLL for (; term < (size_t)depth; term++, right_row += (stride)) ADD_TERM(read, right_row, term) \
+#define ADD_TERMS(read, right_row, stride)                                                                       \
+    {                                                                                                            \
+        size_t term = 0;                                                                                         \
+        NO_UNROLL for (size_t end = CHUNK_DEPTH; end <= (size_t)depth; end += CHUNK_DEPTH) {                     \
+            step_ahead(&ahead);                                                                                  \
+            NO_UNROLL for (; term < end; term += 4)                                                              \
+                UNROLL for (int i = 0; i < 4; i++, right_row += (stride)) ADD_TERM(read, right_row, term, i)     \
+        }                                                                                                        \
+        NO_UNROLL for (; term < (size_t)depth; term++, right_row += (stride)) ADD_TERM(read, right_row, term, 0) \
     }
 
-FUNCTION void store_tile(Pass pass, vector sums[TILE_ROWS][TILE_VECTORS], size_t row, size_t col, int rows, int cols) {
+FUNCTION void store_tile(Pass pass, vector sums[TILE_ROWS][TILE_VECTORS], int rows, int cols) {
     // Indexing `sums` by a variable would move it out of the registers, so the loops use a copy.
     real tile[TILE_ROWS][TILE_COLS];
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) STORE_VECTOR(PRIVATE, tile[r] + v * VECTOR_WIDTH, sums[r][v]);
 #if SWAPPED
-    NO_UNROLL for (int x = 0; x < cols; x++) {
+    NO_UNROLL for (int x = 0; x < cols; x++, pass = moved(pass, 1, 0)) {
         if (rows == TILE_ROWS && pass.steps == 0) {
-            GLOBAL const real* addend = pass.addend + AT(col + x, row, pass.ld_addend);
-            GLOBAL real* to = pass.to + AT(col + x, row, pass.ld_to);
             real values[TILE_ROWS];
             UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] = pass.alpha * tile[r][x];
-            if (pass.beta != 0) UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] += pass.beta * addend[r];
-            UNROLL for (int r = 0; r < TILE_ROWS; r++) to[r] = values[r];
+            if (pass.beta != 0) UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] += pass.beta * pass.addend[r];
+            UNROLL for (int r = 0; r < TILE_ROWS; r++) pass.to[r] = values[r];
         } else {
-            NO_UNROLL for (int r = 0; r < rows; r++) update_element(pass, tile[r][x], col + x, row + r);
+            NO_UNROLL for (int r = 0; r < rows; r++) update_element(pass, tile[r][x], r);
         }
     }
 #else
-    NO_UNROLL for (int r = 0; r < rows; r++) {
+    NO_UNROLL for (int r = 0; r < rows; r++, pass = moved(pass, 1, 0)) {
         UNROLL for (int x = 0; x < TILE_COLS; x += VECTOR_WIDTH)
-            if (x + VECTOR_WIDTH <= cols) update_vector(pass, LOAD_VECTOR(PRIVATE, tile[r] + x), row + r, col + x);
-        NO_UNROLL for (int x = cols / VECTOR_WIDTH * VECTOR_WIDTH; x < cols; x++)
-            update_element(pass, tile[r][x], row + r, col + x);
+            if (x + VECTOR_WIDTH <= cols) update_vector(pass, LOAD_VECTOR(PRIVATE, tile[r] + x), x);
+        NO_UNROLL for (int x = cols / VECTOR_WIDTH * VECTOR_WIDTH; x < cols; x++) update_element(pass, tile[r][x], x);
     }
 #endif
 }
 
-FUNCTION void prefetch_tile(GLOBAL const real* c, int ld, int row, int col) {
+FUNCTION void prefetch_tile(GLOBAL const real* corner, int ld) {
 #if SWAPPED
-    UNROLL_BY_4 for (int x = 0; x < TILE_COLS; x++) PREFETCH(c + (size_t)(col + x) * ld + row + TILE_ROWS - 1);
+    UNROLL_BY_4 for (int x = 0; x < TILE_COLS; x++) PREFETCH(corner + AT(x, TILE_ROWS - 1, ld));
 #else
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
-        UNROLL for (int x = 0; x < TILE_COLS; x += 64 / (int)sizeof(real)) PREFETCH(c + (size_t)(row + r) * ld + col + x);
+        UNROLL for (int x = 0; x < TILE_COLS; x += 64 / (int)sizeof(real)) PREFETCH(corner + AT(r, x, ld));
 #endif
 }
 
@@ -122,7 +120,9 @@ KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
             }
 
             for (int col = 0; col < block.cols; col += TILE_COLS) {
-                prefetch_tile(pass.to, pass.ld_to, block.row + row, block.col + col);
+                const int y = block.row + row, x = block.col + col;
+                const Pass tile_pass = SWAPPED ? moved(pass, x, y) : moved(pass, y, x);
+                prefetch_tile(tile_pass.to, pass.ld_to);
                 vector sums[TILE_ROWS][TILE_VECTORS];
                 UNROLL for (int r = 0; r < TILE_ROWS; r++)
                     UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = SPLAT(0);
@@ -133,7 +133,7 @@ KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
                     GLOBAL const stored* right_row = window + col;
                     ADD_TERMS(READ_VECTOR, right_row, right_stride)
                 }
-                store_tile(pass, sums, block.row + row, block.col + col, tile_rows, MIN(TILE_COLS, block.cols - col));
+                store_tile(tile_pass, sums, tile_rows, MIN(TILE_COLS, block.cols - col));
             }
         }
     }
