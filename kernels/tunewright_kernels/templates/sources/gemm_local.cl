@@ -60,12 +60,9 @@ FUNCTION void write_part(LOCAL real* stage, int stride, bool along_k, unsigned w
 }
 
 FUNCTION void fetch_stage(real4 next_a[A_FETCHES], real4 next_b[B_FETCHES], GLOBAL const stored* a,
-                          GLOBAL const stored* b, int lda, int ldb, Block block, int done) {
+                          GLOBAL const stored* b, int lda, int ldb, bool a_aligned, bool b_aligned, Block block,
+                          int done) {
     const int depth = MIN(STAGE_DEPTH, block.depth - done);
-    // Stages start at multiples of four, so all are aligned alike.
-    const bool a_aligned = rows_aligned(a, lda, 4), b_aligned = rows_aligned(b, ldb, 4);
-    a += OFFSET(A_ALONG_K, 0, done, lda);
-    b += OFFSET(B_ALONG_K, 0, done, ldb);
     UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++)
         next_a[fetch] = fetch_part(a, lda, a_aligned, A_ALONG_K, BLOCK_ROWS, block.rows, depth, fetch);
     UNROLL for (int fetch = 0; fetch < B_FETCHES; fetch++)
@@ -85,14 +82,18 @@ KERNEL(GROUP_SIZE) gemm_local(GEMM_PARAMETERS) {
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = SPLAT(0);
 
     real4 next_a[A_FETCHES], next_b[B_FETCHES];
-    fetch_stage(next_a, next_b, a, b, lda, ldb, block, 0);
+    // Stages start at multiples of four, so all are aligned alike.
+    const bool a_aligned = rows_aligned(a, lda, 4), b_aligned = rows_aligned(b, ldb, 4);
+    fetch_stage(next_a, next_b, a, b, lda, ldb, a_aligned, b_aligned, block, 0);
     for (int done = 0, side = 0; done < block.depth; done += STAGE_DEPTH, side ^= 1) {
         UNROLL for (int fetch = 0; fetch < A_FETCHES; fetch++)
             write_part(staged_a[side], A_STRIDE, A_ALONG_K, BLOCK_ROWS, next_a[fetch], fetch);
         UNROLL for (int fetch = 0; fetch < B_FETCHES; fetch++)
             write_part(staged_b[side], B_STRIDE, B_ALONG_K, BLOCK_COLS, next_b[fetch], fetch);
         BARRIER();
-        fetch_stage(next_a, next_b, a, b, lda, ldb, block, done + STAGE_DEPTH);
+        a += OFFSET(A_ALONG_K, 0, STAGE_DEPTH, lda);
+        b += OFFSET(B_ALONG_K, 0, STAGE_DEPTH, ldb);
+        fetch_stage(next_a, next_b, a, b, lda, ldb, a_aligned, b_aligned, block, done + STAGE_DEPTH);
 
         UNROLL for (int term = 0; term < STAGE_DEPTH; term++) {
             vector from_b[TILE_VECTORS];
