@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .workload import Expected, _close
+from .workload import Expected, is_close
 
 _CHUNK_ELEMENTS = 2**16
 
@@ -25,7 +25,7 @@ def bounds_of(expected: Expected, dtype: np.dtype) -> tuple[np.ndarray, np.ndarr
 def _farthest(wanted: np.ndarray, expected: Expected, dtype: np.dtype, direction: int) -> np.ndarray | None:
     if not (expected.atol or expected.rtol):
         bound = wanted.astype(dtype)
-        return bound if _close(bound, wanted, expected).all() else None
+        return bound if is_close(bound, wanted, expected).all() else None
     exact = wanted.astype(np.float64)
     edge = exact + direction * (expected.atol + expected.rtol * np.abs(exact))
     if dtype.kind in "iu":
@@ -35,8 +35,8 @@ def _farthest(wanted: np.ndarray, expected: Expected, dtype: np.dtype, direction
         bound = edge.astype(dtype)
         # Rounding may have carried it over the edge.
         inner = np.nextafter(bound, dtype.type(-direction * np.inf))
-        bound = np.where(_close(bound, wanted, expected), bound, inner)
-    if (close := _close(bound, wanted, expected)).all():
+        bound = np.where(is_close(bound, wanted, expected), bound, inner)
+    if (close := is_close(bound, wanted, expected)).all():
         return bound
     bound = np.where(close, bound, wanted.astype(dtype))  # as for an infinity, which only itself matches
-    return bound if _close(bound, wanted, expected).all() else None
+    return bound if is_close(bound, wanted, expected).all() else None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .device import View
+from .dtypes import as_dtype, is_bfloat16
 
 CPU, CUDA, PINNED, OPENCL, MANAGED = 1, 2, 3, 4, 13
 _PLACES = {
@@ -96,22 +97,22 @@ def consume(array: Any, **options: Any) -> Tensor:
         raise TypeError(f"cannot be borrowed through DLPack: {error}") from None
     tensor, flags = _open(capsule)
     name = "bool" if tensor.code == 6 else f"{_FAMILIES.get(tensor.code)}{tensor.bits}"
-    if tensor.lanes != 1 or name not in np.sctypeDict:
+    if tensor.lanes != 1 or (name not in np.sctypeDict and name != "bfloat16"):
         raise TypeError(f"has a type that no kernel takes (DLPack's code {tensor.code}, {tensor.bits} bits)")
     shape = tuple(tensor.shape[: tensor.ndim])
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else dense_strides(shape)
     return Tensor(
-        tensor.data, tensor.byte_offset, shape, strides, np.dtype(name), not flags & _READ_ONLY, capsule
+        tensor.data, tensor.byte_offset, shape, strides, as_dtype(name), not flags & _READ_ONLY, capsule
     )
 
 
 def produce(view: View, device: tuple[int, int], data: int, byte_offset: int = 0, **options: Any) -> Any:
     """A capsule that keeps the view alive. NumPy makes it, as its deleter is safe to call from anywhere."""
     stand_in = array_at(data, view, view.writable)
-    capsule = (stand_in if view.dtype == "bfloat16" else stand_in.view(view.dtype)).__dlpack__(**options)
+    capsule = (stand_in if is_bfloat16(view.dtype) else stand_in.view(view.dtype)).__dlpack__(**options)
     tensor, _ = _open(capsule)
     tensor.device[:], tensor.byte_offset = device, byte_offset
-    if view.dtype == "bfloat16":
+    if is_bfloat16(view.dtype):
         tensor.code = _BFLOAT
     return capsule
 

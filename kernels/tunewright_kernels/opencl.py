@@ -17,6 +17,7 @@ import pyopencl.array
 from . import dlpack
 from .cpu_driver import ask_for_huge_pages, pinning_new_threads
 from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, View
+from .dtypes import is_bfloat16
 from .errors import (
     BuildError,
     DeviceFault,
@@ -401,4 +402,4 @@ class OpenCLDevice(Device):
 
 def _plain(values: Any) -> Any:
     """Python's buffers have no bfloat16."""
-    return values.view(np.uint16) if values.dtype == "bfloat16" else values
+    return values.view(np.uint16) if is_bfloat16(values.dtype) else values

@@ -14,6 +14,7 @@ import numpy as np
 
 from .arrays import Array, DeviceArray, lent_array, using
 from .device import Device, DeviceInfo
+from .dtypes import as_dtype
 from .errors import BuildError, InvalidConfiguration
 from .plan import Plan, Workspaces, check_array, check_problem, plan_profile
 from .profiles import Entry, ProfileSet
@@ -71,7 +72,7 @@ class Runtime:
         """Say which configuration runs this shape. Compiles it, so it also serves as a warm-up."""
         template = get_template(operation)
         template.check_sizes(sizes)
-        choice, _ = self._plan(template, np.dtype(dtype), tuple(sizes[name] for name in template.size_names))
+        choice, _ = self._plan(template, as_dtype(dtype), tuple(sizes[name] for name in template.size_names))
         return choice
 
     def finish(self) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from ml_dtypes import bfloat16
 
+from .dtypes import is_bfloat16
 from .errors import WrongResult
 
 _CHUNK_ELEMENTS = 2**16
@@ -34,7 +34,7 @@ class Workload:
 
 def poison(dtype: np.dtype) -> np.generic:
     """What an output holds before the kernel runs: a value that no result is likely to have."""
-    if dtype.kind in "fc" or dtype == bfloat16:
+    if dtype.kind in "fc" or is_bfloat16(dtype):
         return dtype.type(np.nan)
     return np.frombuffer(b"\x5b" * dtype.itemsize, dtype)[0]
 
@@ -43,7 +43,7 @@ def check_output(name: str, output: np.ndarray, expected: Expected) -> None:
     got, wanted = output.reshape(-1), expected.values.reshape(-1)
     for start in range(0, got.size, _CHUNK_ELEMENTS):  # chunks keep the temporaries in cache
         chunk = slice(start, start + _CHUNK_ELEMENTS)
-        close = _close(got[chunk], wanted[chunk], expected)
+        close = is_close(got[chunk], wanted[chunk], expected)
         if not close.all():
             first = start + int(close.argmin())
             place = ", ".join(str(index) for index in np.unravel_index(first, output.shape))
@@ -55,10 +55,10 @@ def check_output(name: str, output: np.ndarray, expected: Expected) -> None:
             raise WrongResult(f"{name}[{place}] is {got[first]!s}, not {wanted[first]!s} ({cause})")
 
 
-def _close(got: np.ndarray, wanted: np.ndarray, expected: Expected) -> np.ndarray:
+def is_close(got: np.ndarray, wanted: np.ndarray, expected: Expected) -> np.ndarray:
     if not (expected.atol or expected.rtol):
         return got == wanted
-    if got.dtype.kind in "iu" or got.dtype in (np.float16, bfloat16):
+    if got.dtype.kind in "iu" or got.dtype == np.float16 or is_bfloat16(got.dtype):
         got = got.astype(np.float64)  # or the difference could wrap round
     with np.errstate(invalid="ignore", over="ignore"):
         allowed = expected.atol + expected.rtol * np.abs(wanted) if expected.rtol else expected.atol

@@ -1,6 +1,7 @@
 import functools
 from random import Random
 
+import ml_dtypes  # noqa: F401  (the tests name bfloat16 to NumPy)
 import pytest
 
 from tunewright.core.sampling import Sampler

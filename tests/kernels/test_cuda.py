@@ -17,7 +17,9 @@ from tunewright_kernels.measure import Testbed
 from tunewright_kernels.templates import TEMPLATES
 from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
 
-SIDES = [1, 3, 8, 24, 64, 97, 136, 256, 300]
+# The simulator gets fewer and smaller cases than a real GPU.
+SIMULATED = find_spec("simulated_gpu") is not None
+SIDES = [1, 3, 8, 24, 64, 97, 136, *([] if SIMULATED else [256, 300])]
 NUMBER_THREADS = """
 __global__ void number_threads(long long* out, long long first) {
     const int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
@@ -124,11 +126,13 @@ def test_every_family_is_correct_on_any_shape(cuda_device, sample_families, name
     template, rng = TEMPLATES[name], Random(f"{name} {dtype}")
     space = template.space(cuda_device.info, dtype)
     drawn = sample_families(space, f"{name} {dtype}")
-    for _ in range(4):
+    # test_nvrtc.py has compiled what is drawn. The default is one more compilation.
+    defaults = space.starts[:1] if not SIMULATED or name in ("gemm_nn", "reduce_1d") else []
+    for _ in range(2 if SIMULATED else 4):
         testbed = Testbed(
             cuda_device, template, dtype, {size: rng.choice(SIDES) for size in template.size_names}
         )
-        for params in [space.starts[0], *(sample[0] for sample in drawn.values())]:
+        for params in [*defaults, *(sample[0] for sample in drawn.values())]:
             assert testbed.check(params).dispatches
 
 
@@ -142,11 +146,12 @@ def test_cudas_own_families_are_correct_with_an_epilogue_and_split_k(
 ):
     rng = Random(f"{family} {dtype} {layout}")
     templates = gemm_template(layout), gemm_template(layout, alpha=0.5, beta=2, bias=True, relu=True)
-    sample = sample_families(templates[0].space(cuda_device.info, dtype), layout, count=3).get(family)
+    space = templates[0].space(cuda_device.info, dtype)
+    sample = sample_families(space, f"gemm_{layout} {dtype}", count=1 if SIMULATED else 3).get(family)
     if not sample:
         pytest.skip(f"{cuda_device.info.name} cannot run the {family} family")
     shapes = [(136, 72, 520), (520, 528, 1096), *(rng.choices(SIDES, k=3) for _ in range(3))]
-    for template, shape in itertools.product(templates, shapes):
+    for template, shape in itertools.product(templates, shapes[:1] if SIMULATED else shapes):
         testbed = Testbed(cuda_device, template, dtype, dict(zip("mnk", shape, strict=True)))
         for params, split_k in itertools.product(sample, (1, 3)):
             assert testbed.check(params | {"split_k": split_k}).dispatches
@@ -196,6 +201,6 @@ def test_a_measurement_records_the_kernel_and_the_clocks(cuda_device, gemm, smal
 
 @pytest.mark.usefixtures("cuda_device")
 def test_only_the_gpu_that_is_used_gets_a_context_and_compiling_needs_none():
-    if not (find_spec("simulated_gpu") and sum(info.backend == "cuda" for info in list_devices()) > 1):
+    if not (SIMULATED and sum(info.backend == "cuda" for info in list_devices()) > 1):
         pytest.skip("only the simulator tells who has a context, and this needs two of its GPUs")
     assert subprocess.check_output([sys.executable, "-c", CONTEXTS], text=True).split() == ["[]", "[1]", "0"]

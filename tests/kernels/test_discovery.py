@@ -99,4 +99,14 @@ def test_no_driver_means_no_devices(tmp_path):
 
 def test_importing_the_library_loads_no_backend_or_searcher():
     loaded = run_python("import sys; from tunewright_kernels import Library; print(*sys.modules)").split()
-    assert not {"pyopencl", "cupy", "ray", "tensorflow", "sklearn", "tunewright"} & set(loaded)
+    assert not {"pyopencl", "cupy", "ray", "tensorflow", "sklearn", "tunewright", "ml_dtypes"} & set(loaded)
+
+
+def test_bfloat16_is_loaded_when_it_is_first_named(device):
+    code = f"""
+from tunewright_kernels.discovery import open_device
+from tunewright_kernels.measure import Testbed
+from tunewright_kernels.templates import get_template
+print(Testbed(open_device({device.info.id!r}), get_template("gemm_nn"), "bfloat16", dict(m=1, n=2, k=3)).dtype)
+"""
+    assert run_python(code).strip() == "bfloat16"

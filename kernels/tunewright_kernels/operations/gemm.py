@@ -1,5 +1,6 @@
 """Matrix products."""
 
+import functools
 import itertools
 from collections.abc import Mapping
 from numbers import Real
@@ -21,7 +22,6 @@ _TEMPLATES = {
     (a, b, adds, bias, relu): gemm_template("nt"[a] + "nt"[b], beta=adds, bias=bias, relu=relu)
     for a, b, adds, bias, relu in itertools.product((False, True), repeat=5)
 }
-_SCALAR_TYPES = {np.dtype(name): sum_dtype(name).type for name in Gemm.dtypes}
 
 
 class _Options(TypedDict, total=False):
@@ -93,7 +93,7 @@ class GemmOperations(Runtime):
         a, b = self._operand("a", a), self._operand("b", b)
         shape, k = _sizes(a.shape, b.shape, transpose_a, transpose_b)
         (m, n), dtype = shape[-2:], a.dtype
-        if (scalar := _SCALAR_TYPES.get(dtype)) is None or b.dtype != dtype:
+        if (scalar := _scalar_type(dtype)) is None or b.dtype != dtype:
             raise TypeError(
                 f"gemm needs a and b of one type, {' or '.join(Gemm.dtypes)}; "
                 f"got {dtype} and {b.dtype}. Convert them with `astype`"
@@ -177,6 +177,12 @@ class GemmOperations(Runtime):
                 f"{name} must be {dtype}, like a and b; got {array.dtype}. Convert it with `astype`"
             )
         return array
+
+
+@functools.cache
+def _scalar_type(dtype: np.dtype) -> type[np.generic] | None:
+    """That of alpha and beta; None for a type that has no kernel."""
+    return sum_dtype(dtype.name).type if dtype.isnative and dtype.name in Gemm.dtypes else None
 
 
 def _sizes(

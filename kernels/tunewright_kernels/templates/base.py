@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..device import DeviceInfo
+from ..dtypes import as_dtype
 from ..errors import UnsupportedError
 from ..recipe import Recipe
 from ..workload import Workload
@@ -60,6 +61,7 @@ class Template(ABC):
     def check_dtype(self, dtype: str, info: DeviceInfo | None = None) -> None:
         if dtype not in self.dtypes:
             raise UnsupportedError(f"{self.name} has no {dtype} kernel; use {' or '.join(self.dtypes)}")
+        as_dtype(dtype)  # so that all that follows may give NumPy its name
         if info is not None and dtype not in info.dtypes:
             raise UnsupportedError(f"{info.name} lacks {dtype}; it has {', '.join(info.dtypes)}")
 

@@ -2,23 +2,24 @@
 
 import math
 
-import ml_dtypes
 import numpy as np
 
+from ..dtypes import as_dtype
 from ..workload import Expected, Workload
-from .base import HALF_DTYPES
 from .gemm_recipe import Epilogue, sum_dtype
 
 # Past this depth, rounding in float32 could hide a whole term.
 MAX_ROUNDED_DEPTH = 2**16
 # A sum of more terms grows until rounding it to 16 bits could hide one.
 MAX_HALF_TERMS = {"float16": 1024, "bfloat16": 16}
+ROUNDING_ERRORS = {"float16": 2.0**-11, "bfloat16": 2.0**-8}
 REFERENCE_CHUNK_ELEMENTS = 2**23
 
 
 def gemm_workload(
     dtype: str, layout: str, epilogue: Epilogue, m: int, n: int, k: int, rng: np.random.Generator
 ) -> Workload:
+    as_dtype(dtype)
     exact = k > MAX_ROUNDED_DEPTH
     # Both are indexed by term first, as views of arrays in the layout's order.
     a, b = (
@@ -50,7 +51,7 @@ def gemm_workload(
     # eps * sqrt(k), with random signs.
     real = sum_dtype(dtype)
     atol = 0.0 if exact else 8 * float(np.finfo(real).eps) * (abs(alpha) * k + abs(beta) + epilogue.bias)
-    rtol = float(ml_dtypes.finfo(dtype).eps) / 2 if dtype in HALF_DTYPES else 0.0  # one rounding, at the end
+    rtol = ROUNDING_ERRORS.get(dtype, 0.0)  # one rounding, at the end
     scalars = {"alpha": real.type(alpha), "beta": real.type(beta)}
     return Workload(inputs, {"c": Expected(result, atol, rtol)}, scalars, flops=2 * m * n * k)
 

@@ -20,7 +20,7 @@ __all__ = ["NOTICEABLE_GAIN", "Study"]
 
 _BLIND_STRATEGIES = ("grid", "random")
 # A strategy that learns hears the results of all its open proposals at least this often in a search.
-_MIN_LESSONS = 5
+_MIN_LESSONS = 10
 _FEW_UNFINISHED = 8
 
 
