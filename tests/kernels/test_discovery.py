@@ -107,6 +107,7 @@ def test_bfloat16_is_loaded_when_it_is_first_named(device):
 from tunewright_kernels.discovery import open_device
 from tunewright_kernels.measure import Testbed
 from tunewright_kernels.templates import get_template
-print(Testbed(open_device({device.info.id!r}), get_template("gemm_nn"), "bfloat16", dict(m=1, n=2, k=3)).dtype)
+device = open_device({device.info.id!r})
+print(Testbed(device, get_template("gemm_nn"), "bfloat16", dict(m=1, n=2, k=3)).dtype)
 """
     assert run_python(code).strip() == "bfloat16"
