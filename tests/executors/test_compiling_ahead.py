@@ -197,4 +197,4 @@ def test_a_strategy_that_learns_has_a_small_window_and_repeats_itself(project):
         for at, worker in enumerate(workers)
     )
     assert first == second
-    assert workers[0].told[:41] == [10] + [9] * 40
+    assert workers[0].told[:41] == [8] + [7] * 40

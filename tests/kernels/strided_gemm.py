@@ -1,5 +1,6 @@
 """Random strided, batched GEMMs, checked against NumPy element by element, padding included."""
 
+import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
 import numpy as np
 
 from tunewright_kernels.plan import Workspaces, plan_profile
