@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._moved import MOVED, Forwarder
 from .errors import KernelError
 
 if TYPE_CHECKING:
@@ -13,8 +14,10 @@ if TYPE_CHECKING:
 
 __all__ = ["Choice", "DeviceArray", "KernelError", "Library", "Network"]
 
+Forwarder(__name__, MOVED).install()
+
 # Loaded on first use, so that importing a light module such as `expressions` stays quick.
-_HOMES = {"Choice": ".runtime", "DeviceArray": ".arrays", "Library": ".library", "Network": ".network"}
+_HOMES = {"Choice": ".library.runtime", "DeviceArray": ".library.arrays", "Library": ".library", "Network": ".library.network"}
 
 
 def _load(name: str) -> Any:

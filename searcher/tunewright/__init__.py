@@ -3,8 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tunewright._moved import MOVED
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Status, Trial
+from tunewright_kernels._moved import Forwarder
 
 if TYPE_CHECKING:
     from tunewright.api import (
@@ -40,6 +42,8 @@ __all__ = [
     "train",
     "tune_kernel",
 ]
+
+Forwarder(__name__, MOVED).install()
 
 
 def _load(name: str) -> Any:
