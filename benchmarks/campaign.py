@@ -8,11 +8,11 @@ import click
 import numpy as np
 
 import tunewright
-from tunewright.core.tables import read_table
+from tunewright.formats.tables import read_table
 from tunewright.profiles.entries import Selector
 from tunewright.profiles.recorded import read_timings
-from tunewright_kernels.discovery import open_device
-from tunewright_kernels.measure import Testbed
+from tunewright_kernels.backends.discovery import open_device
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.profiles import ProfileSet
 from tunewright_kernels.templates import get_template
 

@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pyopencl as cl
 
-from tunewright_kernels.cpu_driver import pinning_new_threads
+from tunewright_kernels.backends.cpu_driver import pinning_new_threads
 
 ROW_MAJOR, TRANSPOSES, SINGLE = 101, {"n": 111, "t": 112}, 32
 # The kernel, its tuner, -fraction, and the share of the time limit. The xgemm tuner applies one

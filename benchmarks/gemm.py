@@ -15,7 +15,7 @@ from timing import BURST_SECONDS, REST_SECONDS, describe_setup, median_seconds
 
 import tunewright
 from tunewright_kernels import Library
-from tunewright_kernels.discovery import open_device
+from tunewright_kernels.backends.discovery import open_device
 
 DEEPBENCH = Path(__file__).resolve().parents[2] / "shared/data/deepbench/gemm.csv"
 OPENBLAS_TARGETS = {"square": 0.85, "deepbench": 1.2}

@@ -18,9 +18,9 @@ from pathlib import Path
 import click
 import psutil
 
-from tunewright_kernels.discovery import choose_device, list_devices
-from tunewright_kernels.drafts import draft_of
+from tunewright_kernels.backends.discovery import choose_device, list_devices
 from tunewright_kernels.errors import NoDeviceError
+from tunewright_kernels.files import draft_of
 
 ROOT = Path(__file__).parents[1]
 SQUARE = [(4096, 4096, 4096), (2048, 2048, 2048)]

@@ -14,8 +14,8 @@ from collections import Counter
 import numpy as np
 
 import tunewright
-from tunewright_kernels.discovery import open_device
-from tunewright_kernels.measure import Testbed
+from tunewright_kernels.backends.discovery import open_device
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.plan import Plan
 from tunewright_kernels.templates import get_template
 

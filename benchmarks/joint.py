@@ -21,7 +21,7 @@ import tunewright
 from tunewright.config.search import Search
 from tunewright.core.trainable import Placement
 from tunewright_kernels import Network
-from tunewright_kernels.discovery import open_device
+from tunewright_kernels.backends.discovery import open_device
 
 ROWS = 256
 SLACK = 1.25

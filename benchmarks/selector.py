@@ -13,8 +13,8 @@ import numpy as np
 from tunewright.export.c_header import write_c
 from tunewright.profiles.selector import as_forest, fit_regressor
 from tunewright_kernels import Library
-from tunewright_kernels.device import Dispatch
-from tunewright_kernels.discovery import open_device
+from tunewright_kernels.backends.device import Dispatch
+from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.forest import feature_values
 from tunewright_kernels.profiles import Entry, ProfileSet
 from tunewright_kernels.templates import get_template

@@ -7,17 +7,22 @@ from ._moved import MOVED, Forwarder
 from .errors import KernelError
 
 if TYPE_CHECKING:
-    from .arrays import DeviceArray
     from .library import Library
-    from .network import Network
-    from .runtime import Choice
+    from .library.arrays import DeviceArray
+    from .library.network import Network
+    from .library.runtime import Choice
 
 __all__ = ["Choice", "DeviceArray", "KernelError", "Library", "Network"]
 
 Forwarder(__name__, MOVED).install()
 
 # Loaded on first use, so that importing a light module such as `expressions` stays quick.
-_HOMES = {"Choice": ".library.runtime", "DeviceArray": ".library.arrays", "Library": ".library", "Network": ".library.network"}
+_HOMES = {
+    "Choice": ".library.runtime",
+    "DeviceArray": ".library.arrays",
+    "Library": ".library",
+    "Network": ".library.network",
+}
 
 
 def _load(name: str) -> Any:

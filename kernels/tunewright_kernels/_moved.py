@@ -7,7 +7,39 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-MOVED: dict[str, str] = {}
+MOVED: dict[str, str] = {
+    "arrays": "library.arrays",
+    "compilation": "measurement.compilation",
+    "cpu_driver": "backends.cpu_driver",
+    "cuda": "backends.cuda",
+    "device": "backends.device",
+    "discovery": "backends.discovery",
+    "drafts": "files",
+    "measure": "measurement.testbed",
+    "network": "library.network",
+    "nvrtc": "backends.nvrtc",
+    "opencl": "backends.opencl",
+    "operands": "measurement.operands",
+    "operations": "library",
+    "operations.custom": "library.custom",
+    "operations.gemm": "library.gemm",
+    "operations.streaming": "library.streaming",
+    "recipe": "templates.recipe",
+    "runtime": "library.runtime",
+    "templates.gemm_cpu_rules": "templates.gemm.cpu_rules",
+    "templates.gemm_cuda_recipe": "templates.gemm.cuda_recipe",
+    "templates.gemm_cuda_space": "templates.gemm.cuda_space",
+    "templates.gemm_pipelined_space": "templates.gemm.pipelined_space",
+    "templates.gemm_recipe": "templates.gemm.recipe",
+    "templates.gemm_space": "templates.gemm.space",
+    "templates.gemm_workload": "templates.gemm.workload",
+    "templates.streaming_data": "templates.streaming.data",
+    "templates.streaming_recipe": "templates.streaming.recipe",
+    "templates.streaming_space": "templates.streaming.space",
+    "timing": "measurement.timing",
+    "user_cache": "files",
+    "workload": "templates.workload",
+}
 
 
 class Forwarder:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .device import Buffer, Device, DeviceInfo, Dispatch
+from .backends.device import Buffer, Device, DeviceInfo, Dispatch
 from .errors import InvalidConfiguration, UnsupportedError
 from .expressions import ExpressionError, parse
-from .recipe import Launch, Recipe
 from .templates import Template
 from .templates.gemm import Gemm
-from .templates.gemm_strides import Strides
+from .templates.gemm.strides import Strides
+from .templates.recipe import Launch, Recipe
 from .vendors import is_vendor
 from .vendors.installed import vendor_routine
 from .vendors.routine import Routine

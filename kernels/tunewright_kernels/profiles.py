@@ -9,11 +9,12 @@ from typing import Any, Final, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
-from tunewright_kernels.drafts import draft_of
 from tunewright_kernels.errors import ProfilesError
 from tunewright_kernels.expressions import parse, satisfies
 from tunewright_kernels.forest import Forest, Record
-from tunewright_kernels.recipe import Launch, Recipe
+
+from .files import draft_of
+from .templates.recipe import Launch, Recipe
 
 FORMAT: Final = "tunewright-profiles"
 VERSION: Final = 1

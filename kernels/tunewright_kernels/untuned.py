@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from .device import Buffer, Device, Dispatch, View
-from .recipe import Launch
+from .backends.device import Buffer, Device, Dispatch, View
+from .backends.views import indexed
 from .templates.base import read_source, type_defines
-from .views import indexed
+from .templates.recipe import Launch
 
 _GROUP_SIZE = 256
 _DIMENSIONS = 4

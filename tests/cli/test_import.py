@@ -4,9 +4,9 @@ import pytest
 
 from tunewright.config.t1.values import read_values
 from tunewright.core.errors import InputError
-from tunewright.core.plain_yaml import parse_document
-from tunewright.core.recorded import read_recorded
 from tunewright.core.space import Space
+from tunewright.formats.recorded import read_recorded
+from tunewright.formats.yaml import parse_document
 
 
 def problem(**kernel):

@@ -12,8 +12,8 @@ import pytest
 from click.shell_completion import ShellComplete
 
 from tunewright.cli import main
-from tunewright.core.plain_yaml import parse_document
 from tunewright.export import FORMATS, MODEL_FORMAT
+from tunewright.formats.yaml import parse_document
 from tunewright_trainables.kernels import devices
 from tunewright_trainables.registry import built_in_names
 

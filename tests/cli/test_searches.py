@@ -7,7 +7,7 @@ import yaml
 
 import tunewright
 from tunewright.config.search import Search
-from tunewright.core.plain_yaml import read_document
+from tunewright.formats.yaml import read_document
 
 BOWL = """
     trainable: bowl.py:height

@@ -9,7 +9,7 @@ from jsonschema import Draft7Validator
 
 from tunewright.config.schema import schema_text
 from tunewright.config.search import Search
-from tunewright.core.plain_yaml import parse_document
+from tunewright.formats.yaml import parse_document
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 OWN = "trainable: f.py:f\n"

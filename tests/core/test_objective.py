@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tunewright.core.objective import Objective
+from tunewright.core.objective import Objective, distance
 from tunewright.core.options import SearchOptions
-from tunewright.core.requirements import distance
 from tunewright.core.trial import Outcome, Status, Trial
 
 SPEC = {"maximize": "a", "minimize": ["b", "c"]}

@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tunewright.core.counting import count
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import parse_domain
-from tunewright.core.sampling import Sampler
+from tunewright.core.sampling import Sampler, count
 from tunewright.core.space import Space
 from tunewright_kernels.expressions import Expression, ExpressionError
 

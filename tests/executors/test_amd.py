@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tunewright import Run
-from tunewright_kernels.discovery import list_devices
+from tunewright_kernels.backends.discovery import list_devices
 
 SEARCH = """
 trainable: kernel

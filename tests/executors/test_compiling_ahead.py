@@ -15,10 +15,10 @@ from tunewright.core.space import Space
 from tunewright.core.trainable import KernelEvaluator, KernelTrainable, Placement
 from tunewright.core.trial import Outcome, Problem, Status, TrialFailure
 from tunewright.core.workers import Observer
-from tunewright.executors.host import Host, Opened
 from tunewright.executors.local import _LocalWorker
 from tunewright.executors.package import Package
 from tunewright.executors.pool import Pool, Worker
+from tunewright.executors.worker.host import Host, Opened
 from tunewright.ledger import Ledger
 from tunewright.study.search import Study
 from tunewright.study.session import Scope, Session

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tunewright
-from tunewright.executors.ray_cluster import environment
+from tunewright.executors.ray.cluster import environment
 from tunewright_kernels import Library
-from tunewright_kernels.discovery import list_devices
+from tunewright_kernels.backends.discovery import list_devices
 from tunewright_kernels.profiles import ProfileSet
 
 pytestmark = pytest.mark.cuda
@@ -35,7 +35,7 @@ search: {strategy: grid}
 """
 # It runs in the process that times the kernel.
 REFERENCE = """
-from tunewright_kernels.discovery import list_devices
+from tunewright_kernels.backends.discovery import list_devices
 def expected(y, x, n):
     with open("cards", "a") as file:
         print(*{info.card for info in list_devices() if info.backend == "cuda"}, file=file)

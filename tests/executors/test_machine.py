@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tunewright.core.trainable import DeviceWish, hardware_of
-from tunewright.executors import local, nvidia_gpus
-from tunewright.executors.machine import Machine, NoSuchDevice
-from tunewright.executors.visibility import AMD, INTEL, NVIDIA, listed_entries, showing_only
+from tunewright.executors import gpus as nvidia_gpus
+from tunewright.executors import local
+from tunewright.executors.gpus import AMD, INTEL, NVIDIA, Machine, NoSuchDevice, listed_entries, showing_only
 from tunewright_trainables.kernels.devices import device_info
 
 

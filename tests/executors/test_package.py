@@ -3,8 +3,8 @@ import shutil
 from tunewright.config.search import Search
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Job
-from tunewright.executors.host import Host
 from tunewright.executors.package import Package, hash_files
+from tunewright.executors.worker.host import Host
 
 
 def test_code_and_data_reach_a_worker_that_cannot_see_them(project, monkeypatch):

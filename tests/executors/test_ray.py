@@ -9,7 +9,7 @@ import pytest
 import ray
 
 import tunewright
-from tunewright.executors.ray_cluster import environment
+from tunewright.executors.ray.cluster import environment
 
 
 @pytest.fixture(scope="module", autouse=True)

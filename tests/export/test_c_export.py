@@ -10,7 +10,7 @@ import pytest
 from tunewright.core.errors import InputError
 from tunewright.export.c_header import write_c
 from tunewright.profiles.selector import as_forest, fit_regressor
-from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.expressions import parse
 from tunewright_kernels.forest import Feature, Forest, feature_values
 from tunewright_kernels.plan import draft_plan

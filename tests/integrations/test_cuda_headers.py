@@ -2,7 +2,7 @@
 
 import pytest
 
-from tunewright_kernels import nvrtc
+from tunewright_kernels.backends import nvrtc
 
 USES = {
     "mma.h": "nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> c; *x = c.num_elements;",

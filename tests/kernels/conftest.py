@@ -6,8 +6,8 @@ import pytest
 
 from tunewright.core.sampling import Sampler
 from tunewright.core.space import Space
-from tunewright_kernels.device import DeviceInfo
-from tunewright_kernels.discovery import list_devices, open_device
+from tunewright_kernels.backends.device import DeviceInfo
+from tunewright_kernels.backends.discovery import list_devices, open_device
 from tunewright_kernels.errors import NoDeviceError
 from tunewright_kernels.templates import get_template
 

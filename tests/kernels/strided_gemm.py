@@ -5,8 +5,8 @@ import numpy as np
 
 from tunewright_kernels.plan import Workspaces, plan_profile
 from tunewright_kernels.templates.gemm import gemm_template
-from tunewright_kernels.templates.gemm_recipe import sum_dtype
-from tunewright_kernels.templates.gemm_strides import Placement, Strides
+from tunewright_kernels.templates.gemm.recipe import sum_dtype
+from tunewright_kernels.templates.gemm.strides import Placement, Strides
 
 SIDES = [1, 2, 7, 8, 16, 19, 40, 66]
 

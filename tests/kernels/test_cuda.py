@@ -9,11 +9,11 @@ from random import Random
 import numpy as np
 import pytest
 
-from tunewright_kernels import sensors
-from tunewright_kernels.device import Dispatch
-from tunewright_kernels.discovery import list_devices
+from tunewright_kernels.backends import sensors
+from tunewright_kernels.backends.device import Dispatch
+from tunewright_kernels.backends.discovery import list_devices
 from tunewright_kernels.errors import BuildError, InvalidConfiguration, KernelError, UnsupportedError
-from tunewright_kernels.measure import Testbed
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.templates import TEMPLATES
 from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
 
@@ -37,8 +37,8 @@ extern "C" __global__ void use_scratch(int* out, int last) {
 }
 """
 ILLEGAL_ACCESS = """
-from tunewright_kernels.device import Dispatch
-from tunewright_kernels.discovery import open_device
+from tunewright_kernels.backends.device import Dispatch
+from tunewright_kernels.backends.discovery import open_device
 
 device = open_device(backend="cuda")
 kernel = device.build("__global__ void stray() { *(volatile int*)16 = 1; }", "stray")
@@ -56,7 +56,7 @@ CONTEXTS = """
 import numpy as np
 from cupy.cuda import driver
 from simulated_gpu import devices_with_context
-from tunewright_kernels.discovery import open_device
+from tunewright_kernels.backends.discovery import open_device
 
 device = open_device("cuda:1")
 device.precompile("__global__ void nothing() {}", "nothing")

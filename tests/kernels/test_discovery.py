@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from tunewright_kernels.device import DeviceInfo
-from tunewright_kernels.discovery import choose_device
+from tunewright_kernels.backends.device import DeviceInfo
+from tunewright_kernels.backends.discovery import choose_device
 from tunewright_kernels.errors import NoDeviceError
 
 
@@ -72,7 +72,7 @@ def test_the_commands_load_without_ray_tensorflow_or_pyopencl():
 import sys
 sys.modules.update(dict.fromkeys(["ray", "tensorflow", "keras", "pyopencl"]))
 import tunewright.cli, tunewright.api, tunewright_trainables.kernels.evaluator
-from tunewright_kernels.discovery import list_devices
+from tunewright_kernels.backends.discovery import list_devices
 print([info for info in list_devices() if info.backend == "opencl"])
 """
     assert run_python(code).strip() == "[]"
@@ -90,7 +90,7 @@ def run_python(code, **environment):
 
 
 def test_no_driver_means_no_devices(tmp_path):
-    code = "from tunewright_kernels.discovery import list_devices; print(list_devices())"
+    code = "from tunewright_kernels.backends.discovery import list_devices; print(list_devices())"
     assert (
         run_python(code, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="", CUDA_VISIBLE_DEVICES="").strip()
         == "[]"
@@ -104,8 +104,8 @@ def test_importing_the_library_loads_no_backend_or_searcher():
 
 def test_bfloat16_is_loaded_when_it_is_first_named(device):
     code = f"""
-from tunewright_kernels.discovery import open_device
-from tunewright_kernels.measure import Testbed
+from tunewright_kernels.backends.discovery import open_device
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.templates import get_template
 device = open_device({device.info.id!r})
 print(Testbed(device, get_template("gemm_nn"), "bfloat16", dict(m=1, n=2, k=3)).dtype)

@@ -7,12 +7,12 @@ import random
 import numpy as np
 import pytest
 
-from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError, WrongResult
 from tunewright_kernels.expressions import Expression, MissingName
-from tunewright_kernels.measure import Testbed
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
-from tunewright_kernels.workload import check_output
+from tunewright_kernels.templates.workload import check_output
 
 AVX2 = DeviceInfo(
     id="opencl:0:0",

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from tunewright_kernels import recipe
 from tunewright_kernels.errors import WrongResult
 from tunewright_kernels.plan import Workspaces, plan_profile
+from tunewright_kernels.templates import recipe
 from tunewright_kernels.templates.gemm import gemm_template
-from tunewright_kernels.workload import Expected, check_output, poison
+from tunewright_kernels.templates.workload import Expected, check_output, poison
 
 LOCAL = {
     **{"family": "local", "tile_rows": 1, "tile_vectors": 1, "vector_width": 4, "split_k": 1},

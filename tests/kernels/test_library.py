@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tunewright_kernels import DeviceArray, Library
-from tunewright_kernels.discovery import open_device
+from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.profiles import Entry, ProfileSet
 

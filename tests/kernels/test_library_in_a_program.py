@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tunewright_kernels import DeviceArray, Library
-from tunewright_kernels.discovery import list_devices, open_device
+from tunewright_kernels.backends.discovery import list_devices, open_device
 from tunewright_kernels.errors import InvalidConfiguration
 from tunewright_kernels.profiles import Entry, KernelArgument, KernelSource, ProfileSet
 

@@ -5,10 +5,10 @@ import dataclasses
 import pytest
 
 from tunewright_kernels.errors import BuildError, InvalidConfiguration, UnsupportedError, WrongResult
-from tunewright_kernels.measure import Testbed
-from tunewright_kernels.recipe import Launch, Recipe
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.templates.gemm import Gemm
-from tunewright_kernels.templates.gemm_recipe import Epilogue
+from tunewright_kernels.templates.gemm.recipe import Epilogue
+from tunewright_kernels.templates.recipe import Launch, Recipe
 
 FAULTS = ["none", "drops a term", "skips an element", "gives NaN", "does nothing", "rounds its inputs"]
 SOURCE = """

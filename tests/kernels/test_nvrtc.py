@@ -2,11 +2,11 @@
 
 import pytest
 
-from tunewright_kernels import nvrtc
+from tunewright_kernels.backends import nvrtc
 from tunewright_kernels.errors import BuildError, NoDeviceError
-from tunewright_kernels.recipe import Launch
 from tunewright_kernels.templates import TEMPLATES
 from tunewright_kernels.templates.base import type_defines
+from tunewright_kernels.templates.recipe import Launch
 
 HOPPER = 90
 ELF = b"\x7fELF"

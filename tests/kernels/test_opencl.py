@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from tunewright_kernels import Library
-from tunewright_kernels.device import Dispatch
+from tunewright_kernels.backends.device import Dispatch
 from tunewright_kernels.profiles import Entry, ProfileSet
 
 cl = pytest.importorskip("pyopencl")
-opencl = pytest.importorskip("tunewright_kernels.opencl")
+opencl = pytest.importorskip("tunewright_kernels.backends.opencl")
 
 UUID = bytes(range(16))
 

@@ -10,13 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tunewright_kernels import sensors, stopwatch
-from tunewright_kernels.bounds import bounds_of
+from tunewright_kernels.backends import sensors
 from tunewright_kernels.errors import KernelError, UnsupportedError, WrongResult
-from tunewright_kernels.measure import Testbed
-from tunewright_kernels.timing import UNRECORDED_METHOD, Method
+from tunewright_kernels.measurement import stopwatch
+from tunewright_kernels.measurement.operands import bounds_of
+from tunewright_kernels.measurement.testbed import Testbed
+from tunewright_kernels.measurement.timing import UNRECORDED_METHOD, Method
+from tunewright_kernels.templates.workload import Expected, check_output
 from tunewright_kernels.untuned import lies_within
-from tunewright_kernels.workload import Expected, check_output
 
 SIZES = {"m": 5, "n": 8, "k": 16}
 CACHE_BYTES = 4096

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from tunewright_kernels import Library
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError, WrongResult
 from tunewright_kernels.expressions import Expression
-from tunewright_kernels.measure import Testbed
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.profiles import Entry, ProfileSet
 from tunewright_kernels.templates import get_template, streaming
-from tunewright_kernels.workload import check_output
+from tunewright_kernels.templates.workload import check_output
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*untuned defaults")
 

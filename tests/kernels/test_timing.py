@@ -4,9 +4,9 @@ from random import Random
 import numpy as np
 import pytest
 
-from tunewright_kernels import timing
 from tunewright_kernels.errors import WrongResult
-from tunewright_kernels.workload import Expected, check_output
+from tunewright_kernels.measurement import timing
+from tunewright_kernels.templates.workload import Expected, check_output
 
 
 def rounds_needed(monkeypatch, times, noise):

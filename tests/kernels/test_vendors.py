@@ -13,15 +13,15 @@ import pytest
 from tunewright.core.trial import Job, Problem
 from tunewright_kernels import DeviceArray, Library
 from tunewright_kernels.errors import InvalidConfiguration, WrongResult
-from tunewright_kernels.measure import Testbed
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.profiles import Entry, ProfileSet
 from tunewright_kernels.templates import TEMPLATES, get_template
 from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
-from tunewright_kernels.templates.gemm_strides import Strides
+from tunewright_kernels.templates.gemm.strides import Strides
+from tunewright_kernels.templates.workload import check_output
 from tunewright_kernels.vendors import NAMES, supports
 from tunewright_kernels.vendors.cublas import CuBlas
 from tunewright_kernels.vendors.installed import installed_vendors
-from tunewright_kernels.workload import check_output
 from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 

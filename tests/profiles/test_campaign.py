@@ -14,10 +14,9 @@ from tunewright.core.space import Space
 from tunewright.core.trial import Outcome, Problem, Status, Trial
 from tunewright.ledger import Ledger
 from tunewright.profiles.campaign import Campaign
-from tunewright.profiles.entries import Selector, selectors_of
-from tunewright.profiles.pruning import prune
-from tunewright.profiles.report import report
-from tunewright.profiles.table import TimingTable
+from tunewright.profiles.entries import Selector, prune, selectors_of
+from tunewright.profiles.evaluation import report
+from tunewright.profiles.timings import TimingTable
 from tunewright.study.session import Session
 
 SIZES = [2**power + extra for power in (6, 14, 10, 18) for extra in (0, 1, 2)]

@@ -74,7 +74,8 @@ def commands(command=None, path="tunewright"):
         path,
         [
             f"{'argument' if isinstance(each, click.Argument) else flag} "
-            f"{0 if getattr(each, 'is_flag', False) else each.nargs} {'required' if each.required else 'optional'}"
+            f"{0 if getattr(each, 'is_flag', False) else each.nargs} "
+            f"{'required' if each.required else 'optional'}"
             for each in command.params
             for flag in (*each.opts, *each.secondary_opts)
         ],

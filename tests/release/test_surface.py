@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -42,3 +43,9 @@ def test_a_changed_signature_is_noticed():
     assert not accepts([*then, "queue KEYWORD_ONLY required"], then)
     assert not accepts([then[0], "queue POSITIONAL_OR_KEYWORD None", then[1]], then)
     assert not accepts(then[:1], then)
+
+
+def test_every_module_of_the_release_that_moved_is_imported_by_its_old_path():
+    for package in ("tunewright", "tunewright_kernels"):
+        for old, new in import_module(f"{package}._moved").MOVED.items():
+            assert import_module(f"{package}.{old}") is import_module(f"{package}.{new}")

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import tunewright
-from tunewright.core.plain_yaml import parse_document
+from tunewright.formats.yaml import parse_document
 from tunewright.report import page as page_module
 from tunewright.report.allowance import Allowance
 

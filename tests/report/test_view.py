@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tunewright.api import report_live
+from tunewright.api import view as report_live
 from tunewright.ledger import Ledger
 from tunewright.report.server import PageServer
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tunewright_kernels.device import Dispatch
-from tunewright_kernels.discovery import open_device
+from tunewright_kernels.backends.device import Dispatch
+from tunewright_kernels.backends.discovery import open_device
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "simulated-gpu"
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from tunewright_kernels.device import Dispatch
+from tunewright_kernels.backends.device import Dispatch
 
 pytestmark = pytest.mark.cuda
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tunewright_kernels.errors import DeviceFault
-from tunewright_kernels.measure import Testbed
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.templates.gemm import gemm_template
 
 pytestmark = pytest.mark.cuda

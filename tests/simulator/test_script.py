@@ -45,7 +45,7 @@ def test_cuda_nvml_and_ray_see_the_same_cards(run_simulated):
     printed = run_simulated("""
         import pynvml
         from ray._private.accelerators import NvidiaGPUAcceleratorManager
-        from tunewright_kernels.cuda import list_devices
+        from tunewright_kernels.backends.cuda import list_devices
 
         print(NvidiaGPUAcceleratorManager.get_current_node_num_accelerators())
         pynvml.nvmlInit()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tunewright_kernels import nvrtc
+from tunewright_kernels.backends import nvrtc
 
 pytestmark = pytest.mark.cuda
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tunewright.core.counting import count
 from tunewright.core.options import SearchOptions
+from tunewright.core.sampling import count
 from tunewright.core.space import Space
 from tunewright.strategies import STRATEGIES
-from tunewright.strategies.genome import Genome
+from tunewright.strategies.genetic import Genome
 
 every_strategy = pytest.mark.parametrize("name", STRATEGIES)
 

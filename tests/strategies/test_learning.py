@@ -12,7 +12,7 @@ from tunewright.api.comparison import simulate
 from tunewright.core.options import SearchOptions
 from tunewright.core.score import Prior, Score
 from tunewright.core.space import Space
-from tunewright.strategies.guided import surrogate
+from tunewright.strategies.guided import gaussian_process as surrogate
 from tunewright.strategies.ranking import Result, best_first
 
 learners = pytest.mark.parametrize("name", ["genetic", "guided"])

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.listed_space import ListedSpace
-from tunewright.core.recorded import Recorded, read_recorded
 from tunewright.core.trainable import Evaluator, Outline, Placement, Trainable
 from tunewright.core.trial import Job, Metrics, Status, TrialFailure
 from tunewright.core.validation import Section, validate
+from tunewright.formats.recorded import Recorded, read_recorded
 
 
 class _Settings(Section):

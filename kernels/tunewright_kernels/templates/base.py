@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..device import DeviceInfo
+from ..backends.device import DeviceInfo
 from ..dtypes import as_dtype
 from ..errors import UnsupportedError
-from ..recipe import Recipe
-from ..workload import Workload
+from .recipe import Recipe
+from .workload import Workload
 
 # Stored in 16 bits, and computed as float32.
 HALF_DTYPES = ("float16", "bfloat16")

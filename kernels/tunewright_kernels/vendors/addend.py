@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..device import Device, View
-from ..templates.gemm_strides import Strides
+from ..backends.device import Device, View
+from ..templates.gemm.strides import Strides
 from ..untuned import copy_view
 
 

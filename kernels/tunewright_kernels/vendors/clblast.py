@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from ctypes import c_size_t, c_void_p
 from typing import Any
 
-from ..device import Device
+from ..backends.device import Device
 from ..errors import BuildError, InvalidConfiguration, KernelError
 from ..templates import Template
-from ..templates.gemm_strides import Strides
+from ..templates.gemm.strides import Strides
 from .addend import AddendCopy
 from .routine import Routine, blas_placements, plain_gemm
 

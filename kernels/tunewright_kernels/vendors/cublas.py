@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..device import Device
+from ..backends.device import Device
 from ..errors import InvalidConfiguration
 from ..templates import Template
-from ..templates.gemm_cuda_recipe import AMPERE
-from ..templates.gemm_recipe import sum_dtype
-from ..templates.gemm_strides import Strides
+from ..templates.gemm.cuda_recipe import AMPERE
+from ..templates.gemm.recipe import sum_dtype
+from ..templates.gemm.strides import Strides
 from .addend import AddendCopy
 from .routine import Routine, blas_placements, plain_gemm
 

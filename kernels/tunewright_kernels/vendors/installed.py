@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..device import Device
+from ..backends.device import Device
 from ..errors import InvalidConfiguration
 from ..templates import Template
-from ..templates.gemm_strides import Strides
+from ..templates.gemm.strides import Strides
 from . import NAMES, supports
 from .clblast import ClBlast
 from .cublas import CuBlas

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..device import Device
+from ..backends.device import Device
 from ..errors import InvalidConfiguration
 from ..templates import Template
 from ..templates.gemm import Gemm
-from ..templates.gemm_strides import Strides
+from ..templates.gemm.strides import Strides
 from .routine import Routine, blas_placements
 
 

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from ..device import Device
+from ..backends.device import Device
 from ..errors import InvalidConfiguration
 from ..templates import Template
 from ..templates.gemm import Gemm
-from ..templates.gemm_strides import Placement, Strides
+from ..templates.gemm.strides import Placement, Strides
 
 
 class Routine(ABC):

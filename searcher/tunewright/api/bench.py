@@ -1,8 +1,10 @@
 """The memory-bound suite: tunes fill, saxpy and a sum, then times default, tuned and NumPy in turns."""
 
+import itertools
 import json
 import math
 import platform
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,19 +15,78 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.api.bench_table import Case, Timing, describe_size, geometric_means
-from tunewright.api.launch import new_run_folder, profile
-from tunewright.api.provenance import package_versions
 from tunewright.api.run import PROFILES_NAME
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Params
-from tunewright_kernels.device import Device, DeviceInfo
-from tunewright_kernels.discovery import open_device
+from tunewright.driver.launch import new_run_folder, profile
+from tunewright.driver.provenance import package_versions
+from tunewright_kernels.backends.device import Device, DeviceInfo
+from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.errors import KernelError, UnsupportedError
-from tunewright_kernels.measure import Testbed
+from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.plan import check_problem
 from tunewright_kernels.profiles import ProfileSet
 from tunewright_kernels.templates import get_template
+
+_CONTENDERS = {"default": "default", "tuned": "tuned", "numpy": "NumPy"}
+
+
+@dataclass(frozen=True)
+class Timing:
+    min_us: float
+    gbps: float
+    params: Params | None
+
+
+@dataclass(frozen=True)
+class Case:
+    operation: str
+    dtype: str
+    size_bytes: int
+    """Of one array."""
+    elements: int
+    bytes_moved: int
+    repeats: int
+    timings: Mapping[str, Timing]
+
+    @property
+    def name(self) -> str:
+        return f"{self.operation}_{self.dtype}_{describe_size(self.size_bytes).replace(' ', '')}"
+
+
+def describe_size(size_bytes: int) -> str:
+    units = (("GB", 2**30), ("MB", 2**20), ("KB", 2**10), ("B", 1))
+    return next(f"{size_bytes // unit} {name}" for name, unit in units if size_bytes % unit == 0)
+
+
+def geometric_means(cases: Sequence[Case]) -> dict[str, float]:
+    """Each contender's, in GB/s."""
+    return {
+        name: statistics.geometric_mean(case.timings[name].gbps for case in cases) for name in _CONTENDERS
+    }
+
+
+def markdown_table(cases: Sequence[Case]) -> str:
+    figures = [f"{title} {unit}" for unit in ("min µs", "GB/s") for title in _CONTENDERS.values()]
+    header = ["operation", "type", "size", "repeats", *figures, "tuned / default", "tuned / NumPy"]
+    rows = [header, ["---"] * 2 + ["---:"] * (len(header) - 2)]
+    for operation, grouped in itertools.groupby(cases, lambda case: case.operation):
+        group = list(grouped)
+        for case in group:
+            times = [f"{case.timings[name].min_us:.1f}" for name in _CONTENDERS]
+            size = describe_size(case.size_bytes)
+            rows.append([operation, case.dtype, size, str(case.repeats), *times, *_rates([case])])
+        if 1 < len(group) < len(cases):
+            rows.append([f"**{operation}, geometric mean**", *[""] * 6, *_rates(group)])
+    rows.append(["**geometric mean**", *[""] * 6, *_rates(cases)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _rates(cases: Sequence[Case]) -> list[str]:
+    gbps = geometric_means(cases)
+    ratios = (gbps["tuned"] / gbps[name] for name in ("default", "numpy"))
+    return [f"{value:.2f}" for value in (*gbps.values(), *ratios)]
+
 
 _TEMPLATES = {"fill": "fill", "saxpy": "elementwise_1d", "reduction": "sum_1d"}
 _REPEAT_BYTES, _MIN_REPEATS, _MAX_REPEATS = 2**31, 10, 1000

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tunewright.config.section_schema import Schema, section_schema, types_of
+from tunewright.config.schema import Schema, section_schema, types_of
 from tunewright.core.errors import InputError, suggest
 from tunewright_trainables.kernels.built_in import template_of
 from tunewright_trainables.kernels.devices import device_info

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tunewright.api.priors import Priors
 from tunewright.core.errors import InputError
 from tunewright.core.options import STRATEGY_NAMES, SearchOptions
-from tunewright.core.recorded import read_recorded
 from tunewright.core.score import Prior
 from tunewright.core.space import Point, Space
 from tunewright.core.validation import validate
+from tunewright.driver.warm_start import Priors
+from tunewright.formats.recorded import read_recorded
 from tunewright.strategies import STRATEGIES
 
 Paths = str | Path | Sequence[str | Path]

@@ -7,16 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tunewright.api.model_export import export_model
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.objective import Objective
-from tunewright.core.plain_yaml import parse_document
-from tunewright.core.rivals import rivals
+from tunewright.core.objective import Objective, rivals
 from tunewright.core.trial import Trial, describe
+from tunewright.driver.model_export import export_model
 from tunewright.export import MODEL_FORMAT, Results, export
+from tunewright.formats.yaml import parse_document
 from tunewright.ledger import Ledger, is_running
 from tunewright.profiles.entries import selectors_of
-from tunewright.profiles.report import report
+from tunewright.profiles.evaluation import report
 
 if TYPE_CHECKING:
     import pandas as pd

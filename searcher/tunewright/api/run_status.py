@@ -12,8 +12,8 @@ from tunewright.api.run import Run
 from tunewright.config.search import CALLABLE
 from tunewright.core.errors import TunewrightError
 from tunewright.core.options import SearchOptions
-from tunewright.core.plain_yaml import parse_document
 from tunewright.core.trial import Trial
+from tunewright.formats.yaml import parse_document
 from tunewright.ledger import is_running
 
 FINISHED = "finished"

@@ -37,8 +37,7 @@ def bench(
     """
     sizes_bytes = sorted(set(map(_parse_bytes, sizes)))
 
-    from tunewright.api.bench import run_suite
-    from tunewright.api.bench_table import markdown_table
+    from tunewright.api.bench import markdown_table, run_suite
 
     suite = run_suite(
         list(dict.fromkeys(operations)),

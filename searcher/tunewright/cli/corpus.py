@@ -51,7 +51,7 @@ def corpus(
 
 def _copy(built: Path, to: Path) -> None:
     from tunewright.export.results import writing
-    from tunewright_kernels.drafts import draft_of
+    from tunewright_kernels.files import draft_of
 
     with writing(to), draft_of(to) as draft:
         shutil.copyfile(built, draft)

@@ -9,7 +9,7 @@ import click
 from tunewright.cli.searches import set_option
 
 if TYPE_CHECKING:
-    from tunewright.api.jobs import Jobs
+    from tunewright.jobs.client import Jobs
 
 _name = click.argument("name")
 _dashboard = click.option(
@@ -18,7 +18,7 @@ _dashboard = click.option(
 
 
 def _jobs(address: str | None) -> "Jobs":
-    from tunewright.api.jobs import Jobs
+    from tunewright.jobs.client import Jobs
 
     return Jobs(address)
 
@@ -83,7 +83,7 @@ def stop(name: str, address: str | None) -> None:
 @click.option("--out", type=click.Path(path_type=Path), help="A new folder. [default: one in runs/]")
 def fetch(name: str, address: str | None, out: Path | None) -> None:
     """Copy a job's run folder here, whether it runs, ended, failed or was stopped."""
-    from tunewright.api.launch import new_run_folder
+    from tunewright.driver.launch import new_run_folder
 
     if out is None:
         out = new_run_folder(name) if Path("runs", name).exists() else Path("runs", name)

@@ -15,7 +15,7 @@ from tunewright.core.trial import describe
 @json_option
 def devices(as_json: bool) -> None:
     """List this machine's devices, or say how to install a driver."""
-    from tunewright_kernels.discovery import INSTALL_HINT, list_devices
+    from tunewright_kernels.backends.discovery import INSTALL_HINT, list_devices
 
     found = list_devices()
     if not found:

@@ -9,10 +9,10 @@ import sys
 import zipfile
 from pathlib import Path
 
-from tunewright.api.job_bundle import FILES, ORDER, RUN, add_file, relocate
-from tunewright.api.jobs import ARCHIVE_MARK
 from tunewright.cli import main
-from tunewright.core.plain_yaml import dump_document, parse_document
+from tunewright.formats.yaml import dump_document, parse_document
+from tunewright.jobs.bundle import FILES, ORDER, RUN, add_file, relocate
+from tunewright.jobs.client import ARCHIVE_MARK
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 
 _JOB_CONFIG_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"

@@ -70,7 +70,7 @@ def _print_built_in(record: dict[str, Any]) -> None:
 
 
 def _default(setting: dict[str, Any]) -> str:
-    from tunewright.core.plain_yaml import dump_inline
+    from tunewright.formats.yaml import dump_inline
 
     default = setting["default"]
     if setting["required"]:
@@ -81,7 +81,7 @@ def _default(setting: dict[str, Any]) -> str:
 
 
 def _print_yaml(key: str, value: Any) -> None:
-    from tunewright.core.plain_yaml import dump_inline
+    from tunewright.formats.yaml import dump_inline
 
     _print_wrapped(dump_inline(value), f"{key}: ", "    ")
 

@@ -23,7 +23,7 @@ def report(folders: tuple[Path, ...], path: Path) -> None:
 )
 def view(folder: Path, port: int) -> None:
     """Serve a run's report on this machine, and keep it up to date."""
-    from tunewright.api.report_live import LiveReport
+    from tunewright.api.view import LiveReport
     from tunewright.report.server import PageServer
 
     with PageServer(LiveReport(folder).latest, port) as server:

@@ -23,7 +23,7 @@ def _parse_overrides(
 ) -> dict[str, Any]:
     if context.resilient_parsing:
         return {}  # the shell is completing, and would wait for the import
-    from tunewright.config.overrides import parse_assignment
+    from tunewright.config.file import parse_assignment
 
     return dict(map(parse_assignment, texts))
 
@@ -117,7 +117,7 @@ def resume(folder: Path, **options: Any) -> None:
 
 
 def _start(launch: Callable[..., "Run"], file: Path, out: Path | None, options: dict[str, Any]) -> None:
-    from tunewright.api.launch import new_run_folder
+    from tunewright.driver.launch import new_run_folder
 
     folder = out or new_run_folder(file.stem)
     _see_through(lambda: launch(file, folder, **options), folder)

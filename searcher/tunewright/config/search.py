@@ -7,22 +7,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tunewright.config.blame import blame
-from tunewright.config.data_files import data_files
-from tunewright.config.goals import check_campaign_goals, check_goals, check_required_names
-from tunewright.config.grid import MAX_GRID_SIZE, check_grid
-from tunewright.config.merged_space import constraints_without, foreign_names, merged_space
-from tunewright.config.overrides import with_overrides
-from tunewright.config.search_file import SearchFile
+from tunewright.config.checks import (
+    MAX_GRID_SIZE,
+    check_campaign_goals,
+    check_goals,
+    check_grid,
+    check_required_names,
+)
+from tunewright.config.file import SearchFile, blame, data_files, with_overrides
 from tunewright.config.shapes import Shapes, read_shapes
-from tunewright.core.counting import count, require_a_valid_point, try_constraints
+from tunewright.config.space import constraints_without, foreign_names, merged_space
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
-from tunewright.core.plain_yaml import plain, read_document
+from tunewright.core.sampling import count, require_a_valid_point, try_constraints
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable, ServedTrainable, Trainable
 from tunewright.core.trial import Params, Problem
 from tunewright.core.validation import respelt, validate
+from tunewright.formats.yaml import plain, read_document
 from tunewright_kernels.expressions import satisfies
 from tunewright_trainables.registry import load_trainable
 

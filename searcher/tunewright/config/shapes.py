@@ -9,9 +9,9 @@ from typing import Any
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
-from tunewright.core.tables import Table, read_table
 from tunewright.core.trainable import KernelTrainable
 from tunewright.core.trial import Problem
+from tunewright.formats.tables import Table, read_table
 from tunewright_trainables.kernels.levels import LEVELS, level_shapes
 
 _WEIGHT = "weight"

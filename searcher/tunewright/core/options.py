@@ -6,8 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PositiveFloat, WithJsonSchema, field_validator, model_validator
 
 from tunewright.core.errors import suggest
-from tunewright.core.spellings import any_case, any_case_pattern, any_case_schema
-from tunewright.core.validation import Section
+from tunewright.core.validation import Section, any_case, any_case_pattern, any_case_schema
 
 STRATEGY_NAMES = ("grid", "random", "genetic", "guided")
 DEFAULT_BUDGET = 100

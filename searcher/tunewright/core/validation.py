@@ -1,12 +1,37 @@
 """Checks a section of a search file against a pydantic model, with one readable error."""
 
+import re
 import reprlib
-from collections.abc import Container
-from typing import Any, TypeVar
+from collections.abc import Container, Iterable
+from typing import Annotated, Any, TypeVar
 
 import pydantic
+from pydantic import WithJsonSchema
 
 from tunewright.core.errors import InputError, suggest
+
+
+def spelt_as_in(names: Iterable[str], given: object) -> str | None:
+    """The one of `names` that `given` means. Of two that differ only in case, it is the exact one."""
+    alike = [name for name in names if name.lower() == str(given).lower()]
+    return str(given) if given in alike else alike[-1] if alike else None
+
+
+def any_case_pattern(names: Iterable[str]) -> str:
+    """For a JSON Schema, whose patterns take no flags."""
+    spelt = (re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", name) for name in names)
+    return f"^({'|'.join(spelt)})$"
+
+
+def any_case_schema(names: Iterable[str]) -> dict[str, Any]:
+    """Editors offer the names of the `enum`, and the pattern lets their other spellings pass."""
+    names = list(names)
+    return {"anyOf": [{"enum": names}, {"type": "string", "pattern": any_case_pattern(names)}]}
+
+
+def any_case(names: Iterable[str]) -> Any:
+    """The same as a type, for a validator's `json_schema_input_type`."""
+    return Annotated[str, WithJsonSchema(any_case_schema(names))]
 
 
 def respelt(data: dict[Any, Any], known: Container[str], section: str = "") -> dict[Any, Any]:

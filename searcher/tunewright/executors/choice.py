@@ -8,7 +8,7 @@ from tunewright.core.options import Resources
 from tunewright.core.workers import Observer, Workers
 from tunewright.executors.local import LocalPool
 from tunewright.executors.package import Package
-from tunewright.executors.ray_cluster import connected
+from tunewright.executors.ray.cluster import connected
 
 EXECUTORS = ("ray", "local")
 
@@ -30,7 +30,7 @@ def open_pool(
             yield pool
         return
     with connected(address, observer, search=name):
-        from tunewright.executors.ray_pool import RayPool
+        from tunewright.executors.ray.pool import RayPool
 
         with RayPool(package, observer, resources, timed=timed, name=name, objective=objective) as pool:
             yield pool

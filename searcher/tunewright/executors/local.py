@@ -10,13 +10,11 @@ from typing import Any
 from tunewright.core.options import Resources
 from tunewright.core.trainable import DeviceWish
 from tunewright.core.workers import Observer
-from tunewright.executors.host import Host
-from tunewright.executors.machine import Machine, survey
-from tunewright.executors.nvidia_gpus import nvidia_entries
+from tunewright.executors.gpus import Machine, nvidia_entries, showing_only, survey
 from tunewright.executors.package import Package
-from tunewright.executors.placement import Share, placement_of, wanted_device_type, worker_share
 from tunewright.executors.pool import Pool, Worker
-from tunewright.executors.visibility import showing_only
+from tunewright.executors.resources import Share, placement_of, wanted_device_type, worker_share
+from tunewright.executors.worker.host import Host
 
 # One of these exists where Linux has a GPU that NVML does not know: AMD's, Intel's, WSL's or a Jetson's.
 _GPU_FILES = ("kfd", "dri/renderD*", "dxg", "nvmap")
@@ -80,7 +78,7 @@ def _this_machine(*, timed: bool, wants_gpus: bool) -> Machine:
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(entries)
     if timed:
         # Checking the search has loaded the drivers already.
-        from tunewright_kernels.discovery import list_devices
+        from tunewright_kernels.backends.discovery import list_devices
 
         return Machine(list_devices(), environment)
     may_have_others = any(any(Path("/dev").glob(pattern)) for pattern in _GPU_FILES)

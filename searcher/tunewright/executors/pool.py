@@ -16,9 +16,9 @@ from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Epoch, Outcome, Status
 from tunewright.core.workers import Observer, Scheduler, Task
-from tunewright.executors.host import Opened
 from tunewright.executors.package import Package
-from tunewright.executors.ray_cluster import importing_ray
+from tunewright.executors.ray.cluster import importing_ray
+from tunewright.executors.worker.host import Opened
 
 _WAIT_NOTICE_SECONDS = 20
 _WAIT_LIMIT_SECONDS = 600
@@ -181,7 +181,7 @@ class Pool(ABC):
 
     def scheduler(self, options: EarlyStopping) -> Scheduler:
         with importing_ray():
-            from tunewright.executors.ray_asha import Asha
+            from tunewright.executors.ray.asha import Asha
 
         return Asha(options)
 

@@ -13,8 +13,8 @@ from tunewright.export.c_launches import backend_of, plan_function, size_codes, 
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError
 from tunewright_kernels.forest import FULL_SPEED, LARGEST_SIZE, Forest
 from tunewright_kernels.profiles import Entry, ProfileSet
-from tunewright_kernels.recipe import Recipe
 from tunewright_kernels.templates import get_template
+from tunewright_kernels.templates.recipe import Recipe
 
 HEADER_NAME = "tunewright_profiles.h"
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from tunewright.export.c_expressions import Code, Untranslatable, string_literal, translate
 from tunewright_kernels.profiles import Entry
-from tunewright_kernels.recipe import Launch, Recipe
-from tunewright_kernels.templates.streaming_recipe import computed_in
+from tunewright_kernels.templates.recipe import Launch, Recipe
+from tunewright_kernels.templates.streaming.recipe import computed_in
 
 _CALLERS_SCALARS = ("alpha", "beta")
 _INTEGER_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]

@@ -10,7 +10,7 @@ from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Trial
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
-from tunewright_kernels.drafts import draft_of
+from tunewright_kernels.files import draft_of
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
-from tunewright.core.recorded.from_json import T4_STATUSES
 from tunewright.core.trial import Trial
 from tunewright.export.results import Results, write_text
+from tunewright.formats.recorded.from_json import T4_STATUSES
 
 _INVALIDITIES = {status: word for word, status in T4_STATUSES.items()}
 _UNITS = {"time_ms": "ms", "gflops": "GFLOP/s", "gbps": "GB/s", "power_w": "W", "energy_j": "J"}

@@ -6,10 +6,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tunewright.core.plain_yaml import dump_document
 from tunewright.core.trial import Trial
 from tunewright.export.columns import ABSENT, trial_columns
 from tunewright.export.results import Results, write_text
+from tunewright.formats.yaml import dump_document
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -16,7 +16,7 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Problem, Status, Trial
 from tunewright.ledger.lock import take_lock
 from tunewright.ledger.rows import COLUMNS, FORMAT_VERSION, ROW, SCHEMA, row_of, text_of, trial_of
-from tunewright_kernels.drafts import draft_of
+from tunewright_kernels.files import draft_of
 
 FILE_NAME = "ledger.sqlite"
 _LOG_SUFFIX = "-wal"

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.spellings import spelt_as_in
 from tunewright.core.trial import describe
+from tunewright.core.validation import spelt_as_in
 from tunewright.profiles.isaac import WORKSPACE_LIMIT, IsaacEntry, entries_of, read_database, workspace
-from tunewright_kernels.discovery import list_devices
+from tunewright_kernels.backends.discovery import list_devices
 from tunewright_kernels.errors import ProfilesError
 from tunewright_kernels.expressions import satisfies
 from tunewright_kernels.profiles import Entry, ProfileSet, best_first

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from tunewright.core.errors import InputError
-from tunewright.core.tables import Table, read_table
-from tunewright.profiles.table import TimingTable
+from tunewright.formats.tables import Table, read_table
+from tunewright.profiles.timings import TimingTable
 
 
 def read_timings(

@@ -11,7 +11,7 @@ from typing import Any
 
 import jinja2
 
-from tunewright.core.plain_yaml import dump_document
+from tunewright.formats.yaml import dump_document
 from tunewright.report import wording
 from tunewright.report.allowance import Allowance, allowances
 from tunewright.report.chart import series_look

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.core.objective import Objective
-from tunewright.core.plain_yaml import parse_document
-from tunewright.core.rivals import Arena, rivals
+from tunewright.core.objective import Arena, Objective, rivals
 from tunewright.core.trial import Status, Trial, canonical
+from tunewright.formats.yaml import parse_document
 from tunewright.report.clock import Clock
 from tunewright.report.columns import Column, columns_of
 

@@ -12,9 +12,8 @@ from tunewright.core.trial import Params, Trial
 from tunewright.core.workers import Task
 from tunewright.strategies import STRATEGIES
 from tunewright.study.early_stopping import Pruner
-from tunewright.study.ending import NOTICEABLE_GAIN, Ending
-from tunewright.study.false_start import SMALL_SPACE, FalseStart
 from tunewright.study.session import Scope, Session
+from tunewright.study.stopping import NOTICEABLE_GAIN, SMALL_SPACE, Ending, FalseStart
 
 __all__ = ["NOTICEABLE_GAIN", "Study"]
 

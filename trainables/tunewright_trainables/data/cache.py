@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.core.trial import canonical
-from tunewright_kernels.user_cache import cache_path
+from tunewright_kernels.files import cache_path
 
 
 def cache_folder(kind: str) -> Path:

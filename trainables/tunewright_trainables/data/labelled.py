@@ -13,7 +13,7 @@ from numpy.lib.format import open_memmap
 from numpy.typing import ArrayLike, NDArray
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.tables import Table, read_table
+from tunewright.formats.tables import Table, read_table
 from tunewright_trainables.data.cache import content_key, prepared
 from tunewright_trainables.data.idx import is_idx, read_idx, refuse_oversize
 

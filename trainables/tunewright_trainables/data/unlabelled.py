@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.core.errors import InputError
-from tunewright.core.tables import read_table
+from tunewright.formats.tables import read_table
 from tunewright_trainables.data import labelled
 from tunewright_trainables.data.cache import content_key, prepared
 from tunewright_trainables.data.idx import is_idx, read_idx

@@ -8,7 +8,6 @@ from typing import Any, Literal
 from pydantic import Field, create_model, field_validator
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.spellings import any_case
 from tunewright.core.trainable import (
     DeviceDescription,
     DeviceWish,
@@ -19,9 +18,9 @@ from tunewright.core.trainable import (
     UnfitError,
 )
 from tunewright.core.trial import Params, Problem
-from tunewright.core.validation import Section, validate
+from tunewright.core.validation import Section, any_case, validate
 from tunewright_kernels import vendors
-from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.plan import check_problem
 from tunewright_kernels.templates import Template, get_template

@@ -6,8 +6,8 @@ from typing import Any
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription
-from tunewright_kernels.device import Device, DeviceInfo
-from tunewright_kernels.discovery import choose_device, list_devices, open_device
+from tunewright_kernels.backends.device import Device, DeviceInfo
+from tunewright_kernels.backends.discovery import choose_device, list_devices, open_device
 from tunewright_kernels.errors import KernelError, NoDeviceError
 
 # Stands in while the workers' device is unknown. It is generous, so that it refuses nothing they could run.

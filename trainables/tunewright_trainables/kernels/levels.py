@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import product
 
-from tunewright.core.spellings import spelt_as_in
+from tunewright.core.validation import spelt_as_in
 from tunewright_trainables.kernels.deepbench import deepbench_sizes
 
 LEVELS = ("simple", "intermediate", "full", "deepbench")

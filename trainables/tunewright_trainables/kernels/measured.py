@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, WithJsonSchema
 
-from tunewright.core.spellings import any_case_schema
 from tunewright.core.trainable import DeviceDescription, DeviceWish, KernelTrainable, Placement
 from tunewright.core.trial import Problem
+from tunewright.core.validation import any_case_schema
+from tunewright_kernels.measurement.timing import POWER_METRICS, Method
 from tunewright_kernels.templates import Template
-from tunewright_kernels.timing import POWER_METRICS, Method
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 
 _CUDA_METRICS = ("registers", "spill_bytes")

@@ -5,7 +5,7 @@ from typing import Any
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
-from tunewright.core.spellings import spelt_as_in
+from tunewright.core.validation import spelt_as_in
 
 
 def complete_sizes(

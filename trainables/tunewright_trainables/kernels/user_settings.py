@@ -6,8 +6,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema, field_validator, model_v
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
-from tunewright.core.spellings import any_case_schema
-from tunewright.core.validation import Section, respelt
+from tunewright.core.validation import Section, any_case_schema, respelt
 from tunewright_trainables.kernels.measured import CACHE_MEANING, Cache
 
 BACKENDS = {".cl": "opencl", ".opencl": "opencl", ".cu": "cuda"}

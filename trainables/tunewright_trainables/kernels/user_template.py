@@ -11,13 +11,13 @@ import numpy as np
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
 from tunewright.core.space import parse_expression
-from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.expressions import ExpressionError
 from tunewright_kernels.profiles import KernelArgument, KernelSource
-from tunewright_kernels.recipe import Recipe
 from tunewright_kernels.templates import Operand, Template, TuningSpace
-from tunewright_kernels.workload import Expected, Workload
+from tunewright_kernels.templates.recipe import Recipe
+from tunewright_kernels.templates.workload import Expected, Workload
 from tunewright_trainables.kernels.user_settings import BACKENDS, DTYPES, Argument, KernelSettings
 
 RELATIVE_TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}

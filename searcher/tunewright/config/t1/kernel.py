@@ -9,8 +9,8 @@ from typing import Any
 from tunewright.config.t1.schema import Argument, Kernel
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
-from tunewright.core.plain_yaml import NO_TEXT
 from tunewright.core.space import parse_expression
+from tunewright.formats.yaml import NO_TEXT
 
 _AXES = "XYZ"
 _TYPE = re.compile(r"(?P<element>u?int(8|16|32|64)|bool|half|float|double)(?P<lanes>2|4|8|16)?")

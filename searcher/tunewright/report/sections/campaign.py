@@ -11,7 +11,7 @@ import numpy as np
 
 from tunewright.core.trial import Params
 from tunewright.profiles.entries import Selector, selectors_of
-from tunewright.profiles.report import report
+from tunewright.profiles.evaluation import report
 from tunewright.report.allowance import Allowance, evenly
 from tunewright.report.axes import log_axis
 from tunewright.report.chart import Chart, Dot, series_look

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.core.plain_yaml import dump_document
 from tunewright.core.trial import Trial
 from tunewright.export.columns import distinct_names
+from tunewright.formats.yaml import dump_document
 from tunewright.report.allowance import Allowance, thinned
 from tunewright.report.columns import Column, columns_of
 from tunewright.report.source import Source

@@ -14,10 +14,10 @@ from tunewright.core.score import Prior, Score
 from tunewright.core.space import ABSENT, Point, Space
 from tunewright.strategies.base import Strategy
 from tunewright.strategies.guided.features import powers_of_two
-from tunewright.strategies.guided.memory import Memory
+from tunewright.strategies.guided.training_set import Memory
 
 if TYPE_CHECKING:
-    from tunewright.strategies.guided.guide import Guide
+    from tunewright.strategies.guided.acquisition import Guide
 
 _OPENING_TRIALS = 10
 _OPENING_DRAWS = 12
@@ -88,6 +88,6 @@ class Guided(Strategy):
     @cached_property
     def _guide(self) -> "Guide":
         # scikit-learn takes a second to import, which a short search is spared.
-        from tunewright.strategies.guided.guide import Guide
+        from tunewright.strategies.guided.acquisition import Guide
 
         return Guide(self.space, self.seen, self._memory, self.priors, self.options.seed)

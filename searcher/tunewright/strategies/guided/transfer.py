@@ -12,7 +12,7 @@ from tunewright.core.parameters import Domain, is_number
 from tunewright.core.score import Prior
 from tunewright.core.space import ABSENT, Space
 from tunewright.strategies.guided.features import LONG_RANGE, Genes
-from tunewright.strategies.guided.surrogate import merits
+from tunewright.strategies.guided.gaussian_process import merits
 
 _TREES = 8
 _FAVOURITES, _CONTENDERS = 40, 1000

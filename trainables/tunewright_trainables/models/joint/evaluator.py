@@ -11,7 +11,7 @@ import numpy as np
 
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Job, Metrics, Params, canonical
-from tunewright_kernels.network import Layer, Weights
+from tunewright_kernels.library.network import Layer, Weights
 from tunewright_trainables.data.folds import Fold, fit_scaling
 from tunewright_trainables.data.labelled import LabelledData
 from tunewright_trainables.models.classifier_network import ClassifierEvaluator

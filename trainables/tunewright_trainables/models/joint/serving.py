@@ -11,11 +11,11 @@ import numpy as np
 
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Status, TrialFailure
-from tunewright_kernels.device import Device
+from tunewright_kernels.backends.device import Device
 from tunewright_kernels.errors import KernelError
-from tunewright_kernels.network import Network, Weights
+from tunewright_kernels.library.network import Network, Weights
+from tunewright_kernels.measurement.timing import time_in_turns
 from tunewright_kernels.plan import check_problem, plan_profile
-from tunewright_kernels.timing import time_in_turns
 from tunewright_trainables.kernels.devices import describe, open_assigned
 from tunewright_trainables.kernels.evaluator import as_failure
 from tunewright_trainables.kernels.exclusive import exclusive_use

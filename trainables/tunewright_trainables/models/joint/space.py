@@ -8,7 +8,7 @@ from typing import Any
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import Domain, parse_domain
 from tunewright.core.trainable import SpaceSpec, UnfitError
-from tunewright_kernels.device import DeviceInfo
+from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.plan import check_problem
 from tunewright_kernels.templates.gemm import gemm_template

@@ -7,7 +7,7 @@ import numpy as np
 from simulated_gpu import kernels, streams
 from simulated_gpu.errors import Status
 
-from tunewright_kernels import nvrtc
+from tunewright_kernels.backends import nvrtc
 
 from ._errors import raising
 from .driver import CUDADriverError

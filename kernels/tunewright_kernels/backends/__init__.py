@@ -1,0 +1,1 @@
+"""Devices behind one interface, through OpenCL or CUDA."""

@@ -1,0 +1,1 @@
+"""Checks a configuration's result on a device, then times it."""

@@ -1,0 +1,149 @@
+"""A workload's buffers on a device: set up afresh before a checked run, and inspected after it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..backends.device import Buffer, Device
+from ..errors import Overrun
+from ..templates import Operand
+from ..templates.workload import Expected, Workload, check_output, is_close, poison
+from ..untuned import lies_within
+
+_CHUNK_ELEMENTS = 2**16
+
+
+def bounds_of(expected: Expected, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray] | None:
+    """Whatever lies between them passes `check_output`. None if, somewhere, no value of the type would."""
+    wanted = expected.values.reshape(-1)
+    lowest = np.empty(wanted.size, dtype)
+    highest = np.empty_like(lowest) if expected.atol or expected.rtol else lowest
+    for start in range(0, wanted.size, _CHUNK_ELEMENTS):  # chunks keep the temporaries in cache
+        chunk = slice(start, start + _CHUNK_ELEMENTS)
+        for bounds, direction in [(lowest, -1)] if highest is lowest else [(lowest, -1), (highest, 1)]:
+            with np.errstate(all="ignore"):
+                if (bound := _farthest(wanted[chunk], expected, dtype, direction)) is None:
+                    return None
+            bounds[chunk] = bound
+    return lowest, highest
+
+
+def _farthest(wanted: np.ndarray, expected: Expected, dtype: np.dtype, direction: int) -> np.ndarray | None:
+    if not (expected.atol or expected.rtol):
+        bound = wanted.astype(dtype)
+        return bound if is_close(bound, wanted, expected).all() else None
+    exact = wanted.astype(np.float64)
+    edge = exact + direction * (expected.atol + expected.rtol * np.abs(exact))
+    if dtype.kind in "iu":
+        whole = np.floor(edge) if direction > 0 else np.ceil(edge)
+        bound = whole.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    else:
+        bound = edge.astype(dtype)
+        # Rounding may have carried it over the edge.
+        inner = np.nextafter(bound, dtype.type(-direction * np.inf))
+        bound = np.where(is_close(bound, wanted, expected), bound, inner)
+    if (close := is_close(bound, wanted, expected)).all():
+        return bound
+    bound = np.where(close, bound, wanted.astype(dtype))  # as for an infinity, which only itself matches
+    return bound if is_close(bound, wanted, expected).all() else None
+
+
+GUARD_BYTES = 2**16
+
+
+class Operands:
+    def __init__(
+        self,
+        device: Device,
+        specs: Mapping[str, Operand],
+        workload: Workload,
+        guard_bytes: int,
+        spare_bytes: int = 0,
+    ) -> None:
+        """If they fit `spare_bytes`, a GPU keeps the inputs and the reference, and compares there."""
+        self._device, self._specs, self._workload = device, specs, workload
+        self._bytes = {
+            name: math.prod(spec.shape) * np.dtype(spec.dtype).itemsize for name, spec in specs.items()
+        }
+        self._buffers = {name: device.allocate(size + guard_bytes) for name, size in self._bytes.items()}
+        # Random, so that neither copying between guards nor scaling one in place leaves it as it was.
+        rng = np.random.default_rng(0)
+        self._guards = {name: rng.integers(1, 127, guard_bytes, np.uint8) for name in specs}
+        self.arguments: dict[str, Any] = {**self._buffers, **workload.scalars}
+        self.size_bytes = sum(self._bytes.values())
+        self.in_place = workload.outputs.keys() & workload.inputs.keys()
+        self._copies = [self.arguments]
+        self._inputs: dict[str, Buffer] = {}
+        self._bounds: dict[str, tuple[Buffer, Buffer]] = {}
+        checked = {name: expected for name, expected in workload.outputs.items() if expected is not None}
+        needed = sum(self._bytes[name] for name in (*workload.inputs, *checked, *checked))
+        if device.info.type == "gpu" and needed <= spare_bytes:
+            self._inputs = {name: self._upload(array) for name, array in workload.inputs.items()}
+            for name, expected in checked.items():
+                self._upload_bounds(name, expected)
+
+    def stand_ins(self) -> dict[str, int | np.generic]:
+        """The scalars, and each buffer's size in bytes."""
+        return {**{name: size + GUARD_BYTES for name, size in self._bytes.items()}, **self._workload.scalars}
+
+    def reset(self) -> None:
+        """Otherwise a kernel that skips work would pass on what the last one left behind."""
+        for name, buffer in self._buffers.items():
+            self._restore(name, buffer)
+            self._device.write(buffer, self._guards[name], self._bytes[name])
+
+    def copies(self, count: int) -> list[dict[str, Any]]:
+        """`arguments` and more like them, each with buffers of its own, ready for a timed run."""
+        while len(self._copies) < count:
+            buffers = {name: self._device.allocate(size + GUARD_BYTES) for name, size in self._bytes.items()}
+            for name, buffer in buffers.items():
+                self._restore(name, buffer)
+            self._copies.append(self.arguments | buffers)
+        for arguments in self._copies[:count]:
+            for name in self.in_place:
+                self._restore(name, arguments[name])
+        return self._copies[:count]
+
+    def check(self) -> None:
+        """Raises WrongResult."""
+        for name, guard in self._guards.items():
+            found = np.empty_like(guard)
+            self._device.read(self._buffers[name], found, self._bytes[name])
+            if changed := np.count_nonzero(found != guard):
+                raise Overrun(f"the kernel wrote past the end of {name}: {changed} guard bytes changed")
+        for name, expected in self._workload.outputs.items():
+            # Only the host refuses a result, since it says where and by how much.
+            if expected is not None and not self._passes_on_device(name):
+                output = np.empty(self._specs[name].shape, self._specs[name].dtype)
+                self._device.read(self._buffers[name], output)
+                check_output(name, output, expected)
+
+    def _passes_on_device(self, name: str) -> bool:
+        spec = self._specs[name]
+        return name in self._bounds and lies_within(
+            self._device,
+            self._buffers[name],
+            *self._bounds[name],
+            math.prod(spec.shape),
+            np.dtype(spec.dtype),
+        )
+
+    def _restore(self, name: str, buffer: Buffer) -> None:
+        if name in self._inputs:
+            self._device.copy(buffer, self._inputs[name], self._bytes[name])
+        elif name in self._workload.inputs:
+            self._device.write(buffer, self._workload.inputs[name])
+        else:
+            self._device.fill(buffer, poison(np.dtype(self._specs[name].dtype)))
+
+    def _upload_bounds(self, name: str, expected: Expected) -> None:
+        if bounds := bounds_of(expected, np.dtype(self._specs[name].dtype)):
+            lowest = self._upload(bounds[0])
+            self._bounds[name] = lowest, lowest if bounds[1] is bounds[0] else self._upload(bounds[1])
+
+    def _upload(self, array: np.ndarray) -> Buffer:
+        buffer = self._device.allocate(array.nbytes)
+        self._device.write(buffer, array)
+        return buffer

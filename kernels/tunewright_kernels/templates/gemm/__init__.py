@@ -1,0 +1,75 @@
+"""C = relu(alpha A B + beta C + bias), row-major, in four layouts."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...backends.device import DeviceInfo
+from ...errors import UnsupportedError
+from ..base import Operand, Template, TuningSpace
+from ..recipe import Recipe
+from ..workload import Workload
+from .recipe import Epilogue, gemm_recipe
+from .space import gemm_space
+from .workload import gemm_workload
+
+# The first letter is t if A is stored k x m, and the second if B is stored n x k.
+LAYOUTS = ("nn", "nt", "tn", "tt")
+TYPICAL_SIZES = {"m": 1024, "n": 1024, "k": 1024}
+
+
+class Gemm(Template):
+    size_names = ("m", "n", "k")
+    dtypes = ("float32", "float64", "float16", "bfloat16")
+    rate = "gflops"
+
+    def __init__(self, layout: str, epilogue: Epilogue) -> None:
+        self.name = f"gemm_{layout}"
+        self.layout, self.epilogue = layout, epilogue
+
+    def space(self, info: DeviceInfo, dtype: str, sizes: Mapping[str, int] | None = None) -> TuningSpace:
+        self.check_dtype(dtype, info)
+        if sizes is not None:
+            self.check_sizes(sizes)
+        m, n, k = (int((sizes or TYPICAL_SIZES)[name]) for name in self.size_names)
+        return gemm_space(info, dtype, self.layout, m, n, k, any_shape=sizes is None)
+
+    def recipe(self, params: Mapping[str, Any], dtype: str) -> Recipe:
+        self.check_dtype(dtype)
+        return gemm_recipe(params, dtype, self.layout, self.epilogue)
+
+    def operands(self, dtype: str, sizes: Mapping[str, int]) -> dict[str, Operand]:
+        m, n, k = (int(sizes[name]) for name in self.size_names)
+        shapes: dict[str, tuple[int, ...]] = {
+            "a": (k, m) if self.layout[0] == "t" else (m, k),
+            "b": (n, k) if self.layout[1] == "t" else (k, n),
+            "c": (m, n),
+        }
+        if self.epilogue.beta:
+            shapes["addend"] = (m, n)
+        if self.epilogue.bias:
+            shapes["bias"] = (n,)
+        return {name: Operand(shape, dtype) for name, shape in shapes.items()}
+
+    def workload(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Workload:
+        m, n, k = (int(sizes[name]) for name in self.size_names)
+        return gemm_workload(dtype, self.layout, self.epilogue, m, n, k, rng)
+
+
+def gemm_template(
+    layout: str, *, alpha: float = 1.0, beta: float = 0.0, bias: bool = False, relu: bool = False
+) -> Template:
+    """`gemm_<layout>`, checked and timed with this epilogue. Its configurations serve any other."""
+    if layout not in LAYOUTS:
+        raise UnsupportedError(f"layout must be one of {', '.join(LAYOUTS)}; got {layout!r}")
+    if not (math.isfinite(alpha) and math.isfinite(beta)):
+        raise UnsupportedError(f"alpha and beta must be finite; got {alpha} and {beta}")
+    return _shared(layout, Epilogue(float(alpha), float(beta), bool(bias), bool(relu)))
+
+
+_shared = functools.cache(Gemm)  # plans are cached by template
+
+TEMPLATES = [gemm_template(layout) for layout in LAYOUTS]

@@ -1,0 +1,56 @@
+"""How to run one configuration on any shape, as plain data."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One kernel. Launches with the same source, defines and entry share one compilation."""
+
+    source: str = field(repr=False)
+    defines: Mapping[str, int | str]
+    entry: str
+    global_size: tuple[str, ...]
+    """Work-items, as expressions; each is rounded up to a multiple of the local size."""
+    local_size: tuple[int | str, ...]
+    arguments: tuple[str, ...]
+    """Names of sizes, scalars, workspaces and what the caller passes, in the kernel's order."""
+    local_array_bytes: int = 0
+    """Local memory that the source declares, so that too much is refused before compiling."""
+    scratch_bytes: int = 0
+    """Local memory that the launch provides, as one more argument."""
+    portable: bool = True
+    """Whether the source is written for the preludes, and not in one backend's own language."""
+
+    def text(self, backend: str) -> str:
+        """What the compiler gets. Defines are lines of source, so that no value is read as an option."""
+        defines = "".join(f"#define {name} {value}\n" for name, value in sorted(self.defines.items()))
+        return f"{defines}{_prelude(backend) if self.portable else ''}{self.source}"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    dtype: str
+    elements: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Its expressions are over the template's size names, the scalars and `compute_units`."""
+
+    launches: tuple[Launch, ...]
+    scalars: Mapping[str, str] = field(default_factory=dict)
+    """int32 values, as expressions over the sizes and the scalars before them."""
+    workspaces: Mapping[str, Workspace] = field(default_factory=dict)
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    """More names for the expressions."""
+
+
+@functools.cache
+def _prelude(backend: str) -> str:
+    name = {"opencl": "prelude.cl", "cuda": "prelude.cu"}[backend]
+    return (resources.files(__package__) / "sources" / name).read_text(encoding="utf-8")

@@ -1,0 +1,170 @@
+"""Changes to a search file's keys, given on the command line or in Python."""
+
+import errno
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator, model_validator
+
+from tunewright.core.errors import InputError
+from tunewright.core.options import EarlyStopping, Resources, SearchOptions, TrialOptions
+from tunewright.core.parameters import ENTRY_KEYS
+from tunewright.core.validation import Section, respelt
+from tunewright.formats.yaml import parse_document, plain
+from tunewright.ledger import FILE_NAME as LEDGER_NAME
+
+
+@contextmanager
+def blame(origin: str | None) -> Iterator[None]:
+    """Within it, an InputError that names no file names `origin`."""
+    try:
+        yield
+    except InputError as error:
+        error.file = error.file or origin
+        raise
+    except OSError as error:
+        if error.errno not in (errno.ENAMETOOLONG, errno.EACCES):
+            raise
+        raise InputError(f"{error.filename}: {error.strerror}; check the path", file=origin) from None
+
+
+class SearchFile(Section):
+    name: str | None = Field(None, description="Names the search. Default: the file's stem.")
+    trainable: str | list[str] = Field(
+        description="What is evaluated: a built-in's name, FILE.py:FUNCTION or MODULE:FUNCTION."
+    )
+    settings: dict[str, Any] = Field(
+        default_factory=dict,
+        description="The trainable's fixed inputs. `tunewright list NAME` shows a built-in's.",
+    )
+    files: list[str] = Field(
+        default_factory=list, description="Data files and folders that a function reads."
+    )
+    space: dict[str, Any] = Field(
+        default_factory=dict, description="The parameters. Entries replace or add to a built-in's."
+    )
+    constraints: list[Any] = Field(
+        default_factory=list,
+        description="Expressions over parameters and settings. A violation is never run.",
+    )
+    objective: Any = Field(None, description="The metrics to minimize or maximize. Default: the trainable's.")
+    require: Any = Field(
+        None, description="Expressions over results. A violation is recorded, but is never the best."
+    )
+    search: SearchOptions = Field(SearchOptions(), description="The strategy, and when the search ends.")
+    resources: Resources = Field(Resources(), description="What each trial gets.")
+    trial: TrialOptions = Field(TrialOptions(), description="Limits on one trial.")
+    shapes: Any = Field(None, description="For `tunewright profile`: a level, a CSV file or a list of sizes.")
+    max_profiles: int | None = Field(
+        default=None,
+        ge=1,
+        strict=True,
+        description="For `tunewright profile`: the most to keep for each operation and type.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _an_empty_section_is_absent(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+
+    @field_validator("name", mode="before", json_schema_input_type=str | float)
+    @classmethod
+    def _a_number_is_a_name(cls, name: Any) -> Any:
+        return str(name) if isinstance(name, int | float) else name
+
+    @field_validator("trainable", mode="before")
+    @classmethod
+    def _one_name_or_several(cls, value: Any) -> Any:
+        names = value if isinstance(value, list) else [value]
+        if not names or not all(isinstance(name, str) for name in names):
+            raise ValueError(f"should be a name or a list of built-in kernels, not {value!r}")
+        return value
+
+    @field_validator("files", "constraints", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _one_needs_no_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+# Stands for any name that the user chose.
+_NAME = "*"
+_OWN_KEYS: dict[str, Any] = {
+    **dict.fromkeys(SearchFile.model_fields),
+    "space": {_NAME: dict.fromkeys(ENTRY_KEYS)},
+    "objective": dict.fromkeys(("minimize", "maximize")),
+    "search": dict.fromkeys(SearchOptions.model_fields)
+    | {"early_stopping": dict.fromkeys(EarlyStopping.model_fields)},
+    "resources": dict.fromkeys(Resources.model_fields),
+    "trial": dict.fromkeys(TrialOptions.model_fields),
+}
+
+
+def in_own_case(value: Any, path: Sequence[str] = ()) -> tuple[list[str], Any]:
+    """The path to a part of a search file, and that part, with the file's own keys in lower case."""
+    own, spelt = _OWN_KEYS, []
+    for key in path:
+        spelt.append(key.lower() if key.lower() in own else key)
+        own = _inside(own, spelt[-1])
+    return spelt, _respelt_within(value, own, spelt)
+
+
+def _inside(own: dict[str, Any], key: str) -> dict[str, Any]:
+    return own.get(key) or own.get(_NAME) or {}
+
+
+def _respelt_within(value: Any, own: dict[str, Any], path: list[str]) -> Any:
+    if not (own and isinstance(value, dict)):
+        return value
+    return {
+        key: _respelt_within(part, _inside(own, key), [*path, str(key)])
+        for key, part in respelt(value, own, ".".join(path)).items()
+    }
+
+
+def data_files(names: list[str], folder: Path) -> Iterator[Path]:
+    for name in names:
+        path = (folder / name).resolve()
+        if not path.exists():
+            raise InputError(f"`{name}` does not exist; paths start at {folder}", "files")
+        if path.is_file():
+            yield path
+        for parent, folders, files in os.walk(path):
+            # These change as the search runs.
+            folders[:] = [name for name in folders if name != "__pycache__" and not name.startswith(".")]
+            if LEDGER_NAME in files:
+                folders.clear()
+            else:
+                yield from filter(Path.is_file, (Path(parent, name) for name in files))
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """`search.seed=2`, as given to --set."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"`{text}` is not KEY=VALUE; write it as in search.seed=2", "--set")
+    try:
+        return key.strip(), parse_document(value, typed=True)
+    except InputError as error:
+        raise InputError(error.message, f"--set {key}") from None
+
+
+def with_overrides(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy, with the search file's own keys in lower case."""
+    _, result = in_own_case(plain(document))
+    for key, given in overrides.items():
+        (*sections, last), value = in_own_case(plain(given, key), key.split("."))
+        target = result
+        for section in sections:
+            if target.get(section) is None:
+                target[section] = {}
+            target = target[section]
+            if not isinstance(target, dict):
+                raise InputError(f"`{section}` has no keys; set it as a whole", f"--set {key}")
+        target[last] = value
+    # The limits hold for the whole, too.
+    return plain(result)

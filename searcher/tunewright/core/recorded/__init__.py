@@ -1,5 +1,0 @@
-"""Reads results that were measured earlier, by Tunewright or by another tuner."""
-
-from tunewright.core.recorded.results import Recorded, read_recorded
-
-__all__ = ["Recorded", "read_recorded"]

@@ -1,0 +1,83 @@
+"""`export --format model`: trains a run's winner again, in a process of its own, and writes it."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from tunewright.config.search import CALLABLE, Search
+from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.trainable import Placement
+from tunewright.core.trial import Trial, TrialFailure
+from tunewright.driver.provenance import hashes_in, project_folder
+from tunewright.executors.package import hash_files
+from tunewright.executors.worker.process import Child
+from tunewright.export.results import refuse_the_ledger, writing
+from tunewright.formats.yaml import parse_document
+from tunewright_kernels.files import draft_of
+from tunewright_trainables.registry import BUILT_INS
+
+
+def export_model(folder: Path, facts: Mapping[str, Any], winner: Callable[[], Trial], path: Path) -> None:
+    """What is at `path` stays until the model is whole."""
+    definition = _model_search(folder, facts)
+    suffix = definition.trainable.model_suffix or ""
+    if not path.name.endswith(suffix):
+        raise InputError(f"must end in {suffix}, as in {path.stem or 'model'}{suffix}", file=str(path))
+    if path.is_dir() and any(path.iterdir()):
+        raise InputError("is a folder that holds files; choose another path", file=str(path))
+    refuse_the_ledger(path)
+    params = winner().params
+    # As a trial had them, so that its checkpoint serves and its scores repeat.
+    resources = definition.resources
+    gpus = resources.gpus if resources.gpus is not None else int(_ran_on_a_gpu(winner()))
+    placement = Placement(math.ceil(resources.cpus or 1), gpus)
+    with writing(path), draft_of(path.absolute()) as draft:
+        _write(cloudpickle.dumps(definition.trainable), params, facts["seed"], draft, placement)
+
+
+def _ran_on_a_gpu(trial: Trial) -> bool:
+    return "peak_gpu_memory_mb" in trial.metrics
+
+
+def _model_search(folder: Path, facts: Mapping[str, Any]) -> Search:
+    name = facts["trainable"]
+    not_a_model = InputError(
+        f"is a search over {'a function' if name == CALLABLE else f'`{name}`'}, which is no built-in model; "
+        "export its best parameters with the format `yaml`",
+        file=str(folder),
+    )
+    if str(name).lower() not in BUILT_INS:
+        raise not_a_model
+    project = project_folder(facts, folder)
+    then = hashes_in(project, facts)
+    now = hash_files(filter(Path.is_file, map(Path, then)))
+    _refuse_other_data(folder, then, now)
+    definition = Search(parse_document(facts["search"]), project, str(folder))
+    if definition.trainable.model_suffix is None:
+        raise not_a_model
+    # A folder of data may have gained files.
+    _refuse_other_data(folder, then, hash_files(set(definition.files) - set(map(Path, now))) | now)
+    return definition
+
+
+def _refuse_other_data(folder: Path, then: Mapping[str, str], now: Mapping[str, str]) -> None:
+    if changed := [path for path in sorted({*then, *now}) if then.get(path) != now.get(path)]:
+        raise InputError(
+            f"{changed[0]} {'has changed' if changed[0] in now else 'is gone'} since the search, "
+            "so its scores would not describe the model; restore the data, or search again",
+            file=str(folder),
+        )
+
+
+def _write(trainable: bytes, *arguments: Any) -> None:
+    with closing(Child({})) as child:
+        try:
+            error = child.call("write_model", trainable, *arguments, timeout=None)
+        except TrialFailure as failure:
+            raise TunewrightError(f"the winner could not be trained again: {failure}") from None
+    if error:
+        raise error

@@ -1,0 +1,1 @@
+"""The executor that runs workers in Ray's actors."""

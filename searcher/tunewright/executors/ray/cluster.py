@@ -1,0 +1,179 @@
+"""Joins a Ray cluster, or starts one that talks to nothing beyond loopback."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.workers import Observer
+from tunewright.executors.ray.dashboard import one_line
+from tunewright.executors.worker.reaper import Sweeper, new_mark
+from tunewright_kernels.files import cache_home
+
+# Set in a local cluster's processes, whose own HOME is a temporary folder.
+USERS_HOME_VARIABLE = "TUNEWRIGHT_USERS_HOME"
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def importing_ray() -> AbstractContextManager[None]:
+    """Under `uv run`, Ray would otherwise rebuild the whole environment for each worker."""
+    return environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"})
+
+
+def joins_a_cluster(address: str | None) -> bool:
+    return _is_connected() or (address or os.environ.get("RAY_ADDRESS") or "local") != "local"
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+@contextmanager
+def connected(address: str | None, observer: Observer, search: str | None = None) -> Iterator[None]:
+    """A session that is already open is used, and left open. A new one's job is named after `search`."""
+    if _is_connected():
+        yield
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    if address not in ("local", "auto"):
+        _require_a_listener(address)
+    with importing_ray():
+        import ray
+    with ExitStack() as stack:
+        # A local cluster's agents would outlive a driver that is killed.
+        mark = new_mark() if address == "local" else {}
+        if mark:
+            stack.enter_context(closing(Sweeper(mark)))
+        # Ray would print its news of lost nodes to standard output, which is for results.
+        stack.enter_context(_replaced(ray._private.worker, "_worker_logs_enabled", False))
+        stack.callback(ray.shutdown)
+        with ExitStack() as starting:
+            if address == "local":
+                observer.notice("Starting a local Ray cluster.")
+                home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tunewright-")))
+                starting.enter_context(environment(mark))
+                starting.enter_context(_kept_to_loopback(home))
+            job = ray.job_config.JobConfig(metadata={"job_name": one_line(search)} if search else None)
+            try:
+                with _own_signal_handlers():
+                    ray.init(address, job_config=job, logging_level=logging.ERROR, log_to_driver=False)
+            except ray.exceptions.AuthenticationError as error:
+                raise token_refused(address, error) from None
+            except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+                raise TunewrightError(
+                    f"cannot join Ray at `{address}`: {error}\nRun this on one of the cluster's nodes, "
+                    "send it there with `tunewright submit`, or use --address local."
+                ) from None
+        if url := dashboard_url():
+            observer.notice(f"Ray dashboard: {url}{_token_hint()}")
+        yield
+
+
+def _token_hint() -> str:
+    from ray._private.authentication.authentication_utils import is_token_auth_enabled
+
+    return " (`ray get-auth-token` prints the token that it asks for)" if is_token_auth_enabled() else ""
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+def dashboard_url() -> str | None:
+    """That of the connected cluster, if it has one."""
+    address = sys.modules["ray"]._private.worker.get_dashboard_url()
+    return f"http://{address}" if address else None
+
+
+def token_refused(address: str, error: Exception) -> TunewrightError:
+    cause = str(error).strip().splitlines()[0].partition(". ")[0]
+    return TunewrightError(
+        f"Ray at `{address}` needs the cluster's token ({cause}). "
+        "`ray get-auth-token` prints it on the head. Put it in RAY_AUTH_TOKEN or ~/.ray/auth_token here, "
+        "or set RAY_AUTH_MODE=disabled if the cluster has none."
+    )
+
+
+def _require_a_listener(address: str) -> None:
+    """Ray itself tries a wrong address for minutes."""
+    if "://" in address:
+        raise InputError(
+            f"`{address}` is no head's HOST:PORT; from outside the cluster, use `tunewright submit`",
+            "--address",
+        )
+    try:
+        parts = urlsplit(f"//{address}")
+        if not (parts.hostname and parts.port):
+            raise ValueError
+    except ValueError:
+        raise InputError(f"`{address}` should be HOST:PORT, `auto` or `local`", "--address") from None
+    try:
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise TunewrightError(
+            f"cannot reach Ray at `{address}`: {error.strerror or error}. "
+            "Give a running head's address with --address, or use --address local."
+        ) from None
+
+
+@contextmanager
+def _own_signal_handlers() -> Iterator[None]:
+    """Ray replaces the SIGTERM handler with one that exits without a word."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if callable(handler) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
+def _kept_to_loopback(home: Path) -> Iterator[None]:
+    """Turns off Ray's usage reports, its route probe to a public server and its cloud metadata queries."""
+    from ray._private import ray_constants
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+
+    # Only this file in the home folder stops the metadata queries, so Ray's processes get a home
+    # of their own. The link keeps the dashboard's token where the user looks for it.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    ensure_token_if_auth_enabled()
+    (home / ".ray").symlink_to(Path.home() / ".ray")
+    variables = {
+        "HOME": str(home),
+        USERS_HOME_VARIABLE: str(Path.home()),
+        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
+        "XDG_CACHE_HOME": str(cache_home()),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+    }
+    # This process read that last variable when Ray was imported.
+    with _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False), environment(variables):
+        yield

@@ -1,0 +1,168 @@
+"""The program in which trials run: it answers its host's requests, one at a time."""
+
+import faulthandler
+import inspect
+import math
+import os
+import pickle
+import sys
+import traceback
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from tunewright.core.errors import TunewrightError
+from tunewright.core.trainable import DeviceDescription, Evaluator, KernelEvaluator, Placement
+from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure
+
+_MAX_ERROR_LENGTH = 2_000
+
+
+class Server:
+    evaluator: Evaluator
+    damaged = False
+    # The least memory that this process has held after a trial.
+    _settled_mb = math.inf
+
+    def __init__(self, tell: Callable[[Epoch], None] = lambda _: None) -> None:
+        """`tell` gets each epoch at once, so that it outlives this process."""
+        self._tell = tell
+
+    def open(
+        self,
+        trainable: bytes,
+        placement: Placement,
+        folder: Path,
+        import_paths: Sequence[str],
+        only_compiles: bool = False,
+    ) -> DeviceDescription | None:
+        os.chdir(placement.path(folder))
+        sys.path += [path for path in import_paths if path not in sys.path]
+        self.evaluator = pickle.loads(trainable).open(placement)
+        # Describing a GPU asks it for its vendor's libraries, which makes a context there.
+        if isinstance(self.evaluator, KernelEvaluator) and not only_compiles:
+            return self.evaluator.device
+        return None
+
+    def list_devices(self) -> list[Any]:
+        from tunewright_kernels.backends.discovery import list_devices
+
+        return list_devices()
+
+    def evaluate(self, job: Job, pausing: bool = False) -> list[Outcome] | None:
+        """With `pausing` it returns None after each epoch, until `go_on` is called."""
+        result = self.evaluator.evaluate(job)
+        if not isinstance(result, Iterator):
+            self._retire_if_grown()
+            return [Outcome(Status.OK, _metrics(result))]
+        self._coming, self._pausing = result, pausing
+        self._epochs: list[Metrics] = []
+        return self.go_on(stop=False)
+
+    def go_on(self, stop: bool) -> list[Outcome] | None:
+        paused = False
+        try:
+            for result in () if stop else self._coming:
+                self._epochs.append(_metrics(result))
+                self._tell(Epoch(len(self._epochs), self._epochs[-1]))
+                if paused := self._pausing:
+                    return None
+        finally:
+            if not paused:
+                if isinstance(self._coming, Generator):
+                    self._coming.close()
+                self._retire_if_grown()
+        epochs = self._epochs
+        return [Outcome(Status.PRUNED if stop else Status.OK, epochs[-1] if epochs else {}, epochs=epochs)]
+
+    def _retire_if_grown(self) -> None:
+        if (limit := self.evaluator.growth_limit_mb) is not None:
+            held = psutil.Process().memory_info().rss / 2**20
+            self._settled_mb = min(self._settled_mb, held)
+            self.damaged |= held > self._settled_mb + limit
+
+    def write_model(self, trainable: bytes, *arguments: Any) -> TunewrightError | None:
+        try:
+            pickle.loads(trainable).write_model(*arguments)
+        except TunewrightError as error:
+            return error
+        return None
+
+    def delegate(self, method: str, *arguments: Any) -> Any:
+        return getattr(self.evaluator, method)(*arguments)
+
+    def compare(self, jobs: Sequence[Job]) -> list[Outcome]:
+        assert isinstance(self.evaluator, KernelEvaluator)
+        return [
+            self.failure(result) if isinstance(result, TrialFailure) else Outcome(Status.OK, _metrics(result))
+            for result in self.evaluator.compare(jobs)
+        ]
+
+    def failure(self, error: BaseException) -> Outcome:
+        self.damaged |= isinstance(error, TrialFailure) and error.restart
+        # What filled the memory may still be held, and would fail the next trial too.
+        self.damaged |= isinstance(error, MemoryError)
+        return _failure(error)
+
+
+def _metrics(result: Any) -> Metrics:
+    if result is None or inspect.iscoroutine(result):
+        raise TrialFailure(
+            Status.FAILED, "the function returned no result; return a number or a dict of metrics"
+        )
+    return _plain(result if isinstance(result, Mapping) else {"value": result})
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it: arrays and tensors become numbers and lists; NaN and infinity become None."""
+    if hasattr(value, "__array__"):
+        value = (value if hasattr(value, "tolist") else value.__array__()).tolist()
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "__float__"):
+        return float(value) if math.isfinite(value) else None
+    return str(value)
+
+
+def _failure(error: BaseException) -> Outcome:
+    def storable(text: str) -> str:
+        return text.encode(errors="replace").decode()
+
+    if isinstance(error, TrialFailure):
+        return Outcome(error.status, error=storable(str(error)[:_MAX_ERROR_LENGTH]), log=storable(error.log))
+    if isinstance(error, TunewrightError):
+        return Outcome(Status.FAILED, error=storable(str(error)))
+    traceback.print_exception(error)
+    if isinstance(error, MemoryError) and not error.args:
+        error.args = ("out of memory",)
+    return Outcome(Status.FAILED, error=storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR_LENGTH]))
+
+
+def main() -> None:
+    faulthandler.enable()
+    connection = Connection(int(sys.argv.pop()))
+    os.set_inheritable(connection.fileno(), False)
+    server = Server(connection.send)
+    while True:
+        try:
+            method, arguments = connection.recv()
+        except EOFError:
+            return
+        try:
+            reply = getattr(server, method)(*arguments)
+        except BaseException as error:
+            reply = server.failure(error)
+        connection.send((reply, server.damaged))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""Results that were measured earlier: a table, a Kernel Tuner cache or T4 results."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean, mean
+from typing import Any
+
+from tunewright.core.errors import InputError
+from tunewright.core.listed_space import ListedSpace
+from tunewright.core.parameters import is_number
+from tunewright.core.space import ABSENT, MAX_PARAMETERS, Point
+from tunewright.core.trial import Metrics, Outcome, Params, Status, canonical
+from tunewright.formats.recorded.columns import Columns
+from tunewright.formats.recorded.from_json import json_columns
+from tunewright.formats.recorded.from_table import table_columns
+from tunewright.formats.tables import Cell, parse_table, read_text
+
+
+class Recorded:
+    """Each distinct configuration once. Repeated ones have the mean of their successful rows.
+
+    `value` is the main metric, whatever else the file calls it.
+    """
+
+    def __init__(self, columns: Columns) -> None:
+        varied = {name: _indexed(cells) for name, cells in columns.parameters.items()}
+        choices = {name: values for name, (values, _) in varied.items() if values}
+        if not 0 < len(choices) <= MAX_PARAMETERS:
+            raise InputError(f"needs 1 to {MAX_PARAMETERS} parameters beside the results, not {len(choices)}")
+        points = list(zip(*(varied[name][1] for name in choices), strict=True))
+        self._row_at = {point: row for row, point in enumerate(points)}
+        self._repeats: dict[Point, list[int]] = {}
+        if len(self._row_at) < len(points):
+            for row, point in enumerate(points):
+                self._repeats.setdefault(point, []).append(row)
+        self._space = ListedSpace(choices, self._row_at)
+        self._failures, self._main = columns.failures, columns.metrics[columns.main]
+        self._metrics = {"value": self._main, **columns.metrics}
+        self.metrics = list(self._metrics)
+        # Whether the file says to `minimize` or to `maximize` its `value`.
+        self.direction = columns.direction
+
+    def __len__(self) -> int:
+        return len(self._row_at)
+
+    def space(self) -> ListedSpace:
+        return self._space
+
+    @cached_property
+    def params(self) -> list[Params]:
+        """In the order of the space's rows."""
+        return [self._space.decode(point) for point in self._space.rows]
+
+    @cached_property
+    def values(self) -> list[float | None]:
+        """In the order of the space's rows; None for a failure."""
+        return [self.value_at(point) for point in self._space.rows]
+
+    def value_at(self, point: Point) -> float | None:
+        """For a point of `space()`; None for a failure."""
+        return _mean([self._main[row] for row in self._successful_rows(point)])
+
+    def outcome_at(self, point: Point) -> Outcome:
+        if rows := self._successful_rows(point):
+            return Outcome(Status.OK, self._metrics_of(rows))
+        row = self._row_at[point]
+        status, error = self._failures.get(row, (Status.FAILED, ""))
+        return Outcome(status, self._metrics_of([row]), error or f"recorded as {status}")
+
+    def _successful_rows(self, point: Point) -> list[int]:
+        rows = self._repeats.get(point) or [self._row_at[point]]
+        return [row for row in rows if row not in self._failures and is_number(self._main[row])]
+
+    def _metrics_of(self, rows: Sequence[int]) -> Metrics:
+        means = {name: _mean([cells[row] for row in rows]) for name, cells in self._metrics.items()}
+        return {name: value for name, value in means.items() if value is not None}
+
+
+def read_recorded(
+    path: str | Path, metrics: Sequence[str] = (), parameters: Sequence[str] | None = None
+) -> Recorded:
+    """A table does not say which columns are which: `metrics` and `parameters` name those that are known."""
+    path = Path(path)
+    text = read_text(path)
+    try:
+        if text.lstrip().startswith("{"):
+            return Recorded(json_columns(text))
+        return Recorded(table_columns(parse_table(text, path), metrics, parameters))
+    except RecursionError:
+        raise InputError("nests too deeply to be recorded results; check the path", file=str(path)) from None
+    except InputError as error:
+        error.file = error.file or str(path)
+        raise
+
+
+def _indexed(cells: Sequence[Cell]) -> tuple[list[Any], list[int]]:
+    """A column's distinct values, numbers first and in order, and each cell's index among them."""
+    values = {
+        cell: json.loads(cell) if isinstance(cell, str) else cell for cell in set(cells) if cell is not None
+    }
+    keys = {cell: (0, value) if is_number(value) else (1, canonical(value)) for cell, value in values.items()}
+    distinct = {keys[cell]: values[cell] for cell in sorted(values, key=lambda cell: (keys[cell], str(cell)))}
+    positions = {key: index for index, key in enumerate(distinct)}
+    indices = {None: ABSENT} | {cell: positions[key] for cell, key in keys.items()}
+    return list(distinct.values()), list(map(indices.__getitem__, cells))
+
+
+def _mean(cells: Sequence[Any]) -> float | None:
+    numbers = list(filter(is_number, cells))
+    try:
+        return fmean(numbers) if len(set(numbers)) > 1 else next(iter(numbers), None)
+    except OverflowError:
+        # Some tuners record a failure as the largest float, of which only the exact mean can take two.
+        return mean(numbers)

@@ -1,0 +1,247 @@
+"""YAML as plain data, read by YAML 1.2's rules: `no` is a word and `1e-5` a number."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import count, pairwise
+from pathlib import Path, PurePath
+from typing import Any, ClassVar
+
+import yaml
+
+from tunewright.core.errors import InputError
+from tunewright.formats.files import read_bytes
+
+NUMBER_WITH_COMMA = (
+    r"[-+]?[0-9]+(\.[0-9]{3})*,[0-9]+([eE][-+]?[0-9]+)?|[-+]?[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+)?"
+)
+_WHOLE_PART = re.compile(r"[-+]?(0|[1-9][0-9]*)")
+_FRACTION = re.compile(r"[0-9]+([eE][-+]?[0-9]+)?")
+# What nobody writes as an item of its own: the `01` of [0,01], and the `5; 1` of [0,5; 1,5].
+_NO_ITEM = re.compile(r"0[0-9]+([eE][-+]?[0-9]+)?|[0-9]+[; ] *[-+]?[0-9]+")
+_COMPARISON = re.compile("[<>]|[=!]=")
+
+
+def refuse_decimal_commas(node: yaml.Node) -> None:
+    """Looks at this node and its children. `[0,5]` passes, as nothing tells it from two numbers."""
+    if re.fullmatch(NUMBER_WITH_COMMA, _unquoted(node)):
+        raise _refusal(node, node.value, "or put it in quotes if it is text")
+    if isinstance(node, yaml.SequenceNode) and node.flow_style:
+        _check_items(node.value)
+    if isinstance(node, yaml.MappingNode) and node.flow_style:
+        for (_, value), (key, rest) in pairwise(node.value):
+            if _touch(value, key) and _FRACTION.fullmatch(_unquoted(key)) and rest.value == "":
+                raise _refusal(value, f"{value.value},{key.value}", "or put it in quotes if it is text")
+
+
+def _check_items(items: list[yaml.Node]) -> None:
+    pairs = list(pairwise(items))
+    touching = [_touch(*pair) for pair in pairs]
+    spaced = any(
+        left.end_mark.line == right.start_mark.line and not _touch(left, right) for left, right in pairs
+    )
+    # As in [0,5, 1,5]: spaces set the items apart, and no three stand together.
+    in_twos = spaced and not any(map(all, pairwise(touching)))
+    for (left, right), touch in zip(pairs, touching, strict=True):
+        before, after = _unquoted(left), _unquoted(right)
+        if _WHOLE_PART.fullmatch(before):
+            split = _NO_ITEM.fullmatch(after) or (in_twos and _FRACTION.fullmatch(after))
+        else:
+            split = before[-1:].isdigit() and after[:1].isdigit() and _COMPARISON.search(before)
+        if touch and split:
+            raise _refusal(left, f"{before},{after}", "or put a space after the comma if these are two items")
+
+
+def _unquoted(node: yaml.Node) -> str:
+    return node.value if isinstance(node, yaml.ScalarNode) and node.style is None else ""
+
+
+def _touch(left: yaml.Node, right: yaml.Node) -> bool:
+    """Whether nothing but the comma stands between two unquoted values."""
+    return bool(_unquoted(left) and _unquoted(right)) and right.start_mark.index == left.end_mark.index + 1
+
+
+def _refusal(node: yaml.Node, text: str, alternative: str) -> InputError:
+    return InputError(
+        f"`{text[-60:]}` looks like a number with a comma; "
+        f"write a decimal point and no thousands separator, {alternative}",
+        f"line {node.start_mark.line + 1}",
+    )
+
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 32
+# Counted with aliases expanded, since a few lines of them can stand for gigabytes.
+MAX_VALUES = 200_000
+MAX_CHARACTERS = 10_000_000
+MAX_INTEGER_BITS = 4_096
+# No path, command or page can hold these, which a Windows path in double quotes gives by accident.
+NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
+# Web pages put it in for a space, and YAML takes it for a letter.
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
+_RETYPE_SPACES = "has a no-break space, as text copied from a web page does; type an ordinary one"
+_TOO_DEEP = f"nests deeper than {MAX_DEPTH} levels; flatten it"
+_TOO_MANY = f"holds over {MAX_VALUES:,} values, aliases expanded; use ranges"
+
+_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?[0-9]+(_[0-9]+)*|0x[0-9a-fA-F]+",
+    "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+    "merge": r"<<",
+}
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict] = {}  # type: ignore[misc]
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            name, line = key.value, key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise InputError("a list or a mapping cannot be a key; put it in quotes", f"line {line}")
+            if name in lines:
+                raise InputError(
+                    f"`{name}` is given twice, first on line {lines[name]}; keep one", f"line {line}"
+                )
+            lines[name] = line
+        return node
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that either version of YAML would read as something else."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def choose_scalar_style(self) -> str:
+        # In any other style, this line break would be read back as a space.
+        return '"' if "\x85" in getattr(self.event, "value", "") else super().choose_scalar_style()
+
+
+for _tag, _pattern in _SCALARS.items():
+    for _resolver in (_Loader, _Dumper):
+        _resolver.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+_Dumper.add_implicit_resolver("!comma", re.compile(f"(?:{NUMBER_WITH_COMMA})$"), None)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int", lambda _, node: int(node.value, 16 if "x" in node.value else 10)
+)
+
+
+def read_document(path: Path) -> Any:
+    content = read_bytes(path, MAX_BYTES, "use ranges in place of long lists")
+    # Parsing that many values, only to count them, takes seconds.
+    if max(content.count(b","), content.count(b"\n")) > MAX_VALUES:
+        raise InputError(f"has over {MAX_VALUES:,} items or lines; use ranges in place of long lists")
+    return parse_document(content, typed=True)
+
+
+def parse_document(text: str | bytes, *, typed: bool = False) -> Any:
+    """Text that a person `typed` is also checked for slips that YAML allows."""
+    try:
+        loader = _Loader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        for node in _nodes_within_limits(root):
+            if typed:
+                refuse_decimal_commas(node)
+                _refuse_stray_characters(node)
+        return plain(loader.construct_document(root))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        if mark and mark.buffer and (at := mark.buffer.find(f":{_NO_BREAK_SPACE}", 0, mark.pointer)) >= 0:
+            line = mark.buffer.count("\n", 0, at) + 1
+            raise InputError(_RETYPE_SPACES, f"line {line}") from None
+        hint = (
+            "indent with spaces"
+            if "\\t" in str(error.problem)
+            else "check the indentation, brackets and quotes"
+        )
+        raise InputError(
+            f"not valid YAML ({error.problem}); {hint}", f"line {mark.line + 1}" if mark else None
+        ) from None
+    except yaml.YAMLError as error:
+        raise InputError(f"is not text ({str(error).splitlines()[0]}); save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    except InputError:
+        raise
+    except (ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
+        raise InputError(f"holds a value that cannot be read ({error}); correct or quote it") from None
+
+
+def _nodes_within_limits(root: yaml.Node) -> list[yaml.Node]:
+    """Each node once, however many aliases it has."""
+    pending, values, characters = [(root, 0)], 1, 0
+    nodes: dict[yaml.Node, None] = {}
+    while pending:
+        node, depth = pending.pop()
+        nodes[node] = None
+        if depth > MAX_DEPTH:
+            raise InputError(_TOO_DEEP)
+        if isinstance(node, yaml.CollectionNode):
+            children = [part for pair in node.value for part in pair] if node.id == "mapping" else node.value  # type: ignore[attr-defined]
+            if (values := values + len(children)) > MAX_VALUES:
+                raise InputError(_TOO_MANY)
+            pending += [(child, depth + 1) for child in reversed(children)]
+        elif (characters := characters + len(node.value)) > MAX_CHARACTERS:
+            raise InputError(f"holds over {MAX_CHARACTERS:,} characters, aliases expanded; shorten it")
+    return list(nodes)
+
+
+def _refuse_stray_characters(node: yaml.Node) -> None:
+    if not isinstance(node, yaml.ScalarNode):
+        return
+    line = f"line {node.start_mark.line + 1}"
+    if stray := NO_TEXT.search(node.value):
+        raise InputError(
+            f"a backslash makes the character {stray[0]!r}; use single quotes, in which it stays one", line
+        )
+    if node.style is None and re.search(
+        f"^{_NO_BREAK_SPACE}|:{_NO_BREAK_SPACE}|{_NO_BREAK_SPACE}$", node.value
+    ):
+        raise InputError(_RETYPE_SPACES, line)
+
+
+def dump_document(document: Any, *, compact: bool = False) -> str:
+    """`compact` puts the innermost lists and mappings on one line, as people write them."""
+    style = None if compact else False
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=style)
+
+
+def dump_inline(value: list[Any] | Mapping[str, Any]) -> str:
+    """All on one line."""
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=True, width=MAX_BYTES).strip()
+
+
+def plain(value: Any, key: str = "") -> Any:
+    """A copy made only of what YAML and JSON hold, so that a run can be stored without pickling."""
+    return _plain(value, key, 0, count(1))
+
+
+def _plain(value: Any, key: str, depth: int, counter: Iterator[int]) -> Any:
+    if depth > MAX_DEPTH:
+        raise InputError(_TOO_DEEP)
+    if next(counter) > MAX_VALUES:
+        raise InputError(_TOO_MANY, key or None)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if type(value) is int and value.bit_length() > MAX_INTEGER_BITS:
+        raise InputError(f"a whole number may have {MAX_INTEGER_BITS:,} bits; quote it if it is text", key)
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Mapping):
+        if len({isinstance(name, str) for name in value}) > 1 or None in value:
+            raise InputError("mixes text keys with other keys; quote them all", key or None)
+        return {
+            _plain(name, key, depth + 1, counter): _plain(
+                item, f"{key}.{name}".lstrip("."), depth + 1, counter
+            )
+            for name, item in value.items()
+        }
+    if isinstance(value, list | tuple | range):
+        return [_plain(item, key, depth + 1, counter) for item in value]
+    if isinstance(value, PurePath):
+        return str(value)
+    raise InputError(f"a {type(value).__name__} cannot be stored; use numbers, text, lists and mappings", key)

@@ -1,0 +1,134 @@
+"""Packs a search, or a run to go on with, for a head that shares no files with this machine.
+
+The archive has each input under `files/` at its absolute path, so that relative paths keep working.
+"""
+
+import json
+import os
+import sqlite3
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from tunewright.config.file import with_overrides
+from tunewright.config.search import CALLABLE, Search
+from tunewright.core.errors import InputError
+from tunewright.driver.provenance import Changes, project_folder, shape_tables
+from tunewright.executors.package import hash_files
+from tunewright.formats.yaml import dump_document, parse_document
+from tunewright.ledger import FILE_NAME as LEDGER_NAME
+from tunewright.ledger import Ledger
+
+FILES, RUN, ORDER = "files", "run", "order.json"
+# The most that Ray's dashboard takes in one upload.
+MAX_BYTES = 100_000_000
+_KEYS_WITH_PATHS = ("trainable", "settings", "files", "shapes", "search")
+
+
+def pack(source: Path, overrides: Mapping[str, Any], profile: bool, archive: Path) -> str:
+    """Checks what needs no device, writes the zip archive, and returns the search's name."""
+    resuming = source.is_dir()
+    definition = _stored_search(source, overrides) if resuming else Search.load(source, overrides)
+    if profile or definition.has_shapes:
+        definition.problems()
+    if not definition.timed:
+        definition.plan(None, None)
+    search_file = definition.folder / source.name
+    inputs = {*definition.files, *_driver_inputs(definition), *([] if resuming else [search_file])}
+    if (size := sum(path.stat().st_size for path in inputs)) > MAX_BYTES:
+        raise InputError(
+            f"has {size / 1e6:,.0f} MB of files, and a job may carry {MAX_BYTES // 10**6} MB; "
+            "copy them to the head, and use `tunewright run --address auto` there",
+            file=str(source),
+        )
+    document = _portable(definition, inputs)
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:
+        for path in inputs:
+            add_file(packed, path, f"{FILES}{path}")
+        if resuming:
+            add_file(packed, source / LEDGER_NAME, f"{RUN}/{LEDGER_NAME}")
+        order = {
+            "command": "resume" if resuming else "profile" if profile else "run",
+            "folder": str(definition.folder),
+            "file": source.name,
+            "search": dump_document(document),
+            "hashes": hash_files(definition.files),
+        }
+        packed.writestr(ORDER, json.dumps(order))
+    return definition.name
+
+
+def add_file(packed: zipfile.ZipFile, path: Path, name: str) -> None:
+    """A ledger is copied as of one moment, since its search may be running."""
+    if path.name != LEDGER_NAME:
+        packed.write(path, name)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, LEDGER_NAME)
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as ledger:
+            ledger.execute("VACUUM INTO ?", [str(copy)])
+        packed.write(copy, name)
+
+
+def relocate(run: Path, moved: Callable[[str], str], **facts: Any) -> None:
+    """Tells a run where its sources and data are on the machine that it has come to."""
+    with Ledger.open(run, write=True) as ledger:
+        old = ledger.facts() | facts
+        facts |= {name: moved(old[name]) for name in ("folder", "file") if name in old}
+        facts["hashes"] = {moved(path): digest for path, digest in old["hashes"].items()}
+        ledger.set_facts(**facts, run_folder=str(run.resolve()), address=None)
+
+
+def _stored_search(run: Path, overrides: Mapping[str, Any]) -> Search:
+    with Ledger.open(run) as ledger:
+        facts = ledger.facts()
+    stored = parse_document(facts["search"])
+    if stored["trainable"] == CALLABLE:
+        raise InputError("was started with a callable, which a job cannot carry", file=str(run))
+    project = project_folder(facts, run)
+    definition = Search(with_overrides(stored, overrides), project, str(run))
+    definition.name = facts["name"]
+    with definition.blamed():
+        Changes(facts, project).refuse(definition, hash_files(definition.files))
+    return definition
+
+
+def _driver_inputs(definition: Search) -> Iterator[Path]:
+    """The tables of shapes and the priors, which no worker reads."""
+    for name in shape_tables(definition):
+        yield (definition.folder / name).resolve()
+    for name in definition.options.prior:
+        path = (definition.folder / name).resolve()
+        if not (file := path / LEDGER_NAME if path.is_dir() else path).is_file():
+            raise InputError(f"`{name}` is no run folder or table", "search.prior", definition.origin)
+        yield file
+
+
+def _portable(definition: Search, inputs: Set[Path]) -> dict[str, Any]:
+    """The document, in which absolute paths and links to the inputs have become plain relative paths."""
+    folder = definition.folder
+    carried = {*inputs, *(parent for path in inputs for parent in path.parents)}
+
+    def rewritten(value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            return {name: rewritten(each, key) for name, each in value.items()}
+        if isinstance(value, list):
+            return [rewritten(each, key) for each in value]
+        if not isinstance(value, str) or "\0" in value:
+            return value
+        name, colon, function = value.rpartition(":") if ".py:" in value else (value, "", "")
+        plain = Path(os.path.normpath(folder / os.path.expanduser(name)))  # noqa: PTH111
+        path = plain if plain in carried else Path(os.path.realpath(plain))
+        # A setting such as `/tmp` may lie above the inputs without being one.
+        is_input = path in carried and (key == "files" or not folder.is_relative_to(path))
+        if is_input and (path != plain or name.startswith(("/", "~"))):
+            return f"{os.path.relpath(path, folder)}{colon}{function}"
+        return value
+
+    return {
+        key: rewritten(value, key) if key in _KEYS_WITH_PATHS else value
+        for key, value in definition.document.items()
+    }
