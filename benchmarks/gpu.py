@@ -20,7 +20,7 @@ import psutil
 
 from tunewright_kernels.backends.discovery import choose_device, list_devices
 from tunewright_kernels.errors import NoDeviceError
-from tunewright_kernels.files import draft_of
+from tunewright_kernels.files import atomic_write
 
 ROOT = Path(__file__).parents[1]
 SQUARE = [(4096, 4096, 4096), (2048, 2048, 2048)]
@@ -87,7 +87,7 @@ class Results:
 
     def save(self, case, result):
         self.cases[str(case)] = result
-        with draft_of(self.path) as draft:
+        with atomic_write(self.path) as draft:
             draft.write_text(json.dumps({"device": asdict(self._info), "cases": self.cases}, indent=1))
 
 

@@ -16,7 +16,7 @@ def cache_path(kind: str) -> Path:
 
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Where to write the file or folder. It takes the place of `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # A temporary folder, because a temporary file would be readable by its owner alone.

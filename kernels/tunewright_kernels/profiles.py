@@ -13,7 +13,7 @@ from tunewright_kernels.errors import ProfilesError
 from tunewright_kernels.expressions import parse, satisfies
 from tunewright_kernels.forest import Forest, Record
 
-from .files import draft_of
+from .files import atomic_write
 from .templates.recipe import Launch, Recipe
 
 FORMAT: Final = "tunewright-profiles"
@@ -229,7 +229,7 @@ class ProfileSet:
         entries = [_StoredEntry.of(entry) for entry in self.entries]
         document = _Document(format=FORMAT, version=VERSION, entries=entries, **self.extra_fields)
         try:
-            with draft_of(Path(path).resolve()) as draft, draft.open("w", encoding="utf-8") as file:
+            with atomic_write(Path(path).resolve()) as draft, draft.open("w", encoding="utf-8") as file:
                 print(document.model_dump_json(), file=file, flush=True)
                 os.fsync(file.fileno())
         except OSError as error:

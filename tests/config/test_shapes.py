@@ -146,9 +146,9 @@ def test_space_and_constraints_reach_the_templates_that_know_their_names():
 def test_what_a_device_cannot_hold_is_unfit_and_no_error():
     definition = search("reduce_1d", [{"n": 10**12}, {"n": 8}], settings={"dtype": "float64"})
     huge, small = definition.problems()
-    assert "bytes" in definition.why_unfit(device(max_buffer_bytes=2**20), huge)
-    assert "lacks float64" in definition.why_unfit(device(dtypes=("float32",)), small)
-    assert definition.why_unfit(device(), small) is None
+    assert "bytes" in definition.why_unsupported(device(max_buffer_bytes=2**20), huge)
+    assert "lacks float64" in definition.why_unsupported(device(dtypes=("float32",)), small)
+    assert definition.why_unsupported(device(), small) is None
     definition.check_all([huge, small])
 
 

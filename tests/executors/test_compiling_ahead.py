@@ -13,7 +13,7 @@ from tunewright.core.objective import Objective
 from tunewright.core.options import SearchOptions
 from tunewright.core.space import Space
 from tunewright.core.trainable import KernelEvaluator, KernelTrainable, Placement
-from tunewright.core.trial import Outcome, Problem, Status, TrialFailure
+from tunewright.core.trial import Outcome, Problem, Scope, Status, TrialFailure
 from tunewright.core.workers import Observer
 from tunewright.executors.local import _LocalWorker
 from tunewright.executors.package import Package
@@ -21,7 +21,7 @@ from tunewright.executors.pool import Pool, Worker
 from tunewright.executors.worker.host import Host, Opened
 from tunewright.ledger import Ledger
 from tunewright.study.search import Study
-from tunewright.study.session import Scope, Session
+from tunewright.study.session import Session
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 SCOPE = Scope("scripted", Problem("kernel", "float32", {"n": 1}))

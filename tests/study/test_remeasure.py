@@ -4,12 +4,12 @@ from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.options import SearchOptions
 from tunewright.core.space import Space
-from tunewright.core.trial import Outcome, Problem, Status
+from tunewright.core.trial import Outcome, Problem, Scope, Status
 from tunewright.ledger import Ledger
 from tunewright.profiles.entries import selectors_of
 from tunewright.study.remeasure import hold_finals, time_front_again
 from tunewright.study.search import Study
-from tunewright.study.session import Scope, Session
+from tunewright.study.session import Session
 
 SCOPE = Scope("a device", Problem("gemm_nn", "float32", {"m": 1}))
 OBJECTIVE = Objective("time_ms")

@@ -10,7 +10,7 @@ import numpy as np
 
 from tunewright.core.trainable import Evaluator, Placement, Trainable
 from tunewright.core.trial import Job
-from tunewright_trainables.user_code import FunctionReference
+from tunewright.core.user_code import FunctionReference
 
 
 class FunctionTrainable(Trainable):

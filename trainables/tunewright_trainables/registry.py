@@ -7,8 +7,8 @@ from typing import Any
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.trainable import Outline, Trainable
+from tunewright.core.user_code import FunctionReference
 from tunewright_trainables.function import FunctionTrainable
-from tunewright_trainables.user_code import FunctionReference
 
 BUILT_INS = {
     "kernel": "tunewright_trainables.kernels.user_kernel:UserKernel",

@@ -16,10 +16,10 @@ from pydantic import Field
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import Evaluator, Outline, Placement, Trainable
 from tunewright.core.trial import Metrics, Status, TrialFailure
+from tunewright.core.user_code import FunctionReference
 from tunewright.core.validation import Section, validate
 from tunewright_trainables.function import FunctionTrainable
 from tunewright_trainables.memory import sampling_memory
-from tunewright_trainables.user_code import FunctionReference
 
 Function = Callable[[Any], Any]
 # A shorter sample would mostly measure the clock, so a quick function is called several times in each.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BuildError, NoDeviceError
-from ..files import cache_path, draft_of
+from ..files import atomic_write, cache_path
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([bfsu])(\d+)\b[^,\[]*(?:\[(\d+)\])?")
@@ -147,5 +147,5 @@ def _read_cached(path: Path) -> Binary | None:
 def _write_cached(path: Path, binary: Binary) -> None:
     fields = [binary.symbol, binary.ptx, binary.registers, binary.spill_bytes]
     content = json.dumps(fields).encode() + b"\0" + binary.image
-    with contextlib.suppress(OSError), draft_of(path) as draft:  # a read-only home costs only time
+    with contextlib.suppress(OSError), atomic_write(path) as draft:  # a read-only home costs only time
         draft.write_bytes(hashlib.sha256(content).digest() + content)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.objective import Objective, rivals
+from tunewright.core.objective import Objective, comparison_groups
 from tunewright.core.trial import Trial, describe
 from tunewright.driver.model_export import export_model
 from tunewright.export import MODEL_FORMAT, Results, export
@@ -73,7 +73,7 @@ class Run:
     @cached_property
     def winners(self) -> list[Trial]:
         """The best trial of each shape and kind of device. Raises TunewrightError if there is none."""
-        groups = rivals(self._trials).values()
+        groups = comparison_groups(self._trials).values()
         winners = [ranked[0] for group in groups if (ranked := self.objective.rank(group))]
         if not winners:
             raise TunewrightError(self._why_no_winner())

@@ -51,9 +51,9 @@ def corpus(
 
 def _copy(built: Path, to: Path) -> None:
     from tunewright.export.results import writing
-    from tunewright_kernels.files import draft_of
+    from tunewright_kernels.files import atomic_write
 
-    with writing(to), draft_of(to) as draft:
+    with writing(to), atomic_write(to) as draft:
         shutil.copyfile(built, draft)
 
 

@@ -12,13 +12,13 @@ from pydantic import Field, field_validator, model_validator
 from tunewright.core.errors import InputError
 from tunewright.core.options import EarlyStopping, Resources, SearchOptions, TrialOptions
 from tunewright.core.parameters import ENTRY_KEYS
-from tunewright.core.validation import Section, respelt
+from tunewright.core.validation import Section, case_folded
 from tunewright.formats.yaml import parse_document, plain
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 
 
 @contextmanager
-def blame(origin: str | None) -> Iterator[None]:
+def error_context(origin: str | None) -> Iterator[None]:
     """Within it, an InputError that names no file names `origin`."""
     try:
         yield
@@ -110,19 +110,19 @@ def in_own_case(value: Any, path: Sequence[str] = ()) -> tuple[list[str], Any]:
     for key in path:
         spelt.append(key.lower() if key.lower() in own else key)
         own = _inside(own, spelt[-1])
-    return spelt, _respelt_within(value, own, spelt)
+    return spelt, _folded_within(value, own, spelt)
 
 
 def _inside(own: dict[str, Any], key: str) -> dict[str, Any]:
     return own.get(key) or own.get(_NAME) or {}
 
 
-def _respelt_within(value: Any, own: dict[str, Any], path: list[str]) -> Any:
+def _folded_within(value: Any, own: dict[str, Any], path: list[str]) -> Any:
     if not (own and isinstance(value, dict)):
         return value
     return {
-        key: _respelt_within(part, _inside(own, key), [*path, str(key)])
-        for key, part in respelt(value, own, ".".join(path)).items()
+        key: _folded_within(part, _inside(own, key), [*path, str(key)])
+        for key, part in case_folded(value, own, ".".join(path)).items()
     }
 
 

@@ -14,7 +14,7 @@ from tunewright.config.checks import (
     check_grid,
     check_required_names,
 )
-from tunewright.config.file import SearchFile, blame, data_files, with_overrides
+from tunewright.config.file import SearchFile, data_files, error_context, with_overrides
 from tunewright.config.shapes import Shapes, read_shapes
 from tunewright.config.space import constraints_without, foreign_names, merged_space
 from tunewright.core.errors import InputError
@@ -23,7 +23,7 @@ from tunewright.core.sampling import count, require_a_valid_point, try_constrain
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable, ServedTrainable, Trainable
 from tunewright.core.trial import Params, Problem
-from tunewright.core.validation import respelt, validate
+from tunewright.core.validation import case_folded, validate
 from tunewright.formats.yaml import plain, read_document
 from tunewright_kernels.expressions import satisfies
 from tunewright_trainables.registry import load_trainable
@@ -52,7 +52,7 @@ class Search:
     ) -> None:
         """`origin` names the search in errors, and `folder` is where its relative paths start."""
         self.document, self.folder, self.origin = document, folder, origin
-        with self.blamed():
+        with self.error_context():
             self._file = file = validate(SearchFile, document)
             self.name = file.name or (Path(origin).stem if origin else "search")
             self.options, self.resources = file.search, file.resources
@@ -75,11 +75,11 @@ class Search:
         cls, source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
     ) -> "Search":
         if isinstance(source, Mapping):
-            source = respelt(dict(source), ["trainable"])
+            source = case_folded(dict(source), ["trainable"])
             function = source["trainable"] if callable(source.get("trainable")) else None
             document = plain({**source, "trainable": CALLABLE} if function else source)
             return cls(with_overrides(document, overrides or {}), Path.cwd(), None, function)
-        with blame(str(source)):
+        with error_context(str(source)):
             document = read_document(Path(source))
             if not isinstance(document, dict):
                 raise InputError(
@@ -92,19 +92,19 @@ class Search:
     def timed(self) -> bool:
         return isinstance(self.trainable, KernelTrainable | ServedTrainable)
 
-    def blamed(self) -> Any:
+    def error_context(self) -> Any:
         """Within it, an InputError names this search's file."""
-        return blame(self.origin)
+        return error_context(self.origin)
 
     def problem(self) -> Problem | None:
         """What `run` times a kernel on."""
-        with self.blamed():
+        with self.error_context():
             return self.trainable.problem() if isinstance(self.trainable, KernelTrainable) else None
 
     def problems(self) -> list[Problem]:
         """What `profile` tunes for: the distinct shapes of every operation and type."""
         problems = list(self._shapes.problems)
-        with self.blamed():
+        with self.error_context():
             check_campaign_goals(self.objective, self.options)
         return problems
 
@@ -112,10 +112,10 @@ class Search:
         """How much each problem counts, by `str(problem)`."""
         return dict(self._shapes.weights)
 
-    def why_unfit(self, device: DeviceDescription | None, problem: Problem) -> str | None:
+    def why_unsupported(self, device: DeviceDescription | None, problem: Problem) -> str | None:
         """Why the device cannot run the problem at all: its memory, or a type that it lacks."""
-        with self.blamed():
-            return self._kernel.why_unfit(device, problem)
+        with self.error_context():
+            return self._kernel.why_unsupported(device, problem)
 
     def constraints(self, device: DeviceDescription | None, problem: Problem) -> list[str]:
         """The file's own, less those that name what only its other templates have."""
@@ -133,7 +133,7 @@ class Search:
     def space(self, device: DeviceDescription | None, problem: Problem | None) -> tuple[Space, list[Params]]:
         """The space, and the trainable's own starting points."""
         file, trainable = self._file, self.trainable
-        with self.blamed():
+        with self.error_context():
             if listed := trainable.listed_space([goal.metric for goal in self.objective.goals]):
                 return listed.narrowed(file.space, file.constraints, trainable.settings), []
             foreign: set[str] = set()
@@ -152,7 +152,7 @@ class Search:
     ) -> Plan:
         space, starts = self.space(device, problem)
         is_grid = self.options.strategy == "grid"
-        with self.blamed():
+        with self.error_context():
             check_required_names(self.objective, self.trainable, space.names)
             require_a_valid_point(space)
             if is_grid and space.combinations > MAX_GRID_SIZE:
@@ -189,8 +189,8 @@ class Search:
             groups.setdefault((problem.operation, problem.dtype) if problem else None, []).append(problem)
         for group in groups.values():
             for problem in group[:: math.ceil(len(group) / _CHECKED_SHAPES)]:
-                if not (problem and self.why_unfit(None, problem)):
-                    with self.blamed():
+                if not (problem and self.why_unsupported(None, problem)):
+                    with self.error_context():
                         require_a_valid_point(self.space(None, problem)[0])
 
     @property
@@ -201,11 +201,11 @@ class Search:
 
     @cached_property
     def _shapes(self) -> Shapes:
-        with self.blamed():
+        with self.error_context():
             return read_shapes(self._file.shapes, self._kernel.variants(), self.folder)
 
     def _foreign_names(self, device: DeviceDescription | None, problem: Problem) -> set[str]:
         if len(self._kernel.variants()) == 1 or not (self._file.space or self._file.constraints):
             return set()
-        with self.blamed():
+        with self.error_context():
             return foreign_names(self._kernel, device, problem, self._shapes.problems)

@@ -40,7 +40,7 @@ def foreign_names(
 
     def names(of: Problem) -> set[str]:
         smallest = Problem(of.operation, of.dtype, dict.fromkeys(of.sizes, 1))
-        if kernel.why_unfit(device, smallest):
+        if kernel.why_unsupported(device, smallest):
             return set()
         return {*kernel.device_space(device, smallest).parameters, *of.sizes, *kernel.variant(of).settings}
 

@@ -13,7 +13,7 @@ from typing import Any
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
 from tunewright.core.score import Score
-from tunewright.core.trial import Metrics, Outcome, Params, Status, Trial
+from tunewright.core.trial import Metrics, Outcome, Params, Scope, Status, Trial
 from tunewright_kernels.expressions import Expression, ExpressionError, MissingName, parse
 from tunewright_kernels.vendors import is_vendor
 
@@ -73,20 +73,16 @@ def _parts(text: str) -> list[Expression]:
     return [parse(ast.unparse(node)) for node in nodes]
 
 
-# A kind of device and a shape. A function or a model has neither.
-Arena = tuple[str | None, str | None]
-
-
 def competes(trial: Trial) -> bool:
     """A vendor's library is timed beside the kernels, and is no candidate."""
     return not (trial.problem and is_vendor(trial.params))
 
 
-def rivals(trials: Iterable[Trial]) -> dict[Arena, list[Trial]]:
+def comparison_groups(trials: Iterable[Trial]) -> dict[Scope, list[Trial]]:
     """Both the groups and their members keep the order given."""
-    groups: dict[Arena, list[Trial]] = defaultdict(list)
+    groups: dict[Scope, list[Trial]] = defaultdict(list)
     for trial in filter(competes, trials):
-        groups[trial.device_kind, str(trial.problem) if trial.problem else None].append(trial)
+        groups[trial.scope].append(trial)
     return dict(groups)
 
 

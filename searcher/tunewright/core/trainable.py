@@ -25,7 +25,7 @@ def hardware_of(device: DeviceDescription) -> str:
     return "cpu" if device["type"] == "cpu" else device.get("card") or device["id"]
 
 
-class UnfitError(InputError):
+class UnsupportedProblem(InputError):
     """A sound problem that this device cannot run: it is too big, or of a type that the device lacks."""
 
 
@@ -221,11 +221,11 @@ class KernelTrainable(Trainable):
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
         """The space on `device`. To check a file with: for None, on this machine's; for {}, on any."""
 
-    def why_unfit(self, device: DeviceDescription | None, problem: Problem) -> str | None:
-        """The message of the UnfitError that `device_space` raises, if it does."""
+    def why_unsupported(self, device: DeviceDescription | None, problem: Problem) -> str | None:
+        """The message of the UnsupportedProblem that `device_space` raises, if it does."""
         try:
             self.device_space(device, problem)
-        except UnfitError as error:
+        except UnsupportedProblem as error:
             return error.message
         return None
 

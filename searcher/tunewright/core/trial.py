@@ -1,6 +1,9 @@
 """A trial: what is asked of a worker, and what came of it."""
 
+import inspect
 import json
+import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -42,6 +45,20 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.operation} {self.dtype} {'x'.join(map(str, self.sizes.values()))}"
+
+    def __hash__(self) -> int:
+        return hash((self.operation, self.dtype, frozenset(self.sizes.items())))
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The trials that compete in one ranking. For a model, that is all of them."""
+
+    device_kind: str | None = None
+    problem: Problem | None = None
+
+    def __str__(self) -> str:
+        return f"{self.problem} on {self.device_kind}"
 
 
 @dataclass(frozen=True)
@@ -98,6 +115,10 @@ class Trial:
         return self.status is Status.OK
 
     @property
+    def scope(self) -> Scope:
+        return Scope(self.device_kind, self.problem)
+
+    @property
     def remark(self) -> str:
         """Why it cannot be the best, or nothing."""
         if self.error:
@@ -126,6 +147,32 @@ class Trial:
             "log": self.log,
         }
         return record | {name: value for name, value in extras.items() if value}
+
+
+def as_metrics(result: Any) -> Metrics:
+    """What a trial returned, as its metrics. Raises TrialFailure."""
+    if result is None or inspect.iscoroutine(result):
+        raise TrialFailure(
+            Status.FAILED, "the function returned no result; return a number or a dict of metrics"
+        )
+    return _plain(result if isinstance(result, Mapping) else {"value": result})
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it: arrays and tensors become numbers and lists; NaN and infinity become None."""
+    if hasattr(value, "__array__"):
+        value = (value if hasattr(value, "tolist") else value.__array__()).tolist()
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if hasattr(value, "__float__"):
+        return float(value) if math.isfinite(value) else None
+    return str(value)
 
 
 def canonical(value: Any) -> str:

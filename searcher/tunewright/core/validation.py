@@ -11,7 +11,7 @@ from pydantic import WithJsonSchema
 from tunewright.core.errors import InputError, suggest
 
 
-def spelt_as_in(names: Iterable[str], given: object) -> str | None:
+def find_ignoring_case(names: Iterable[str], given: object) -> str | None:
     """The one of `names` that `given` means. Of two that differ only in case, it is the exact one."""
     alike = [name for name in names if name.lower() == str(given).lower()]
     return str(given) if given in alike else alike[-1] if alike else None
@@ -34,7 +34,7 @@ def any_case(names: Iterable[str]) -> Any:
     return Annotated[str, WithJsonSchema(any_case_schema(names))]
 
 
-def respelt(data: dict[Any, Any], known: Container[str], section: str = "") -> dict[Any, Any]:
+def case_folded(data: dict[Any, Any], known: Container[str], section: str = "") -> dict[Any, Any]:
     """`data`, with the keys that are `known` but for their letter case in lower case."""
     given: dict[Any, Any] = {}
     for key in data:
@@ -57,7 +57,7 @@ class Section(pydantic.BaseModel):
     def _refuse_unknown_keys_and_stray_booleans(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        data = respelt(data, cls.model_fields)
+        data = case_folded(data, cls.model_fields)
         for key, value in data.items():
             if key not in cls.model_fields:
                 raise InputError(f"unknown key; {suggest(key, cls.model_fields)}", str(key))

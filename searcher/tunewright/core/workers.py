@@ -68,7 +68,7 @@ class Observer:
         pass
 
 
-class Audience(Observer):
+class Observers(Observer):
     """Passes all it hears on to its members."""
 
     def __init__(self, *members: Observer) -> None:

@@ -15,7 +15,7 @@ from tunewright.config.search import CALLABLE, Plan, Search
 from tunewright.core.errors import InputError, TunewrightError, suggest
 from tunewright.core.trainable import DeviceDescription, KernelTrainable
 from tunewright.core.trial import Problem, Trial
-from tunewright.core.workers import Audience, Observer
+from tunewright.core.workers import Observer, Observers
 from tunewright.driver.procedure import conduct_campaigns, conduct_search
 from tunewright.driver.provenance import Changes, file_facts, package_versions, project_folder, shape_tables
 from tunewright.driver.warm_start import Priors
@@ -24,7 +24,6 @@ from tunewright.executors.package import Package, hash_files
 from tunewright.executors.ray.cluster import connected, joins_a_cluster
 from tunewright.formats.yaml import dump_document, parse_document
 from tunewright.ledger import Ledger
-from tunewright.ledger.metadata import METHOD_FACT, recorded_method
 from tunewright.progress import Progress
 from tunewright.study.session import Session
 
@@ -120,12 +119,12 @@ def resume(
             definition = Search(document, project, str(folder), trainable)
             definition.name = facts["name"]
             if isinstance(definition.trainable, KernelTrainable):
-                definition.trainable.timing_method = recorded_method(facts)
+                definition.trainable.timing_method = ledger.metadata().method
             launch = _Launch(facts["command"], definition, executor, address, progress)
         except InputError:
             changes.refuse_files()
             raise
-        with definition.blamed():
+        with definition.error_context():
             changes.refuse(definition, launch.hashes)
         if edits := changes.ignored_edits():
             observer.notice(edits)
@@ -212,7 +211,7 @@ class _Launch:
             **({} if isinstance(source, Mapping) else file_facts(definition, Path(source))),
         }
         if isinstance(definition.trainable, KernelTrainable):
-            facts[METHOD_FACT] = dict(definition.trainable.timing_method)
+            facts["timing_method"] = dict(definition.trainable.timing_method)
         with Ledger.create(folder, facts) as ledger:
             self._observer.notice(f"Recording to {folder}")
             self.run(ledger)
@@ -220,26 +219,26 @@ class _Launch:
 
     def run(self, ledger: Ledger) -> None:
         with recorded_sitting(ledger) as recorder:
-            self._conduct(ledger, Audience(self._observer, recorder))
+            self._conduct(ledger, Observers(self._observer, recorder))
 
-    def _conduct(self, ledger: Ledger, audience: Audience) -> None:
+    def _conduct(self, ledger: Ledger, observers: Observers) -> None:
         definition = self._search
         pool = open_pool(
             self._executor,
             self._package,
-            audience,
+            observers,
             definition.resources,
             timed=definition.timed,
             name=definition.name,
             objective=definition.objective,
             address=self._address,
         )
-        with pool as workers, definition.blamed():
+        with pool as workers, definition.error_context():
             ledger.set_facts(
                 search=dump_document(definition.document), address=self._address, dashboard=workers.dashboard
             )
-            audience.members.append(workers.meter(ledger.path.parent.name, ledger.status_counts()))
-            session = Session(ledger, workers, definition.objective, definition.options.seed, audience)
+            observers.members.append(workers.meter(ledger.path.parent.name, ledger.status_counts()))
+            session = Session(ledger, workers, definition.objective, definition.options.seed, observers)
             if self._command == "profile":
                 conduct_campaigns(session, definition, self._priors)
             else:
@@ -287,7 +286,9 @@ def _first_fitting(
     definition: Search, problems: Sequence[Problem | None], device: DeviceDescription | None = None
 ) -> Problem | None:
     """With none that fits it is the first, so that planning says why."""
-    return next((each for each in problems if each and not definition.why_unfit(device, each)), problems[0])
+    return next(
+        (each for each in problems if each and not definition.why_unsupported(device, each)), problems[0]
+    )
 
 
 def new_run_folder(name: str) -> Path:

@@ -17,7 +17,7 @@ from tunewright.executors.package import hash_files
 from tunewright.executors.worker.process import Child
 from tunewright.export.results import refuse_the_ledger, writing
 from tunewright.formats.yaml import parse_document
-from tunewright_kernels.files import draft_of
+from tunewright_kernels.files import atomic_write
 from tunewright_trainables.registry import BUILT_INS
 
 
@@ -35,7 +35,7 @@ def export_model(folder: Path, facts: Mapping[str, Any], winner: Callable[[], Tr
     resources = definition.resources
     gpus = resources.gpus if resources.gpus is not None else int(_ran_on_a_gpu(winner()))
     placement = Placement(math.ceil(resources.cpus or 1), gpus)
-    with writing(path), draft_of(path.absolute()) as draft:
+    with writing(path), atomic_write(path.absolute()) as draft:
         _write(cloudpickle.dumps(definition.trainable), params, facts["seed"], draft, placement)
 
 

@@ -9,14 +9,14 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.sampling import require_a_valid_point
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, KernelTrainable
-from tunewright.core.trial import Params, Problem
-from tunewright.core.workers import Audience
+from tunewright.core.trial import Params, Problem, Scope
+from tunewright.core.workers import Observers
 from tunewright.driver.live_board import LiveBoard
 from tunewright.driver.warm_start import Priors
 from tunewright.profiles.campaign import Campaign
 from tunewright.study.remeasure import hold_finals, time_front_again
 from tunewright.study.search import Study
-from tunewright.study.session import Scope, Session
+from tunewright.study.session import Session
 from tunewright_kernels.expressions import parse
 
 
@@ -32,7 +32,7 @@ def conduct_search(session: Session, definition: Search, plan: Plan | None, prio
     session.ledger.set_facts(default=plan.default, total=definition.options.planned_trials(plan.size))
     if problem is None and plan.space.rows is None:
         board = LiveBoard(session.ledger.path.parent, plan.space, user=session.observer)
-        session.observer = Audience(session.observer, board)
+        session.observer = Observers(session.observer, board)
     scope = Scope(device["kind"] if device else None, problem)
     study = Study(session, scope, plan.space, definition.options, plan.starts, priors=priors.about(problem))
     # A recorded table's failures are its data.
@@ -89,7 +89,7 @@ class _DeviceSpaces:
         return space, self.definition.ordered_starts(starts)
 
     def why_skipped(self, problem: Problem) -> str | None:
-        if reason := self.definition.why_unfit(self.device, problem):
+        if reason := self.definition.why_unsupported(self.device, problem):
             return reason
         space, _ = self.space(problem)
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tunewright.api.run import Run
 from tunewright.core.errors import InputError
-from tunewright.core.objective import Objective, rivals
+from tunewright.core.objective import Objective, comparison_groups
 from tunewright.core.parameters import is_number
 from tunewright.core.score import Prior
 from tunewright.core.trial import Problem, Trial
@@ -58,7 +58,9 @@ def _from_run(run: Run, objective: Objective | None) -> list[tuple[Problem | Non
     finished = [trial for trial in run.trials if trial.ok]
     if not objective or not all(is_number(trial.metrics.get(objective.metric)) for trial in finished):
         objective = run.objective
-    return [(trials[0].problem, _by_place(trials, objective)) for trials in rivals(run.trials).values()]
+    return [
+        (trials[0].problem, _by_place(trials, objective)) for trials in comparison_groups(run.trials).values()
+    ]
 
 
 def _by_place(trials: Sequence[Trial], objective: Objective) -> Prior:

@@ -17,8 +17,8 @@ import cloudpickle
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import DeviceWish, Trainable
 from tunewright.core.trial import canonical
+from tunewright.core.user_code import FunctionReference
 from tunewright_kernels.files import cache_path
-from tunewright_trainables.user_code import FunctionReference
 
 _ON_EVERY_NODE = {"tunewright", "tunewright_trainables", "tunewright_kernels"}
 

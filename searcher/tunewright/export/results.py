@@ -10,7 +10,7 @@ from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Trial
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
-from tunewright_kernels.files import draft_of
+from tunewright_kernels.files import atomic_write
 
 
 @dataclass(frozen=True)
@@ -49,5 +49,5 @@ def write_text(path: Path, text: str) -> None:
     if path.exists() and not path.is_file():
         path.write_text(text, encoding="utf-8")  # a pipe or a device, which must not be replaced
         return
-    with draft_of(path.resolve()) as draft:
+    with atomic_write(path.resolve()) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")

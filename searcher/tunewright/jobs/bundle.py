@@ -91,7 +91,7 @@ def _stored_search(run: Path, overrides: Mapping[str, Any]) -> Search:
     project = project_folder(facts, run)
     definition = Search(with_overrides(stored, overrides), project, str(run))
     definition.name = facts["name"]
-    with definition.blamed():
+    with definition.error_context():
         Changes(facts, project).refuse(definition, hash_files(definition.files))
     return definition
 

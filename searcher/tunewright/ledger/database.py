@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.trial import Problem, Status, Trial
+from tunewright.core.trial import Problem, Scope, Status, Trial
 from tunewright.ledger.lock import take_lock
+from tunewright.ledger.metadata import RunMetadata, ScopeProgress, progress_facts
 from tunewright.ledger.rows import COLUMNS, FORMAT_VERSION, ROW, SCHEMA, row_of, text_of, trial_of
-from tunewright_kernels.files import draft_of
+from tunewright_kernels.files import atomic_write
 
 FILE_NAME = "ledger.sqlite"
 _LOG_SUFFIX = "-wal"
@@ -124,7 +125,7 @@ class Ledger:
         self.facts()
         names = (self.path.with_name(f"{FILE_NAME}.damaged-{count}") for count in itertools.count(1))
         kept = self._copy_to(next(name for name in names if not name.exists()))
-        with draft_of(self.path) as draft:
+        with atomic_write(self.path) as draft:
             with closing(sqlite3.connect(draft)) as new:
                 new.executescript(SCHEMA)
                 new.executemany("INSERT INTO facts VALUES (?, ?)", self._db.execute("SELECT * FROM facts"))
@@ -166,6 +167,16 @@ class Ledger:
         rows = [(name, json.dumps(value)) for name, value in facts.items()]
         with self._explained(), self._db:
             self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+
+    def metadata(self) -> RunMetadata:
+        return RunMetadata.of(self.facts())
+
+    def record(self, changes: RunMetadata) -> None:
+        """Writes the fields that were given, and keeps the others."""
+        self.set_facts(**changes.facts())
+
+    def record_progress(self, scope: Scope, changes: ScopeProgress) -> None:
+        self.set_facts(**progress_facts(scope, changes))
 
     def numbers(self) -> set[int]:
         with self._explained():

@@ -8,11 +8,11 @@ from tunewright.core.options import SearchOptions
 from tunewright.core.parameters import Domain, is_number
 from tunewright.core.score import Prior
 from tunewright.core.space import ABSENT, Space
-from tunewright.core.trial import Params, Problem, Trial, canonical
+from tunewright.core.trial import Params, Problem, Scope, Trial, canonical
 from tunewright.profiles.timings import TimingTable
 from tunewright.study.remeasure import time_side_by_side
 from tunewright.study.search import NOTICEABLE_GAIN, Study
-from tunewright.study.session import Scope, Session
+from tunewright.study.session import Session
 from tunewright_kernels.vendors import is_vendor
 
 # A larger domain is crossed in strides, as the very next value would differ too little to matter.

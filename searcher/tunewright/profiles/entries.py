@@ -11,7 +11,7 @@ import numpy as np
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Params, Status, Trial, canonical
-from tunewright.ledger.metadata import method_on
+from tunewright.ledger.metadata import RunMetadata
 from tunewright.profiles.timings import TimingTable
 from tunewright.study.search import NOTICEABLE_GAIN
 from tunewright_kernels.profiles import Entry
@@ -156,7 +156,7 @@ def _require_alike(
         raise InputError(
             f"a selector picks the fastest kernel, and a run of {name} was to {goals}; export that run alone"
         )
-    first, second = method_on(device, one), method_on(device, other)
+    first, second = (RunMetadata.of(facts).method_on(device) for facts in (one, other))
     if differences := [
         f"{key}: {first[key]} and {second[key]}" for key in first if first[key] != second[key]
     ]:

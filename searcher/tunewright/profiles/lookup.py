@@ -6,7 +6,7 @@ from typing import Any
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.trial import describe
-from tunewright.core.validation import spelt_as_in
+from tunewright.core.validation import find_ignoring_case
 from tunewright.profiles.isaac import WORKSPACE_LIMIT, IsaacEntry, entries_of, read_database, workspace
 from tunewright_kernels.backends.discovery import list_devices
 from tunewright_kernels.errors import ProfilesError
@@ -103,7 +103,7 @@ def _find_entry(
 def _named_as(entry: AnyEntry, sizes: Mapping[str, int]) -> dict[str, int]:
     named = {}
     for name, size in sizes.items():
-        if not (known := spelt_as_in(entry.size_names, name)):
+        if not (known := find_ignoring_case(entry.size_names, name)):
             raise InputError(f"{entry.operation} has no size `{name}`; {suggest(name, entry.size_names)}")
         named[known] = size
     if missing := [name for name in entry.size_names if name not in named]:

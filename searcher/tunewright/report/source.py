@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.core.objective import Arena, Objective, rivals
-from tunewright.core.trial import Status, Trial, canonical
+from tunewright.core.objective import Objective, comparison_groups
+from tunewright.core.trial import Scope, Status, Trial, canonical
 from tunewright.formats.yaml import parse_document
 from tunewright.report.clock import Clock
 from tunewright.report.columns import Column, columns_of
@@ -40,9 +40,9 @@ class Source:
         return [trial for trial in self.trials if trial.ok]
 
     @cached_property
-    def rankings(self) -> dict[Arena, list[Trial]]:
+    def rankings(self) -> dict[Scope, list[Trial]]:
         """Best first, as `tunewright best` has it. Vendors' libraries take no part."""
-        rankings = rivals(self.objective.rank(self.succeeded))
+        rankings = comparison_groups(self.objective.rank(self.succeeded))
         return dict(sorted(rankings.items(), key=lambda item: min(trial.number for trial in item[1])))
 
     @property

@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 from tunewright.core.objective import Objective
-from tunewright.core.trial import Job, Outcome, Params, Status, Trial
+from tunewright.core.trial import Job, Outcome, Params, Scope, Status, Trial
 from tunewright.core.workers import Task
-from tunewright.study.session import Scope, Session
+from tunewright.study.session import Session
 
 _LATENCY, _FIRST_LATENCY = "latency_ms", "first_latency_ms"
 _MAX_FRONT_ROUNDS = 10

@@ -8,12 +8,12 @@ from functools import partial
 from tunewright.core.options import DEFAULT_BUDGET, SearchOptions
 from tunewright.core.score import Prior
 from tunewright.core.space import Point, Space
-from tunewright.core.trial import Params, Trial
+from tunewright.core.trial import Params, Scope, Trial
 from tunewright.core.workers import Task
 from tunewright.strategies import STRATEGIES
 from tunewright.study.early_stopping import Pruner
-from tunewright.study.session import Scope, Session
-from tunewright.study.stopping import NOTICEABLE_GAIN, SMALL_SPACE, Ending, FalseStart
+from tunewright.study.session import Session
+from tunewright.study.stopping import NOTICEABLE_GAIN, SMALL_SPACE, FailFast, StoppingCriteria
 
 __all__ = ["NOTICEABLE_GAIN", "Study"]
 
@@ -42,11 +42,11 @@ class Study:
         self._strategy = STRATEGIES[options.strategy](space, self._seen, options, priors)
         self._starts = iter([*starts[:1], *self._strategy.borrowed(), *starts[1:]])
         self._best_time: float | None = None
-        self._ending = Ending(session, scope, options, patience)
+        self._stopping = StoppingCriteria(session, scope, options, patience)
         self._pruner: Pruner | None = None
         if stopping := options.early_stopping:
             self._pruner = Pruner(session.objective, stopping, lambda: session.workers.scheduler(stopping))
-        self._false_start = FalseStart(space, self._seen, options.seed)
+        self._fail_fast = FailFast(space, self._seen, options.seed)
         self._may_give_up = False
         self._earlier = session.trials(scope)
         self._started = len(self._earlier)
@@ -58,7 +58,7 @@ class Study:
                     self._pruner.replay(trial)
                 self._learn(point, trial)
         if options.patience is None:
-            self._ending.trials_without_gain = 0
+            self._stopping.trials_without_gain = 0
 
     def run(self, title: str, size: int | None = None, *, may_give_up: bool = False) -> None:
         """`size` is the number of valid configurations, where that is known.
@@ -75,20 +75,20 @@ class Study:
             self._session.workers.run(self._next_task, self._scope.device_kind)
         finally:
             self._session.observer.end()
-            self._ending.clock.save()
-        if self._false_start.certain:
+            self._stopping.clock.save()
+        if self._fail_fast.certain:
             ledger.set_facts(gave_up=True)
             (first,) = ledger.with_logs(self._session.trials(self._scope)[:1])
             resume = f"tunewright resume {shlex.quote(str(ledger.path.parent))}"
-            raise self._false_start.error(first.log, resume)
-        if reason := self._ending.reason():
+            raise self._fail_fast.error(first.log, resume)
+        if reason := self._stopping.reason():
             self._session.observer.notice(f"{title} ended: {reason}.")
 
     def _next_task(self) -> Task | None:
         limit = self._options.trial_limit
         if limit is not None and self._started >= limit:
             return None
-        if self._ending.reason(self._running):
+        if self._stopping.reason(self._running):
             return None
         proposal = self._next_start() or self._ask()
         if proposal is None:
@@ -103,7 +103,7 @@ class Study:
         )
         if not self._scope.problem:
             return task
-        return replace(task, max_unfinished=self._max_unfinished(), withdrawn=self._ending.is_final)
+        return replace(task, max_unfinished=self._max_unfinished(), withdrawn=self._stopping.is_final)
 
     def _max_unfinished(self) -> int | None:
         if self._options.strategy in _BLIND_STRATEGIES:
@@ -120,21 +120,21 @@ class Study:
 
     def _ask(self) -> tuple[Point, Params] | None:
         number = self._session.next_number
-        point = self._false_start.probe(number) if self._may_give_up else None
-        if point is None and not self._false_start.certain:
+        point = self._fail_fast.probe(number) if self._may_give_up else None
+        if point is None and not self._fail_fast.certain:
             point = self._strategy.propose(number)
         return None if point is None else (point, self._space.decode(point))
 
     def _on_recorded(self, point: Point, trial: Trial) -> None:
         self._running -= 1
-        self._ending.clock.note(trial)
+        self._stopping.clock.note(trial)
         self._learn(point, trial)
 
     def _learn(self, point: Point, trial: Trial) -> None:
         score = self._session.objective.score(trial)
         self._strategy.tell(point, score)
-        self._ending.learn(trial, score)
-        self._false_start.learn(trial)
+        self._stopping.learn(trial, score)
+        self._fail_fast.learn(trial)
         if self._pruner:
             self._pruner.ended(trial)
         if trial.ok and trial.problem and not trial.missed and self._session.objective.is_speed:

@@ -6,20 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tunewright.core.objective import Objective
-from tunewright.core.trial import Epoch, Job, Outcome, Params, Problem, Trial, describe
+from tunewright.core.trial import Epoch, Job, Outcome, Params, Scope, Trial, describe
 from tunewright.core.workers import Observer, Task, Workers
 from tunewright.ledger import Ledger
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The trials that compete in one ranking. For a model, that is all of them."""
-
-    device_kind: str | None = None
-    problem: Problem | None = None
-
-    def __str__(self) -> str:
-        return f"{self.problem} on {self.device_kind}"
 
 
 @dataclass

@@ -10,8 +10,8 @@ from tunewright.core.options import SearchOptions
 from tunewright.core.sampling import Sampler
 from tunewright.core.score import Score
 from tunewright.core.space import ABSENT, Point, Space
-from tunewright.core.trial import Status, Trial, describe
-from tunewright.study.session import Scope, Session
+from tunewright.core.trial import Scope, Status, Trial, describe
+from tunewright.study.session import Session
 
 _PROBE_AFTER, _STOP_AFTER = 5, 10
 # A space this small is run whole.
@@ -25,7 +25,7 @@ _SHOWN_LOG_LINES = 20
 _BLAMELESS = (Status.OK, Status.PRUNED, Status.INVALID, Status.LOST)
 
 
-class FalseStart:
+class FailFast:
     """A grid's first trials are all in one corner, so trials all over the space have to fail too."""
 
     def __init__(self, space: Space, seen: Set[Point], seed: int) -> None:
@@ -111,7 +111,7 @@ class Clock:
         self._ledger.set_facts(**{self._fact: self._saved})
 
 
-class Ending:
+class StoppingCriteria:
     def __init__(self, session: Session, scope: Scope, options: SearchOptions, patience: int | None) -> None:
         self._objective, self._options = session.objective, options
         self._patience = options.patience or patience

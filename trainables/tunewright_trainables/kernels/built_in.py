@@ -15,7 +15,7 @@ from tunewright.core.trainable import (
     Outline,
     Placement,
     SpaceSpec,
-    UnfitError,
+    UnsupportedProblem,
 )
 from tunewright.core.trial import Params, Problem
 from tunewright.core.validation import Section, any_case, validate
@@ -127,14 +127,14 @@ class BuiltInKernel(MeasuredKernel):
 
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
         info = device_info(device, self._settings.device)
-        if reason := self._why_unfit(info, problem):
-            raise UnfitError(reason, "settings")
+        if reason := self._why_unsupported(info, problem):
+            raise UnsupportedProblem(reason, "settings")
         space = self.template(problem).space(info, problem.dtype, problem.sizes)
         self._parameter_names = list(space.parameters)
         return SpaceSpec(space.parameters, space.constraints, space.starts)
 
-    def why_unfit(self, device: DeviceDescription | None, problem: Problem) -> str | None:
-        return self._why_unfit(device_info(device, self._settings.device), problem)
+    def why_unsupported(self, device: DeviceDescription | None, problem: Problem) -> str | None:
+        return self._why_unsupported(device_info(device, self._settings.device), problem)
 
     def vendor_profiles(self, device: DeviceDescription, problem: Problem) -> list[Params]:
         names = device.get("vendors", []) if self._settings.vendor else []
@@ -156,7 +156,7 @@ class BuiltInKernel(MeasuredKernel):
             return gemm_template(problem.operation.removeprefix("gemm_"), **epilogue)
         return get_template(problem.operation)
 
-    def _why_unfit(self, info: DeviceInfo, problem: Problem) -> str | None:
+    def _why_unsupported(self, info: DeviceInfo, problem: Problem) -> str | None:
         try:
             check_problem(info, self.template(problem), problem.dtype, problem.sizes)
         except UnsupportedError as error:

@@ -14,7 +14,7 @@ from tunewright.core.trainable import (
     SpaceSpec,
 )
 from tunewright.core.trial import Params, Problem
-from tunewright.core.validation import respelt
+from tunewright.core.validation import case_folded
 from tunewright_trainables.kernels.built_in import BuiltInKernel, setting_names
 from tunewright_trainables.kernels.measured import MeasuredKernel
 
@@ -49,8 +49,8 @@ class BuiltInSet(MeasuredKernel):
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
         return self.variant(problem).device_space(device, problem)
 
-    def why_unfit(self, device: DeviceDescription | None, problem: Problem) -> str | None:
-        return self.variant(problem).why_unfit(device, problem)
+    def why_unsupported(self, device: DeviceDescription | None, problem: Problem) -> str | None:
+        return self.variant(problem).why_unsupported(device, problem)
 
     def vendor_profiles(self, device: DeviceDescription, problem: Problem) -> list[Params]:
         return self.variant(problem).vendor_profiles(device, problem)
@@ -61,7 +61,7 @@ class BuiltInSet(MeasuredKernel):
 
 def load_built_ins(names: Sequence[str], settings: dict[str, Any], folder: Path) -> KernelTrainable:
     """One kernel for each template, type and layout; a set only where that makes several."""
-    settings = respelt(settings, (*_LISTABLE, "device", "cache"), "settings")
+    settings = case_folded(settings, (*_LISTABLE, "device", "cache"), "settings")
     known = {key for name in names for key in setting_names(name)}
     kernels = {}
     for name in names:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import product
 
-from tunewright.core.validation import spelt_as_in
+from tunewright.core.validation import find_ignoring_case
 from tunewright_trainables.kernels.deepbench import deepbench_sizes
 
 LEVELS = ("simple", "intermediate", "full", "deepbench")
@@ -71,7 +71,7 @@ def level_shapes(level: str, operation: str, size_names: Sequence[str]) -> list[
 def _varied(size_names: Sequence[str]) -> Sequence[str]:
     """Three sizes are a matrix product's only if their names say so."""
     for usual in ("mnk", "mn"):
-        spelt = [own for name in usual if (own := spelt_as_in(size_names, name))]
+        spelt = [own for name in usual if (own := find_ignoring_case(size_names, name))]
         if len(spelt) == len(usual):
             return spelt
     return size_names if len(size_names) <= 2 else ()

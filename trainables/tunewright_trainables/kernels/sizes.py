@@ -5,7 +5,7 @@ from typing import Any
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
-from tunewright.core.validation import spelt_as_in
+from tunewright.core.validation import find_ignoring_case
 
 
 def complete_sizes(
@@ -22,7 +22,7 @@ def complete_sizes(
 def _checked(names: Sequence[str], given: Mapping[str, Any], key: str) -> dict[str, int]:
     sizes = {}
     for name, size in given.items():
-        if not (known := spelt_as_in(names, name)):
+        if not (known := find_ignoring_case(names, name)):
             raise InputError(f"unknown size; {suggest(name, names)}", f"{key}.{name}")
         if not is_number(size) or size < 1 or size != int(size):
             raise InputError(f"should be a whole number from 1, not {size!r}", f"{key}.{name}")

@@ -14,9 +14,10 @@ from tunewright.core.trainable import (
     Outline,
     Placement,
     SpaceSpec,
-    UnfitError,
+    UnsupportedProblem,
 )
 from tunewright.core.trial import Problem
+from tunewright.core.user_code import FunctionReference
 from tunewright.core.validation import validate
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.plan import check_problem
@@ -26,7 +27,6 @@ from tunewright_trainables.kernels.measured import DEVICE_METRICS, MeasuredKerne
 from tunewright_trainables.kernels.sizes import complete_sizes
 from tunewright_trainables.kernels.user_settings import BACKENDS, KernelSettings
 from tunewright_trainables.kernels.user_template import UserTemplate, evaluate
-from tunewright_trainables.user_code import FunctionReference
 
 _ENTRIES = re.compile(r"(?:kernel|__global__)\b[^;{]{0,300}?\bvoid\s+(\w+)\s*\(")
 # What would let a value run on past its own #define.
@@ -91,7 +91,7 @@ class UserKernel(MeasuredKernel):
         try:
             check_problem(info, self._template, problem.dtype, problem.sizes)
         except UnsupportedError as error:
-            raise UnfitError(str(error), "settings") from None
+            raise UnsupportedProblem(str(error), "settings") from None
         self._template.scalars(problem.sizes)
         self._template.work(problem.sizes)
         return SpaceSpec()

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema, field_validator, model_v
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
-from tunewright.core.validation import Section, any_case_schema, respelt
+from tunewright.core.validation import Section, any_case_schema, case_folded
 from tunewright_trainables.kernels.measured import CACHE_MEANING, Cache
 
 BACKENDS = {".cl": "opencl", ".opencl": "opencl", ".cu": "cuda"}
@@ -68,7 +68,7 @@ class Argument(Section):
     @model_validator(mode="before")
     @classmethod
     def _a_fill_may_name_a_file(cls, data: Any) -> Any:
-        data = respelt(data, cls.model_fields) if isinstance(data, dict) else data
+        data = case_folded(data, cls.model_fields) if isinstance(data, dict) else data
         if isinstance(data, dict) and str(data.get("fill")).lower().endswith(".npy") and "file" not in data:
             return data | {"file": data["fill"], "fill": None}
         return data

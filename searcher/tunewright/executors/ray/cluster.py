@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.workers import Observer
 from tunewright.executors.ray.dashboard import one_line
-from tunewright.executors.worker.reaper import Sweeper, new_mark
+from tunewright.executors.worker.reaper import Reaper, new_mark
 from tunewright_kernels.files import cache_home
 
 # Set in a local cluster's processes, whose own HOME is a temporary folder.
@@ -65,7 +65,7 @@ def connected(address: str | None, observer: Observer, search: str | None = None
         # A local cluster's agents would outlive a driver that is killed.
         mark = new_mark() if address == "local" else {}
         if mark:
-            stack.enter_context(closing(Sweeper(mark)))
+            stack.enter_context(closing(Reaper(mark)))
         # Ray would print its news of lost nodes to standard output, which is for results.
         stack.enter_context(_replaced(ray._private.worker, "_worker_logs_enabled", False))
         stack.callback(ray.shutdown)

@@ -1,13 +1,12 @@
 """The program in which trials run: it answers its host's requests, one at a time."""
 
 import faulthandler
-import inspect
 import math
 import os
 import pickle
 import sys
 import traceback
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ import psutil
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, Evaluator, KernelEvaluator, Placement
-from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure
+from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure, as_metrics
 
 _MAX_ERROR_LENGTH = 2_000
 
@@ -57,7 +56,7 @@ class Server:
         result = self.evaluator.evaluate(job)
         if not isinstance(result, Iterator):
             self._retire_if_grown()
-            return [Outcome(Status.OK, _metrics(result))]
+            return [Outcome(Status.OK, as_metrics(result))]
         self._coming, self._pausing = result, pausing
         self._epochs: list[Metrics] = []
         return self.go_on(stop=False)
@@ -66,7 +65,7 @@ class Server:
         paused = False
         try:
             for result in () if stop else self._coming:
-                self._epochs.append(_metrics(result))
+                self._epochs.append(as_metrics(result))
                 self._tell(Epoch(len(self._epochs), self._epochs[-1]))
                 if paused := self._pausing:
                     return None
@@ -97,7 +96,9 @@ class Server:
     def compare(self, jobs: Sequence[Job]) -> list[Outcome]:
         assert isinstance(self.evaluator, KernelEvaluator)
         return [
-            self.failure(result) if isinstance(result, TrialFailure) else Outcome(Status.OK, _metrics(result))
+            self.failure(result)
+            if isinstance(result, TrialFailure)
+            else Outcome(Status.OK, as_metrics(result))
             for result in self.evaluator.compare(jobs)
         ]
 
@@ -106,31 +107,6 @@ class Server:
         # What filled the memory may still be held, and would fail the next trial too.
         self.damaged |= isinstance(error, MemoryError)
         return _failure(error)
-
-
-def _metrics(result: Any) -> Metrics:
-    if result is None or inspect.iscoroutine(result):
-        raise TrialFailure(
-            Status.FAILED, "the function returned no result; return a number or a dict of metrics"
-        )
-    return _plain(result if isinstance(result, Mapping) else {"value": result})
-
-
-def _plain(value: Any) -> Any:
-    """As JSON can hold it: arrays and tensors become numbers and lists; NaN and infinity become None."""
-    if hasattr(value, "__array__"):
-        value = (value if hasattr(value, "tolist") else value.__array__()).tolist()
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, int):
-        return int(value)
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if hasattr(value, "__float__"):
-        return float(value) if math.isfinite(value) else None
-    return str(value)
 
 
 def _failure(error: BaseException) -> Outcome:

@@ -14,7 +14,7 @@ from multiprocessing import Pipe
 from typing import Any
 
 from tunewright.core.trial import Epoch, Metrics, Outcome, Status, TrialFailure
-from tunewright.executors.worker.reaper import Sweeper, new_mark
+from tunewright.executors.worker.reaper import Reaper, new_mark
 
 LOG_TAIL_BYTES = 8_000
 _LIVENESS_CHECK_SECONDS = 0.5
@@ -37,7 +37,7 @@ class Child:
         )
         childs_end.close()
         self._killing = threading.Lock()
-        self._sweeper = Sweeper(mark, group=self._process.pid)
+        self._reaper = Reaper(mark, group=self._process.pid)
         assert self._process.stdout
         self._output = self._process.stdout
         os.set_blocking(self._output.fileno(), False)
@@ -102,7 +102,7 @@ class Child:
     def kill(self) -> None:
         """May be called from another thread, to end a running call."""
         with self._killing:
-            self._sweeper.close()
+            self._reaper.close()
             self._process.wait()
 
     def close(self) -> None:

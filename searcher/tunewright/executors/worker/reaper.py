@@ -23,7 +23,7 @@ def new_mark() -> dict[str, str]:
     return {f"TUNEWRIGHT_OWNER_{uuid.uuid4().hex}": "1", "SPT_NOENV": "1"}
 
 
-class Sweeper:
+class Reaper:
     def __init__(self, mark: dict[str, str], group: int = 0) -> None:
         """The process group, if one is given, ends too."""
         self._name, self._group = next(iter(mark)), group

@@ -62,7 +62,8 @@ def comparison(sources: Sequence[Source]) -> Comparison | None:
     grounds: dict[Ground, dict[int, Measurement]] = defaultdict(dict)
     for run, source in enumerate(sources):
         for scope, ranking in source.rankings.items():
-            ground = Ground(source.goals_in_words, *scope, _recorded_table(source))
+            shape = str(scope.problem) if scope.problem else None
+            ground = Ground(source.goals_in_words, scope.device_kind, shape, _recorded_table(source))
             grounds[ground][run] = measured(source, ranking[0])
     shared = {ground: bests for ground, bests in grounds.items() if len(bests) > 1}
     apart = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import Domain, parse_domain
-from tunewright.core.trainable import SpaceSpec, UnfitError
+from tunewright.core.trainable import SpaceSpec, UnsupportedProblem
 from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.plan import check_problem
@@ -27,7 +27,9 @@ def tiling_space(info: DeviceInfo, layers: Sequence[Mapping[str, int]]) -> Space
         for sizes in layers:
             check_problem(info, TEMPLATE, DTYPE, sizes)
     except UnsupportedError as error:
-        raise UnfitError(f"{error}; lower it, or `hidden_layers`", "settings.inference_batch") from None
+        raise UnsupportedProblem(
+            f"{error}; lower it, or `hidden_layers`", "settings.inference_batch"
+        ) from None
     space = TEMPLATE.space(info, DTYPE, max(layers, key=lambda sizes: math.prod(sizes.values())))
     # A trial may train a model, so none is spent on the family made for other hardware.
     families = list(dict.fromkeys(start["family"] for start in space.starts))
