@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOCK := requirements-dev.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: setup demo test test-integrations lint lock bench-gpu gpu-wheels
+.PHONY: setup demo test test-quick test-integrations lint lock bench-gpu gpu-wheels
 
 setup:
 	@PYTHON="$(PYTHON)" scripts/install-python-packages $(LOCK)
@@ -16,6 +16,9 @@ demo: setup
 test: setup
 	$(PYTEST) -m "$$($(BIN)/tunewright devices | grep -q cuda: || echo not cuda)"
 	SIMULATED_GPUS=2 scripts/simulated-gpu $(PYTEST) -m cuda
+
+test-quick: setup
+	$(PYTEST) -m "not (ray or slow or cuda)"
 
 # Heavy optional packages go to a folder of their own, where they cannot change the other tests.
 test-integrations: setup

@@ -21,6 +21,13 @@ SHARED = Path(__file__).parents[2] / "shared"
 QUIET_CHROMIUM = Path(__file__).with_name("quiet-chromium.txt").read_text().split()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def shared():
     """Finds reference material that is not part of the repository."""

@@ -74,6 +74,7 @@ def test_a_folder_with_no_run_is_named(project, command):
     assert "nowhere: holds no run" in project.cli(command, "nowhere", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [["--help"], ["check", "s.yaml"], ["check", "model.yaml"], ["run", "s.yaml", "--executor", "local"]],

@@ -4,6 +4,7 @@ import pytest
 
 from tunewright_kernels.profiles import ProfileSet
 
+pytestmark = pytest.mark.slow
 ONE_KERNEL = ("--operation", "saxpy", "--dtype", "float32", "--budget", 2)
 
 

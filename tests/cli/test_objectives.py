@@ -6,6 +6,7 @@ import pytest
 
 import tunewright
 
+pytestmark = pytest.mark.slow
 FUNCTIONS = """
     import os, time
 

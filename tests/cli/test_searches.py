@@ -9,6 +9,7 @@ import tunewright
 from tunewright.config.search import Search
 from tunewright.formats.yaml import read_document
 
+pytestmark = pytest.mark.slow
 BOWL = """
     trainable: bowl.py:height
     settings: {centre: 3}

@@ -3,6 +3,7 @@ import pytest
 
 from tunewright_kernels import KernelError, Library
 
+pytestmark = pytest.mark.slow
 KERNEL = """
 trainable: kernel
 settings:

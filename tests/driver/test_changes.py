@@ -8,6 +8,7 @@ import pytest
 import tunewright
 from tunewright.ledger import Ledger
 
+pytestmark = pytest.mark.slow
 MORE = ("--set", "search.budget=10")
 
 

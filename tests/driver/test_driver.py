@@ -13,6 +13,7 @@ import pytest
 
 import tunewright
 
+pytestmark = pytest.mark.slow
 KILLS = 20
 # Forks a driver for each line that it reads, which spares each the time that its imports take.
 DRIVERS = """
@@ -87,7 +88,7 @@ def stuck_search(project, executor):
         ("local", signal.SIGINT),
         ("local", signal.SIGTERM),
         ("local", signal.SIGKILL),
-        ("ray", signal.SIGKILL),
+        pytest.param("ray", signal.SIGKILL, marks=pytest.mark.ray),
     ],
 )
 def test_a_stop_in_the_middle_of_a_trial_leaves_no_process(project, all_end, executor, stop):

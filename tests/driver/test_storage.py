@@ -14,6 +14,7 @@ import tunewright
 from tunewright.core.trial import Status, Trial
 from tunewright.ledger import Ledger
 
+pytestmark = pytest.mark.slow
 PAGE = 4096
 LEDGER = Path("out/ledger.sqlite")
 

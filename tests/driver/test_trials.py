@@ -12,6 +12,8 @@ import pytest
 
 import tunewright
 
+pytestmark = pytest.mark.slow
+
 
 def grid(function, space, **keys):
     search = {"trainable": function, "space": space, "search": {"strategy": "grid"}, **keys}

@@ -84,6 +84,7 @@ def test_a_run_that_knew_the_card_by_its_instruction_set_resumes(amd):
     assert [trial.device_kind for trial in Run("out").trials] == ["opencl:gfx942"] * 2
 
 
+@pytest.mark.ray
 def test_rays_workers_have_a_card_each_though_ray_hides_none_from_opencl(amd, project):
     project.write(
         "both.py",

@@ -78,7 +78,7 @@ def test_a_wrong_result_and_an_illegal_access_each_cost_one_trial(project, file)
     assert "power_w" not in run.best.metrics
 
 
-@pytest.mark.parametrize("executor", ["local", "ray"])
+@pytest.mark.parametrize("executor", ["local", pytest.param("ray", marks=pytest.mark.ray)])
 def test_an_id_means_that_very_card(project, file, gpus, executor, request):
     if executor == "ray":
         request.getfixturevalue("cluster")
@@ -95,6 +95,7 @@ def test_an_id_means_that_very_card(project, file, gpus, executor, request):
         tunewright.search(file, "absent", overrides={"settings.device": "cuda:99"}, executor=executor)
 
 
+@pytest.mark.ray
 def test_profile_tunes_gemm_on_every_gpu_and_the_library_serves_unseen_shapes(project, gpus, cluster):
     # With the constraint no one profile serves every shape, whatever the timings, so a forest is needed.
     project.write(

@@ -21,6 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import tunewright
 
+pytestmark = pytest.mark.ray
 NAME = 'net <b>"é"'
 GRAFANA = Path(__file__).parents[2] / "configs" / "grafana" / "dashboard.json"
 TRAINABLE = """

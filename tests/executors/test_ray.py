@@ -11,6 +11,8 @@ import ray
 import tunewright
 from tunewright.executors.ray.cluster import environment
 
+pytestmark = pytest.mark.ray
+
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():

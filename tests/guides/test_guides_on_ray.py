@@ -5,6 +5,8 @@ import yaml
 
 from tunewright import Run
 
+pytestmark = pytest.mark.ray
+
 
 @pytest.fixture(scope="module")
 def cluster_guide(isolated_terminal):

@@ -9,6 +9,8 @@ import yaml
 
 from tunewright import Run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def terminal(terminal):

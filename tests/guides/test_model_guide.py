@@ -1,6 +1,9 @@
+import pytest
 import yaml
 
 from tunewright import Run
+
+pytestmark = pytest.mark.slow
 
 
 def test_tune_your_model(terminal):

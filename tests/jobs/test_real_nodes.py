@@ -1,6 +1,10 @@
 """One cluster of `ray start` nodes, which the last of these tests takes apart."""
 
+import pytest
+
 from tunewright import InputError, Run
+
+pytestmark = pytest.mark.ray
 
 # A trial leaves a mark on its machine. A file there says how many trials may end, and holds the rest.
 OBJECTIVE = """

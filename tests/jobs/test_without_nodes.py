@@ -154,6 +154,7 @@ def test_a_submitted_run_folder_goes_on_from_the_files_it_carries(project, monke
     assert sorted(trial.params["x"] for trial in Run(project.folder / "job/run").trials) == [1, 2, 3]
 
 
+@pytest.mark.slow
 def test_bad_input_is_refused_before_anything_is_sent(project):
     project.write("f.py", "def f(config):\n    return 1")
     project.write("s.yaml", "trainable: f.py:f\nspace: {x: [1]}")

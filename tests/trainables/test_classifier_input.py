@@ -15,6 +15,7 @@ TABLE = "a,b,kind\n" + "".join(f"{row},{row / 2},{'xy'[row % 2]}\n" for row in r
 X, Y = np.arange(80.0).reshape(20, 2, 2), np.arange(20) % 2
 
 
+@pytest.mark.slow
 def test_the_driver_imports_nothing_heavy():
     script = """
 import pathlib, pickle, sys

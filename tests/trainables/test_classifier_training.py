@@ -13,6 +13,8 @@ from tunewright_trainables.models.base import COST_METRICS
 from tunewright_trainables.models.classifier import Classifier
 from tunewright_trainables.models.classifier_options import Hyperparameters
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def digits():

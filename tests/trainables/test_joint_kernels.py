@@ -14,6 +14,7 @@ from tunewright_kernels.library.network import Layer, Weights, read_network
 from tunewright_trainables.kernels.exclusive import exclusive_use
 from tunewright_trainables.models.joint.space import TEMPLATE, layer_sizes
 
+pytestmark = pytest.mark.slow
 SIZES = {"m": 8, "n": 16, "k": 16}
 
 

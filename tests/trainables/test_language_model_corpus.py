@@ -116,6 +116,7 @@ def test_nothing_that_training_holds_is_scored():
     assert (text.training, text.held_out) == ([HELPER, FILL], [HALVE])
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(sorted(OPENCL_WORDS)) | st.text(max_size=3)).map("".join))
 def test_both_vocabularies_lose_nothing(text):
     for kind in ("char", "greedy"):

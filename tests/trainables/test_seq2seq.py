@@ -18,6 +18,7 @@ from tunewright_trainables.models.seq2seq.text import RESERVED, bucketed_batches
 from tunewright_trainables.models.seq2seq.throughput import Throughput
 from tunewright_trainables.models.seq2seq.trainable import Seq2seq
 
+pytestmark = pytest.mark.slow
 WORDS = [word for length in (2, 3, 4) for word in itertools.product("abcd", repeat=length)]
 SETTINGS = {"source": "a.txt", "target": "b.txt", "units": 24, "learning_rate": 0.02, "batch_size": 32}
 

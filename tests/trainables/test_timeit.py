@@ -9,6 +9,8 @@ import tunewright
 from tunewright.core.trial import TrialFailure
 from tunewright_trainables import timed_function
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("fresh", [False, True])
 @pytest.mark.parametrize("seconds", [1e-4, 2])

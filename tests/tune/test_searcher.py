@@ -230,6 +230,7 @@ TUNER = """
 """
 
 
+@pytest.mark.ray
 def test_a_tuner_with_asha_uses_up_a_space_of_objects(project):
     command = [sys.executable, project.write("script.py", TUNER), project.folder / "results"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
