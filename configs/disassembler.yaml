@@ -1,4 +1,4 @@
-# A recurrent network that learns to write x86 machine code as assembly text. See docs/disassembler.md.
+# A recurrent network that learns to write x86 machine code as assembly text. See docs/models.md.
 #   pip install 'tunewright[tensorflow,elf]'
 #   tunewright run disassembler.yaml --out runs/disassembler
 trainable: disassembler

@@ -1,4 +1,4 @@
-# One search over a dense classifier and the GEMM tiling that serves it. See docs/joint.md.
+# One search over a dense classifier and the GEMM tiling that serves it. See docs/models.md.
 #   tunewright run joint.yaml --out runs/joint
 #   tunewright export runs/joint --format model --to digits.keras
 trainable: joint

@@ -1,4 +1,4 @@
-# A recurrent language model of OpenCL source. See docs/language-model.md.
+# A recurrent language model of OpenCL source. See docs/models.md.
 #   tunewright run language_model.yaml --out runs/language_model
 #   tunewright export runs/language_model --format model --to opencl.zip
 trainable: language_model

@@ -1,4 +1,4 @@
-# Which schedule of precisions trains a dense network best? See docs/progressive.md.
+# Which schedule of precisions trains a dense network best? See docs/models.md.
 #   tunewright run progressive.yaml --out runs/progressive
 trainable: progressive
 

@@ -1,4 +1,4 @@
-# An encoder and decoder with attention, from English spelling to sound. See docs/seq2seq.md.
+# An encoder and decoder with attention, from English spelling to sound. See docs/models.md.
 #   tunewright run seq2seq.yaml --out runs/seq2seq
 trainable: seq2seq
 

@@ -1,4 +1,4 @@
-# Which JSON parser is fastest? See docs/timeit.md. orjson and ujson come with the `examples` extra.
+# Which JSON parser is fastest? See docs/search-file.md. orjson and ujson come with the `examples` extra.
 #   tunewright run timeit_json.yaml --out runs/json
 trainable: timeit
 settings:

@@ -1,4 +1,4 @@
-# tf.stack, tf.concat or tf.convert_to_tensor? See docs/timeit.md.
+# tf.stack, tf.concat or tf.convert_to_tensor? See docs/search-file.md.
 #   tunewright run timeit_stack.yaml --out runs/stack
 trainable: timeit
 settings:

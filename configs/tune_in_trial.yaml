@@ -1,4 +1,4 @@
-# Your own function tunes and times a kernel in each trial. See docs/joint.md.
+# Your own function tunes and times a kernel in each trial. See docs/models.md.
 #   tunewright run tune_in_trial.yaml --out runs/tune_in_trial
 trainable: tune_in_trial.py:score
 settings: {rows: 256}

@@ -1,4 +1,4 @@
-"""Input past a limit in docs/search-file.md is refused with that limit."""
+"""Input past a limit is refused with that limit."""
 
 import gzip
 import struct
