@@ -3,7 +3,7 @@ import pytest
 from tunewright.core.objective import Objective
 from tunewright.core.options import EarlyStopping
 from tunewright.core.trial import Epoch, Status, Trial
-from tunewright.executors.ray.asha import Asha
+from tunewright.executors.asha import Asha
 from tunewright.study.early_stopping import Pruner
 
 

@@ -83,14 +83,30 @@ class Placement:
 class Evaluator(ABC):
     # Its process is replaced between trials once it has grown by this much.
     growth_limit_mb: float | None = None
+    # Whether other processes should `compile` its jobs' `compilations` ahead of their trials.
+    compiles_ahead = False
 
     @abstractmethod
     def evaluate(self, job: Job) -> Any:
         """A number, a dict of metrics, or an iterator over such dicts, one per epoch."""
 
     def describe_device(self) -> DeviceDescription | None:
-        """The device that a model's trials time kernels on, if they do."""
+        """The device that its trials time kernels on, if they do."""
         return None
+
+    def set_up(self, job: Job) -> None:  # noqa: B027
+        """Makes the inputs and the reference of the job's problem. An error here ends the search."""
+
+    def compilations(self, jobs: Sequence[Job]) -> list[Any]:
+        """The distinct binaries that these jobs need and that no earlier job did."""
+        return []
+
+    def compile(self, compilation: Any) -> None:  # noqa: B027
+        """Puts one of those in the cache on disk. It is called in other processes, side by side."""
+
+    def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
+        """Times the jobs again, interleaved, so that drift of the machine hits all alike."""
+        raise NotImplementedError(f"{type(self).__name__} has no `compare`")
 
 
 class Trainable(ABC):
@@ -158,22 +174,13 @@ class ServedTrainable(Trainable):
 class KernelEvaluator(Evaluator):
     # `kind` is equal for devices whose timings may compete; `id` is unique within a machine.
     device: DeviceDescription
+    compiles_ahead = True
+
+    def describe_device(self) -> DeviceDescription:
+        return self.device
 
     @abstractmethod
-    def set_up(self, job: Job) -> None:
-        """Makes the inputs and the reference of the job's problem. An error here ends the search."""
-
-    @abstractmethod
-    def compilations(self, jobs: Sequence[Job]) -> list[Any]:
-        """The distinct binaries that these jobs need and that no earlier job did."""
-
-    @abstractmethod
-    def compile(self, compilation: Any) -> None:
-        """Puts one of those in the cache on disk. It is called in other processes, side by side."""
-
-    @abstractmethod
-    def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
-        """Times the jobs again, interleaved, so that drift of the machine hits all alike."""
+    def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]: ...
 
 
 class KernelTrainable(Trainable):

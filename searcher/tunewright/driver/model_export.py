@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,8 @@ from tunewright.core.trainable import Placement
 from tunewright.core.trial import Trial, TrialFailure
 from tunewright.driver.provenance import hashes_in, project_folder
 from tunewright.executors.package import hash_files
-from tunewright.executors.worker.process import Child
+from tunewright.executors.worker.main import Server
+from tunewright.executors.worker.process import call_in_a_child
 from tunewright.export.results import refuse_the_ledger, writing
 from tunewright.formats.yaml import parse_document
 from tunewright_kernels.files import atomic_write
@@ -74,10 +74,9 @@ def _refuse_other_data(folder: Path, then: Mapping[str, str], now: Mapping[str, 
 
 
 def _write(trainable: bytes, *arguments: Any) -> None:
-    with closing(Child({})) as child:
-        try:
-            error = child.call("write_model", trainable, *arguments, timeout=None)
-        except TrialFailure as failure:
-            raise TunewrightError(f"the winner could not be trained again: {failure}") from None
+    try:
+        error = call_in_a_child(Server.write_model, trainable, *arguments)
+    except TrialFailure as failure:
+        raise TunewrightError(f"the winner could not be trained again: {failure}") from None
     if error:
         raise error

@@ -1,1 +1,1 @@
-"""Where trials run: in killable child processes, held by Ray actors or by local threads."""
+"""Runs a search's trials on workers, which are Ray actors or local threads."""

@@ -3,7 +3,7 @@
 import ctypes
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from ctypes import byref, c_uint, c_void_p
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING
@@ -11,7 +11,11 @@ from typing import TYPE_CHECKING
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, DeviceWish
 from tunewright.core.trial import TrialFailure
-from tunewright.executors.worker.process import Child
+from tunewright.executors.worker.main import Server
+from tunewright.executors.worker.process import call_in_a_child
+
+if TYPE_CHECKING:
+    from tunewright_kernels.backends.device import DeviceInfo
 
 NVIDIA, AMD, INTEL = "nvidia", "amd", "intel"
 # The first is the one that the vendor's OpenCL driver reads.
@@ -22,10 +26,13 @@ VARIABLES = {
 }
 # To AMD and Intel an empty list means every GPU, so they get one that does not exist.
 _NO_GPU = {NVIDIA: "", AMD: "-1", INTEL: "9999"}
+_VENDORS = {"nvidia": NVIDIA, "advanced micro": AMD, "amd": AMD, "intel": INTEL}
+_UUID_BYTES = 96
+_SURVEY_SECONDS = 120
 
 
 def entries_in(environment: Mapping[str, str], variable: str) -> list[str] | None:
-    """None where the variable hides nothing."""
+    """The devices that a variable such as CUDA_VISIBLE_DEVICES shows. None where it hides nothing."""
     text = environment.get(variable)
     if text is None or (text in ("", "default") and variable not in VARIABLES[NVIDIA]):
         return None
@@ -51,11 +58,8 @@ def showing_only(shown: Mapping[str, Sequence[str]]) -> dict[str, str]:
 
 
 def without_a_gpu(*, may_find_one: bool) -> dict[str, str]:
-    """`may_find_one` is for a kernel where the executor knows of no GPU, as Ray knows of few but NVIDIA's."""
+    """Variables that hide every GPU, or with `may_find_one` only NVIDIA's, as Ray knows of few others."""
     return dict.fromkeys(VARIABLES[NVIDIA], _NO_GPU[NVIDIA]) if may_find_one else showing_only({})
-
-
-_UUID_BYTES = 96
 
 
 def nvidia_entries() -> list[str]:
@@ -84,7 +88,7 @@ def nvidia_entries() -> list[str]:
 
 
 def _slices(nvml: ctypes.CDLL, card: c_void_p) -> list[c_void_p] | None:
-    """None for a card that is not in MIG mode."""
+    """The card's MIG slices. None if it is not in MIG mode."""
     mode, pending, most = c_uint(), c_uint(), c_uint()
     if not hasattr(nvml, "nvmlDeviceGetMigMode"):
         return None
@@ -103,13 +107,6 @@ def _uuid(nvml: ctypes.CDLL, handle: c_void_p) -> str:
     text = ctypes.create_string_buffer(_UUID_BYTES)
     nvml.nvmlDeviceGetUUID(handle, text, _UUID_BYTES)
     return text.value.decode()
-
-
-if TYPE_CHECKING:
-    from tunewright_kernels.backends.device import DeviceInfo
-
-_SURVEY_SECONDS = 120
-_VENDORS = {"nvidia": NVIDIA, "advanced micro": AMD, "amd": AMD, "intel": INTEL}
 
 
 class NoSuchDevice(TunewrightError):
@@ -131,12 +128,14 @@ class Gpu:
 
 def survey(environment: Mapping[str, str | None]) -> "list[DeviceInfo]":
     """The devices, as a process of its own sees them, so that no driver is loaded into this one."""
-    with closing(Child(environment)) as child, suppress(TrialFailure):
-        return child.call("list_devices", timeout=_SURVEY_SECONDS)
+    with suppress(TrialFailure):
+        return call_in_a_child(Server.list_devices, environment=environment, timeout=_SURVEY_SECONDS)
     return []
 
 
 class Machine:
+    """Matches a machine's GPUs to what a search asks for."""
+
     def __init__(self, devices: "Sequence[DeviceInfo]", environment: Mapping[str, str]) -> None:
         """`devices` are those that a process lists in `environment`, before any is given to a worker."""
         self._devices = list(devices)

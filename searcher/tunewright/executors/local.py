@@ -12,7 +12,7 @@ from tunewright.core.trainable import DeviceWish
 from tunewright.core.workers import Observer
 from tunewright.executors.gpus import Machine, nvidia_entries, showing_only, survey
 from tunewright.executors.package import Package
-from tunewright.executors.pool import Pool, Worker
+from tunewright.executors.pool import HostMethod, Pool, Worker
 from tunewright.executors.resources import Share, placement_of, wanted_device_type, worker_share
 from tunewright.executors.worker.host import Host
 
@@ -26,8 +26,11 @@ class _LocalWorker(Worker):
         self._host = host
         self._thread = ThreadPoolExecutor(1, name)
 
-    def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
+    def call(self, label: str, method: HostMethod, *arguments: Any) -> Future[Any]:
         return self._thread.submit(getattr(self._host, method), *arguments)
+
+    def is_lost(self, error: BaseException) -> bool:
+        return False
 
     def close(self) -> None:
         self._host.close()

@@ -1,4 +1,8 @@
-"""A trainable with its files, in a form that reaches a worker with no shared file system."""
+"""A trainable in a form that reaches a worker with no shared file system.
+
+Its pickle always travels, with the sources of the user's modules that the pickle refers to.
+Its files may be large, so they travel only to a machine that lacks them.
+"""
 
 import hashlib
 import io
@@ -23,7 +27,9 @@ from tunewright_kernels.files import cache_path
 _ON_EVERY_NODE = {"tunewright", "tunewright_trainables", "tunewright_kernels"}
 
 
-class NotingPickler(cloudpickle.Pickler):
+class _Pickler(cloudpickle.Pickler):
+    """Notes the modules that the pickle refers to."""
+
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self._module_names: set[str] = set()
@@ -35,7 +41,7 @@ class NotingPickler(cloudpickle.Pickler):
         return super().reducer_override(obj)
 
     def sources(self) -> dict[tuple[str, str], bytes]:
-        """Of those modules and the neighbours that they import, by import root and path under it."""
+        """Those of the user's modules among them and of the neighbours that they import, by root and path."""
         sources = {}
         for name in self._module_names:
             if located := _own_source(name):
@@ -80,7 +86,7 @@ class Package:
 
     @classmethod
     def of(cls, trainable: Trainable, folder: Path, hashes: dict[str, str], timeout: float | None) -> Self:
-        pickler = NotingPickler(pickled := io.BytesIO())
+        pickler = _Pickler(pickled := io.BytesIO())
         try:
             pickler.dump(trainable)
         except (TypeError, cloudpickle.pickle.PicklingError) as error:
@@ -98,7 +104,7 @@ class Package:
             return self
         copies = {name: source for (_, name), source in self.modules.items()}
         root = _cache_folder({name: hashlib.sha256(source).hexdigest() for name, source in copies.items()})
-        _write_at_once(root, copies, Path())
+        _write_atomically(root, copies, Path())
         return replace(self, import_paths=[str(root), *self.import_paths])
 
     def contents(self) -> dict[str, bytes]:
@@ -118,7 +124,7 @@ class Package:
     def unpack(self, contents: Mapping[str, bytes]) -> Path:
         root = self._cached_root()
         files = {path.removeprefix("/"): content for path, content in contents.items()}
-        _write_at_once(root, files, self.folder.relative_to("/"))
+        _write_atomically(root, files, self.folder.relative_to("/"))
         return root
 
     def _cached_root(self) -> Path:
@@ -129,7 +135,7 @@ def _cache_folder(key: object) -> Path:
     return cache_path("files") / hashlib.sha256(canonical(key).encode()).hexdigest()[:32]
 
 
-def _write_at_once(root: Path, files: Mapping[str, bytes], working_folder: Path) -> None:
+def _write_atomically(root: Path, files: Mapping[str, bytes], working_folder: Path) -> None:
     root.parent.mkdir(parents=True, exist_ok=True)
     staging = Path(tempfile.mkdtemp(dir=root.parent))
     (staging / working_folder).mkdir(parents=True, exist_ok=True)

@@ -9,22 +9,24 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, Literal, Self
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Epoch, Outcome, Status
+from tunewright.core.trial import Epoch, Job, Outcome, Status
 from tunewright.core.workers import Observer, Scheduler, Task
+from tunewright.executors.asha import Asha
 from tunewright.executors.package import Package
-from tunewright.executors.ray.cluster import importing_ray
-from tunewright.executors.worker.host import Opened
+from tunewright.executors.worker.host import Opened, Reply
 
 _WAIT_NOTICE_SECONDS = 20
 _WAIT_LIMIT_SECONDS = 600
 # One is timed, one is compiled, and one is on its way to the worker.
 _MIN_WINDOW = 3
 WAIT_VARIABLE = "TUNEWRIGHT_WAIT_SECONDS"
+HostMethod = Literal["open", "run", "go_on"]
 
 
 def chosen_wait() -> float | None:
@@ -47,8 +49,21 @@ class Worker(ABC):
     opened: Opened | None = None
 
     @abstractmethod
-    def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
-        """The future fails only if the worker itself is gone."""
+    def call(self, label: str, method: HostMethod, *arguments: Any) -> Future[Any]:
+        """Carries one of the three calls below to the host. `label` names it in the dashboard."""
+
+    def open(self, package: Package, contents: Mapping[str, bytes] | None) -> Future[Opened]:
+        return self.call("open", "open", package, contents)
+
+    def run(self, task: Task, upcoming: Sequence[Job]) -> Future[Reply]:
+        return self.call(task.label, "run", task.jobs, task.interleaved, upcoming, bool(task.stops_after))
+
+    def go_on(self, task: Task, stop: bool) -> Future[Reply]:
+        return self.call(task.label, "go_on", stop)
+
+    def is_lost(self, error: BaseException) -> bool:
+        """Whether a call's error means that the worker is gone, and was not raised by our code there."""
+        return True
 
     def ping(self) -> Future[Any] | None:
         """A future that fails if the worker is gone. None for one that cannot vanish."""
@@ -70,7 +85,7 @@ class Worker(ABC):
         return bool(self.opened and self.opened.sliding)
 
     def has_kind(self, kind: str | None) -> bool:
-        """A resumed run may know its device by a former name."""
+        """Whether its device is of that kind, which a resumed run may know by a former name."""
         device = self.opened and self.opened.device
         return (
             kind in (device["kind"], device.get("former_kind") or device["kind"]) if device else kind is None
@@ -84,7 +99,7 @@ class _Attempt:
 
 
 class Pool(ABC):
-    """Other threads only `post` to it; all its state is changed by the thread that runs the search."""
+    """Hands tasks to workers. The search's thread changes all its state, and others only `post` to it."""
 
     dashboard: str | None = None
 
@@ -146,7 +161,7 @@ class Pool(ABC):
             return bool(self._waiting)
 
         while True:
-            self._deal(idle(), have_task)
+            self._dispatch(idle(), have_task)
             if self._busy:
                 self._events.get()()
             elif idle() or not have_task():
@@ -154,35 +169,34 @@ class Pool(ABC):
             else:
                 self._wait_until(lambda: bool(idle()))
 
-    def _deal(self, idle: Sequence[Worker], have_task: Callable[[], bool]) -> None:
-        """Like cards, so that a worker that takes several tasks does not starve the others."""
-        hands: dict[Worker, deque[_Attempt]] = {worker: deque() for worker in idle}
-        hands |= {worker: hand for worker, hand in self._busy.items() if worker.sliding}
-        out = sum(map(len, hands.values()))
+    def _dispatch(self, idle: Sequence[Worker], have_task: Callable[[], bool]) -> None:
+        """Gives out tasks round-robin, so that a worker that takes several does not starve the others."""
+        assignments: dict[Worker, deque[_Attempt]] = {worker: deque() for worker in idle}
+        assignments |= {worker: assigned for worker, assigned in self._busy.items() if worker.sliding}
+        out = sum(map(len, assignments.values()))
 
         def has_room(worker: Worker) -> bool:
-            hand = hands[worker]
-            limit = hand[-1].task.max_unfinished if hand and worker.sliding else None
-            return len(hand) < worker.batch_size and (limit is None or out < limit or len(hand) < _MIN_WINDOW)
+            assigned = assignments[worker]
+            limit = assigned[-1].task.max_unfinished if assigned and worker.sliding else None
+            return len(assigned) < worker.batch_size and (
+                limit is None or out < limit or len(assigned) < _MIN_WINDOW
+            )
 
-        takers = deque(sorted(hands, key=lambda worker: len(hands[worker])))
-        while takers:
-            if has_room(worker := takers.popleft()):
+        turns = deque(sorted(assignments, key=lambda worker: len(assignments[worker])))
+        while turns:
+            if has_room(worker := turns.popleft()):
                 if not have_task():
                     break
-                hands[worker].append(self._waiting.popleft())
-                takers.append(worker)
+                assignments[worker].append(self._waiting.popleft())
+                turns.append(worker)
                 out += 1
         for worker in idle:
-            if hands[worker]:
+            if assignments[worker]:
                 self._idle.remove(worker)
-                self._busy[worker] = hands[worker]
+                self._busy[worker] = assignments[worker]
                 self._send(worker, starts_a_batch=True)
 
     def scheduler(self, options: EarlyStopping) -> Scheduler:
-        with importing_ray():
-            from tunewright.executors.ray.asha import Asha
-
         return Asha(options)
 
     def meter(self, run: str, recorded: Mapping[Status, int]) -> Observer:
@@ -214,16 +228,14 @@ class Pool(ABC):
 
     def _open(self, worker: Worker, contents: dict[str, bytes] | None) -> None:
         self._opening.add(worker)
-        self._when_done(
-            worker.call("open", "open", self._package, contents), lambda f: self._on_opened(worker, f)
-        )
+        self._when_done(worker.open(self._package, contents), partial(self._on_opened, worker))
 
     def _on_opened(self, worker: Worker, future: Future[Opened]) -> None:
         self._opening.remove(worker)
         if (error := future.exception()) and self._may_start_again(worker, error):
             return
         opened = Opened(error=str(error)) if error else future.result()
-        taken = [other.hardware for other in (*self._idle, *self._busy, *self._pinged)]
+        taken = self._hardware_in_use()
         if opened.needs_files:
             self._open(worker, self._package.contents())
         elif opened.error:
@@ -245,6 +257,9 @@ class Pool(ABC):
             self._any_opened = True
             self._admit(worker)
 
+    def _hardware_in_use(self) -> list[str]:
+        return [worker.hardware for worker in (*self._idle, *self._busy, *self._pinged)]
+
     def _leave_out(self, worker: Worker, error: str, lacking_machine: str | None) -> None:
         if lacking_machine:
             self._lacking.add(lacking_machine)
@@ -265,36 +280,34 @@ class Pool(ABC):
         return False
 
     def _send(self, worker: Worker, starts_a_batch: bool = False) -> None:
-        hand = self._busy[worker]
-        task = hand[0].task
-        told = hand if starts_a_batch or worker.sliding else ()
+        assigned = self._busy[worker]
+        told = assigned if starts_a_batch or worker.sliding else ()
         upcoming = [job for attempt in told for job in attempt.task.jobs]
-        self._call(worker, "run", task.jobs, task.interleaved, upcoming, task.stops_after is not None)
+        self._when_done(worker.run(assigned[0].task, upcoming), partial(self._on_reply, worker))
 
-    def _call(self, worker: Worker, method: str, *arguments: Any) -> None:
-        future = worker.call(self._busy[worker][0].task.label, method, *arguments)
-        self._when_done(future, lambda done: self._on_reply(worker, done))
-
-    def _on_reply(self, worker: Worker, future: Future[Any]) -> None:
-        stops_after = self._busy[worker][0].task.stops_after
-        if stops_after and not future.exception() and isinstance(epoch := future.result(), Epoch):
-            self._call(worker, "go_on", stops_after(epoch))
-        else:
-            self._on_finished(worker, future)
-
-    def _on_finished(self, worker: Worker, future: Future[list[Outcome] | TunewrightError]) -> None:
-        attempt = self._busy[worker].popleft()
+    def _on_reply(self, worker: Worker, future: Future[Reply]) -> None:
+        task = self._busy[worker][0].task
         if error := future.exception():
-            self._waiting += self._busy.pop(worker)
-            self._on_lost(worker, attempt, error)
-            return
-        if isinstance(reply := future.result(), TunewrightError):
+            if not worker.is_lost(error):
+                raise TunewrightError(
+                    f"Tunewright itself failed on {worker.name}, in {task.label.partition(':')[0]}. "
+                    f"Finished trials are recorded. {type(error).__name__}: {error}"
+                ) from error
+            self._on_lost(worker, error)
+        elif isinstance(reply := future.result(), TunewrightError):
             raise reply
-        attempt.task.on_done(reply, worker.name)
-        hand = self._busy[worker]
-        while hand and hand[0].task.withdrawn():
-            hand.popleft()
-        if hand:
+        elif isinstance(reply, Epoch):
+            assert task.stops_after
+            self._when_done(worker.go_on(task, task.stops_after(reply)), partial(self._on_reply, worker))
+        else:
+            self._on_finished(worker, reply)
+
+    def _on_finished(self, worker: Worker, outcomes: list[Outcome]) -> None:
+        assigned = self._busy[worker]
+        assigned.popleft().task.on_done(outcomes, worker.name)
+        while assigned and assigned[0].task.withdrawn():
+            assigned.popleft()
+        if assigned:
             self._send(worker)
         else:
             del self._busy[worker]
@@ -304,7 +317,7 @@ class Pool(ABC):
         worker.discard()
         self._up = [each for each in self._up if each is not worker]
         self._observer.workers([each.name for each in self._up])
-        taken = [other.hardware for other in (*self._idle, *self._busy, *self._pinged)]
+        taken = self._hardware_in_use()
         if spare := next((spare for spare in self._spares if spare.hardware not in taken), None):
             self._spares.remove(spare)
             self._admit_if_alive(spare)
@@ -323,10 +336,12 @@ class Pool(ABC):
         else:
             self._admit(worker)
 
-    def _on_lost(self, worker: Worker, attempt: _Attempt, error: BaseException) -> None:
+    def _on_lost(self, worker: Worker, error: BaseException) -> None:
+        attempt, *unstarted = self._busy.pop(worker)
+        self._waiting += unstarted
         # Idle workers may have gone with the same node, and would use up the trial's second chance.
-        doubted, self._idle = self._idle, []
-        for other in doubted:
+        suspects, self._idle = self._idle, []
+        for other in suspects:
             self._admit_if_alive(other)
         self._replace(worker)
         task = attempt.task

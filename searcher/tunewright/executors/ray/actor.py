@@ -1,28 +1,31 @@
 """The Tune trainable: an actor that holds one device for as long as the search lasts."""
 
 import os
+import traceback
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import ray
 from ray import tune
-from ray._private.accelerators import get_accelerator_manager_for_resource
 
 from tunewright.core.trainable import DeviceWish, Placement
+from tunewright.core.trial import Job
 from tunewright.executors.gpus import VARIABLES, Machine, NoSuchDevice, listed_entries, showing_only, survey
+from tunewright.executors.package import Package
+from tunewright.executors.ray import compat
 from tunewright.executors.ray.cluster import USERS_HOME_VARIABLE
-from tunewright.executors.ray.dashboard import TrialLog, as_the_tasks_log
-from tunewright.executors.worker.host import Host, Opened
+from tunewright.executors.ray.dashboard import TrialLog
+from tunewright.executors.worker.host import Host, Opened, Reply
 
 
 class HeldGpus:
-    """Ray sets one vendor's variable, and for AMD not the one that OpenCL reads."""
+    """The GPUs that Ray gave this actor. Ray sets one vendor's variable, and for AMD not OpenCL's."""
 
-    def __init__(self) -> None:
-        self.ids = sorted(map(str, ray.get_gpu_ids()))
-        self._given = ray._private.worker.global_worker.original_visible_accelerator_ids.get("GPU")
-        manager = get_accelerator_manager_for_resource("GPU")
-        variable = manager and manager.get_visible_accelerator_ids_env_var()
+    def __init__(self, ids: list[str]) -> None:
+        self.ids = ids
+        # Where Ray does not tell what the node had, its ids are taken for entries of the list that it made.
+        variable, self._given = compat.gpu_variable() or (None, self.ids)
         # What undoes Ray's own change.
         self._undo: dict[str, str | None] = {}
         if variable and self.ids:
@@ -68,19 +71,26 @@ class TrialActor(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         context = ray.get_runtime_context()
-        gpus = HeldGpus()
-        self._device = f"gpu{','.join(gpus.ids)}" if gpus.ids else "cpu"
+        ids = sorted(map(str, ray.get_gpu_ids()))
+        self._device = f"gpu{','.join(ids)}" if ids else "cpu"
         self._name = f"{ray.util.get_node_ip_address()}/{self._device}/{os.getpid()}"
         self._title = f"{config['search']} on {self._name}"
-        self._log = TrialLog(config["objective"])
-        environment = gpus.environment()
-        if home := os.environ.get(USERS_HOME_VARIABLE):
-            environment["HOME"] = home
+        # Using the task's log here checks it, in time for the first heartbeat to tell of a loss.
+        with compat.task_log():
+            self._log = TrialLog(config["objective"])
+        placement, environment = None, {}
         try:
+            gpus = HeldGpus(ids)
+            environment = gpus.environment()
             placement = gpus.placed(config["placement"], config["device_wish"])
             self._refusal = None if placement else Opened(passed_over=True)
         except NoSuchDevice as error:
-            placement, self._refusal = None, Opened(error=str(error), lacking_machine=context.get_node_id())
+            self._refusal = Opened(error=str(error), lacking_machine=context.get_node_id())
+        except Exception as error:
+            # Tune would take it for a lost actor, and start another for ever.
+            self._refusal = Opened(error=f"{type(error).__name__}: {error}\n{traceback.format_exc()}")
+        if home := os.environ.get(USERS_HOME_VARIABLE):
+            environment["HOME"] = home
         self._host = Host(placement or config["placement"], environment, machine=context.get_node_id())
 
     def __repr__(self) -> str:
@@ -89,24 +99,45 @@ class TrialActor(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         """A heartbeat, through which Tune notices a lost actor and the driver finds a new one."""
-        handle = ray.get_runtime_context().current_actor
-        return {"worker": self._name, "device": self._device, "handle": handle}
+        context = ray.get_runtime_context()
+        return {
+            "worker": self._name,
+            "device": self._device,
+            "handle": context.current_actor,
+            "actor_id": context.get_actor_id(),
+            "losses": list(compat.losses.items()),
+        }
 
-    def serve(self, label: str | None, method: str, *arguments: Any) -> Any:
-        """A trial without a label is one of a flood, and is only counted in the log."""
-        if method == "open":
-            package, *contents = arguments
-            return self._refusal or self._host.open(package.with_its_modules(), *contents)
+    def ping(self) -> None:
+        pass
+
+    # The host's calls, each after its task's label. A trial with no label is one of a flood.
+
+    def open(self, label: str | None, package: Package, contents: Mapping[str, bytes] | None) -> Opened:
+        return self._refusal or self._host.open(package, contents)
+
+    def run(
+        self,
+        label: str | None,
+        jobs: Sequence[Job],
+        interleaved: bool,
+        upcoming: Sequence[Job],
+        pausing: bool,
+    ) -> Reply:
         if label is None:
-            if method == "run":
-                self._log.skip()
-            return getattr(self._host, method)(*arguments)
+            self._log.skip()
+            return self._host.run(jobs, interleaved, upcoming, pausing)
         self._log.count_skipped()
-        with as_the_tasks_log():
-            if method == "run":
-                self._log.start(label, jobs=arguments[0])
-            reply = getattr(self._host, method)(*arguments)
-            self._log.reply(reply)
+        with compat.task_log():
+            self._log.start(label, jobs)
+            self._log.reply(reply := self._host.run(jobs, interleaved, upcoming, pausing))
+        return reply
+
+    def go_on(self, label: str | None, stop: bool) -> Reply:
+        if label is None:
+            return self._host.go_on(stop)
+        with compat.task_log():
+            self._log.reply(reply := self._host.go_on(stop))
         return reply
 
     def cleanup(self) -> None:

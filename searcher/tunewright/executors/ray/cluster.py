@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.workers import Observer
+from tunewright.executors.ray import compat
 from tunewright.executors.ray.dashboard import one_line
 from tunewright.executors.worker.reaper import Reaper, new_mark
 from tunewright_kernels.files import cache_home
@@ -21,6 +22,8 @@ from tunewright_kernels.files import cache_home
 # Set in a local cluster's processes, whose own HOME is a temporary folder.
 USERS_HOME_VARIABLE = "TUNEWRIGHT_USERS_HOME"
 _CONNECT_SECONDS = 10
+# The dashboard's address of the session that `connected` has opened, for as long as it is open.
+_own_dashboard: list[str | None] = []
 
 
 @contextmanager
@@ -38,7 +41,7 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def importing_ray() -> AbstractContextManager[None]:
-    """Under `uv run`, Ray would otherwise rebuild the whole environment for each worker."""
+    """Import Ray in this block. Under `uv run` it would otherwise rebuild the environment for each worker."""
     return environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"})
 
 
@@ -52,7 +55,7 @@ def _is_connected() -> bool:
 
 @contextmanager
 def connected(address: str | None, observer: Observer, search: str | None = None) -> Iterator[None]:
-    """A session that is already open is used, and left open. A new one's job is named after `search`."""
+    """Opens a Ray session, whose job is named after `search`. One that is open is used, and left open."""
     if _is_connected():
         yield
         return
@@ -66,19 +69,20 @@ def connected(address: str | None, observer: Observer, search: str | None = None
         mark = new_mark() if address == "local" else {}
         if mark:
             stack.enter_context(closing(Reaper(mark)))
-        # Ray would print its news of lost nodes to standard output, which is for results.
-        stack.enter_context(_replaced(ray._private.worker, "_worker_logs_enabled", False))
+        compat.silence_worker_logs(until=stack)
         stack.callback(ray.shutdown)
         with ExitStack() as starting:
             if address == "local":
                 observer.notice("Starting a local Ray cluster.")
                 home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tunewright-")))
-                starting.enter_context(environment(mark))
-                starting.enter_context(_kept_to_loopback(home))
+                starting.enter_context(environment(mark | _local_variables(home)))
+                compat.keep_to_loopback(until=starting)
             job = ray.job_config.JobConfig(metadata={"job_name": one_line(search)} if search else None)
             try:
                 with _own_signal_handlers():
-                    ray.init(address, job_config=job, logging_level=logging.ERROR, log_to_driver=False)
+                    session = ray.init(
+                        address, job_config=job, logging_level=logging.ERROR, log_to_driver=False
+                    )
             except ray.exceptions.AuthenticationError as error:
                 raise token_refused(address, error) from None
             except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
@@ -86,30 +90,17 @@ def connected(address: str | None, observer: Observer, search: str | None = None
                     f"cannot join Ray at `{address}`: {error}\nRun this on one of the cluster's nodes, "
                     "send it there with `tunewright submit`, or use --address local."
                 ) from None
+        _own_dashboard.append(session.dashboard_url)
+        stack.callback(_own_dashboard.pop)
         if url := dashboard_url():
-            observer.notice(f"Ray dashboard: {url}{_token_hint()}")
+            hint = " (`ray get-auth-token` prints the token that it asks for)"
+            observer.notice(f"Ray dashboard: {url}{hint if compat.asks_for_a_token() else ''}")
         yield
-
-
-def _token_hint() -> str:
-    from ray._private.authentication.authentication_utils import is_token_auth_enabled
-
-    return " (`ray get-auth-token` prints the token that it asks for)" if is_token_auth_enabled() else ""
-
-
-@contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)
 
 
 def dashboard_url() -> str | None:
     """That of the connected cluster, if it has one."""
-    address = sys.modules["ray"]._private.worker.get_dashboard_url()
+    address = _own_dashboard[-1] if _own_dashboard else compat.dashboard_address()
     return f"http://{address}" if address else None
 
 
@@ -123,7 +114,7 @@ def token_refused(address: str, error: Exception) -> TunewrightError:
 
 
 def _require_a_listener(address: str) -> None:
-    """Ray itself tries a wrong address for minutes."""
+    """Refuses a wrong address, which Ray itself would try for minutes."""
     if "://" in address:
         raise InputError(
             f"`{address}` is no head's HOST:PORT; from outside the cluster, use `tunewright submit`",
@@ -146,7 +137,7 @@ def _require_a_listener(address: str) -> None:
 
 @contextmanager
 def _own_signal_handlers() -> Iterator[None]:
-    """Ray replaces the SIGTERM handler with one that exits without a word."""
+    """Keeps our SIGTERM handler, which Ray replaces with one that exits without a word."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
         yield
@@ -155,25 +146,11 @@ def _own_signal_handlers() -> Iterator[None]:
             signal.signal(signal.SIGTERM, handler)
 
 
-@contextmanager
-def _kept_to_loopback(home: Path) -> Iterator[None]:
-    """Turns off Ray's usage reports, its route probe to a public server and its cloud metadata queries."""
-    from ray._private import ray_constants
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-
-    # Only this file in the home folder stops the metadata queries, so Ray's processes get a home
-    # of their own. The link keeps the dashboard's token where the user looks for it.
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    ensure_token_if_auth_enabled()
-    (home / ".ray").symlink_to(Path.home() / ".ray")
-    variables = {
-        "HOME": str(home),
+def _local_variables(home: Path) -> dict[str, str]:
+    """For a local cluster's processes, which get `home` as theirs and still find the user's files."""
+    compat.share_the_token(home)
+    return compat.loopback_variables(home) | {
         USERS_HOME_VARIABLE: str(Path.home()),
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
         "XDG_CACHE_HOME": str(cache_home()),
-        "RAY_USAGE_STATS_ENABLED": "0",
-        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
     }
-    # This process read that last variable when Ray was imported.
-    with _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False), environment(variables):
-        yield

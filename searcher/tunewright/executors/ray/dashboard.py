@@ -1,20 +1,18 @@
-"""An actor's log in the Ray dashboard: each trial's parameters and what came of it."""
+"""What the Ray dashboard shows of a search: the names of its tasks, and each actor's log of its trials."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from time import monotonic
-from typing import Any
-
-import ray
-from ray._private import ray_constants
 
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Epoch, Job, Outcome, describe
+from tunewright.executors.ray import compat
+from tunewright.executors.worker.host import Reply
 
 _SECONDS_PER_NAME = 0.5
 _NAMES_IN_A_BURST = 100
 _MAX_LENGTH = 200
+_MAX_LINE_LENGTH = 2_000
 
 
 def one_line(text: str) -> str:
@@ -24,7 +22,7 @@ def one_line(text: str) -> str:
 
 
 class TaskNames:
-    """Ray keeps counters for each task name for ever, so in a flood most trials share one."""
+    """Names each trial's task. Ray keeps counters for each name for ever, so in a flood most share one."""
 
     def __init__(self, search: str, device: str) -> None:
         self._prefix = f"{search} [{device}]"
@@ -34,7 +32,7 @@ class TaskNames:
         self._name: str | None = None
 
     def of(self, label: str) -> str | None:
-        """None for the shared name. The epochs of a trial come with the same label, and keep its name."""
+        """The task's own name, or None for the shared one. A trial's epochs have its label and its name."""
         if label != self._label:
             now = monotonic()
             earned = (now - self._counted_at) / _SECONDS_PER_NAME
@@ -46,19 +44,22 @@ class TaskNames:
         return self._name
 
 
-_MAX_LINE_LENGTH = 2_000
+_writes_the_log = compat.optional("The dashboard's log of trials is incomplete")
 
 
 class TrialLog:
+    """Writes each trial's parameters and outcome to the actor's log."""
+
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._jobs: Sequence[Job] = ()
         self._unlisted = 0
         # Filed under no job, these lines are not echoed to the terminal of a user's own Ray session.
-        _write(f"{ray_constants.LOG_PREFIX_JOB_ID}{ray.JobID.nil().hex()}")
+        if marker := compat.no_job_marker():
+            _write(marker)
 
     def skip(self) -> None:
-        """Ray relays every line to its head, which would slow a flood of trials."""
+        """Only counts a trial. Ray relays every line to its head, which would slow a flood of them."""
         self._unlisted += 1
 
     def count_skipped(self) -> None:
@@ -70,7 +71,8 @@ class TrialLog:
         self._jobs = jobs
         _write(label)
 
-    def reply(self, reply: Any) -> None:
+    @_writes_the_log
+    def reply(self, reply: Reply) -> None:
         if isinstance(reply, Epoch):
             _write(f"  epoch {reply.number}: {describe(reply.metrics)}")
         elif isinstance(reply, list):
@@ -87,19 +89,7 @@ class TrialLog:
         _write(*printed, f"  {which}{outcome.status}{where} in {outcome.seconds:.3g} s: {result}")
 
 
-@contextmanager
-def as_the_tasks_log() -> Iterator[None]:
-    """Shows on the running task's page what is written meanwhile. Ray's own switch charges every task."""
-    worker = ray._private.worker.global_worker
-    before, worker._enable_record_actor_task_log = worker._enable_record_actor_task_log, True
-    worker.record_task_log_start(worker.current_task_id, attempt_number=0)
-    try:
-        yield
-    finally:
-        worker.record_task_log_end(worker.current_task_id, attempt_number=0)
-        worker._enable_record_actor_task_log = before
-
-
+@_writes_the_log
 def _write(*lines: str) -> None:
     """To standard error, the tab that the dashboard opens on."""
     sys.stderr.write("".join(f"{' '.join(line[:_MAX_LINE_LENGTH].splitlines())}\n" for line in lines))

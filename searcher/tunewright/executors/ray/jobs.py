@@ -6,13 +6,13 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import aiohttp
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
 from tunewright.core.errors import InputError, TunewrightError
+from tunewright.executors.ray import compat
 from tunewright.executors.ray.cluster import environment, token_refused
 from tunewright.executors.ray.dashboard import one_line
 
@@ -22,8 +22,7 @@ _CONNECT_AND_READ_SECONDS = (10, 300)
 
 
 class _Client(JobSubmissionClient):
-    def _do_request(self, *arguments: Any, **options: Any) -> Any:
-        return super()._do_request(*arguments, timeout=_CONNECT_AND_READ_SECONDS, **options)
+    """A class of our own, so that its time-outs reach no other client."""
 
 
 class JobServer:
@@ -34,6 +33,7 @@ class JobServer:
             raise InputError(f"`{address}` is no dashboard's address; write it as in {_TUNNEL}", "--address")
         logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
         logging.getLogger("ray.dashboard.modules.job.sdk").setLevel(logging.WARNING)
+        compat.limit_requests(_Client, _CONNECT_AND_READ_SECONDS)
         # Ray lets this variable win over an argument.
         with self._explained(), environment({_ADDRESS_VARIABLES[0]: self.address}):
             self._client = _Client(self.address)

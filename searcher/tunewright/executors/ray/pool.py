@@ -5,16 +5,18 @@ driver sends configurations straight to those actors.
 """
 
 import logging
+import os
 import tempfile
 import threading
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from typing import Any
+from functools import partial
+from typing import Any, get_args
 
 import ray
 from ray import tune
-from ray.autoscaler.v2.sdk import get_cluster_resource_state
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.objective import Objective
@@ -22,11 +24,11 @@ from tunewright.core.options import Resources
 from tunewright.core.trial import Status
 from tunewright.core.workers import Observer
 from tunewright.executors.package import Package
-from tunewright.executors.pool import Pool, Worker, chosen_wait
+from tunewright.executors.pool import HostMethod, Pool, Worker, chosen_wait
+from tunewright.executors.ray import compat
 from tunewright.executors.ray.actor import TrialActor
 from tunewright.executors.ray.cluster import dashboard_url, environment
 from tunewright.executors.ray.dashboard import TaskNames, one_line
-from tunewright.executors.ray.head import HeadWatch, gcs_client
 from tunewright.executors.ray.metrics import SearchMetrics
 from tunewright.executors.resources import Share, placement_of, wanted_share, worker_share
 
@@ -52,15 +54,20 @@ class _RayWorker(Worker):
         self.name = name
         self.actor = actor
         self._task_names = task_names
-        self._serve_unnamed = actor.serve.options(name=task_names.shared)
+        self._unnamed = {
+            method: getattr(actor, method).options(name=task_names.shared) for method in get_args(HostMethod)
+        }
 
-    def call(self, label: str, method: str, *arguments: Any) -> Future[Any]:
+    def call(self, label: str, method: HostMethod, *arguments: Any) -> Future[Any]:
         if name := self._task_names.of(label):
-            return self.actor.serve.options(name=name).remote(label, method, *arguments).future()
-        return self._serve_unnamed.remote(None, method, *arguments).future()
+            return getattr(self.actor, method).options(name=name).remote(label, *arguments).future()
+        return self._unnamed[method].remote(None, *arguments).future()
+
+    def is_lost(self, error: BaseException) -> bool:
+        return not isinstance(error, ray.exceptions.RayTaskError)
 
     def ping(self) -> Future[Any]:
-        return self.actor.__ray_ready__.remote().future()
+        return self.actor.ping.remote().future()
 
     def discard(self) -> None:
         # Killing waits for the head, which may be what was lost.
@@ -72,19 +79,20 @@ class _RayWorker(Worker):
 
 
 class _Heartbeats(tune.Callback):
-    """Runs in Tune's thread."""
+    """Brings each new actor to the pool. It runs in Tune's thread."""
 
-    def __init__(self, pool: Pool, search: str, closing: threading.Event) -> None:
+    def __init__(self, pool: "RayPool", search: str, closing: threading.Event) -> None:
         self._pool, self._search, self._closing = pool, search, closing
-        self._actors: dict[str, Any] = {}
+        self._actors: dict[str, str] = {}
 
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict, **info: Any
     ) -> None:
         actor = result.pop("handle", None)
+        self._pool.tell_of(dict(result["losses"]) | compat.losses)
         # A restarted container gives its actor the old address and process id, so names do not tell.
-        if self._actors.get(trial.trial_id) != actor._actor_id:
-            self._actors[trial.trial_id] = actor._actor_id
+        if self._actors.get(trial.trial_id) != result["actor_id"]:
+            self._actors[trial.trial_id] = result["actor_id"]
             self._pool.join(_RayWorker(result["worker"], actor, TaskNames(self._search, result["device"])))
         else:
             # Tune asks again at once, which would take a core from the trials.
@@ -117,7 +125,7 @@ class _Silence(tune.ProgressReporter):
 
 
 class RayPool(Pool):
-    """Needs a connected Ray session."""
+    """A worker in each of Tune's actors. It needs a connected Ray session."""
 
     def __init__(
         self,
@@ -134,7 +142,8 @@ class RayPool(Pool):
         self._objective = objective or Objective("value")
         self._closing = threading.Event()
         self._cleanup = ExitStack()
-        self._head = HeadWatch(self._closing, self._fail)
+        self._head_lost = False
+        self._told: set[str] = set()
         self._losses_while_opening = 0
 
     def start(self) -> None:
@@ -150,7 +159,8 @@ class RayPool(Pool):
                 actors, self._max_workers = _MAX_WORKERS, self._resources.workers
             if actors == _MAX_WORKERS:
                 self._machine_count = sum(share.times_it_fits(machine) > 0 for machine in _machines())
-        self._head.start()
+        if compat.head_answers() is not None:
+            threading.Thread(target=self._watch_head, name="head", daemon=True).start()
         self._cleanup.enter_context(environment(_TUNE_VARIABLES))
         storage = self._cleanup.enter_context(
             tempfile.TemporaryDirectory(prefix="tunewright-", ignore_cleanup_errors=True)
@@ -185,7 +195,7 @@ class RayPool(Pool):
         )
         thread = threading.Thread(target=self._fit, args=[tuner], name="tune", daemon=True)
         thread.start()
-        self._cleanup.callback(lambda: thread.join(0 if self._head.lost else _CLOSE_SECONDS))
+        self._cleanup.callback(lambda: thread.join(0 if self._head_lost else _CLOSE_SECONDS))
 
     def meter(self, run: str, recorded: Mapping[Status, int]) -> Observer:
         labels = {"search": self._name, "run": run}
@@ -196,6 +206,29 @@ class RayPool(Pool):
         thread.start()
         self._cleanup.callback(thread.join, _CLOSE_SECONDS)
         return metrics
+
+    def tell_of(self, losses: Mapping[str, str]) -> None:
+        """Says once what the search has to do without, however many processes report it."""
+        for loss in sorted(losses.keys() - self._told):
+            self._told.add(loss)
+            self.post(partial(self._observer.notice, losses[loss]))
+
+    def _watch_head(self) -> None:
+        """Ends the search if the cluster's head is gone, before Ray ends the driver for it."""
+        # After the whole of this time Ray ends the process, with no word on what to do.
+        limit = float(os.environ.get("RAY_gcs_rpc_server_reconnect_timeout_s", 60)) / 2  # noqa: SIM112
+        address, heard_at = ray.get_runtime_context().gcs_address, time.monotonic()
+        while not self._closing.wait(_HEARTBEAT_SECONDS):
+            if compat.head_answers() is not False:
+                heard_at = time.monotonic()
+            elif (silence := time.monotonic() - heard_at) > limit:
+                self._head_lost = True
+                self._fail(
+                    f"the cluster's head at {address} has not answered for {silence:.0f} s. "
+                    "Finished trials are recorded; once a head is up, go on with `tunewright resume`, "
+                    "with --address if it has moved"
+                )
+                return
 
     def _share(self) -> Share:
         machines = _machines()
@@ -247,4 +280,4 @@ def _machines() -> list[Share]:
 
 def _has_autoscaler() -> bool:
     """The cluster launcher and KubeRay name each node's type. `ray start` alone does not."""
-    return any(node.ray_node_type_name for node in get_cluster_resource_state(gcs_client()).node_states)
+    return any(node["Labels"].get("ray.io/node-group") for node in ray.nodes())

@@ -9,7 +9,8 @@ from typing import Any
 
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Job, Status, TrialFailure, canonical
-from tunewright.executors.worker.runner import SET_UP_SECONDS, Runner
+from tunewright.executors.worker.main import Server
+from tunewright.executors.worker.process import SET_UP_SECONDS, Child
 
 # On a CPU the strategy hears nothing during a batch, and a larger one would leave it guessing blind.
 _MAX_IN_A_BATCH = 4
@@ -22,7 +23,7 @@ _VERDICTS = (Status.BUILD_FAILED, Status.INVALID, Status.TIMED_OUT, Status.CRASH
 
 
 class Compilers:
-    """For a trainable that has nothing to compile ahead."""
+    """Compiles a worker's coming jobs. This one is for a trainable that has nothing to compile ahead."""
 
     # How many jobs the worker would like to be told of at once.
     window = 1
@@ -41,46 +42,46 @@ class Compilers:
 
 
 def compilers_for(
-    device: DeviceDescription, cores: int, runner: Runner, new: Callable[[], Runner], timeout: float | None
+    device: DeviceDescription, cores: int, child: Child, new: Callable[[], Child], timeout: float | None
 ) -> Compilers:
-    """`runner` runs the trials, and `new` makes one that only compiles."""
+    """The compilers that suit a device. `child` runs the trials, and `new` makes one that only compiles."""
     if device["type"] == "gpu":
         if device["backend"] != "cuda":
             cores = min(cores, max(_MIN_CONTEXTS, device["global_memory_bytes"] // _DEVICE_BYTES_PER_CONTEXT))
-        return _WhileTiming(runner, [new() for _ in range(cores)], timeout)
+        return _WhileTiming(child, [new() for _ in range(cores)], timeout)
     helpers = [new() for _ in range(min(cores, _MAX_IN_A_BATCH) - 1)]
-    return _BetweenTimings(runner, helpers, timeout) if helpers else Compilers()
+    return _BetweenTimings(child, helpers, timeout) if helpers else Compilers()
 
 
 class _BetweenTimings(Compilers):
     """For a device whose cores are the compilers' too: all are idle before any kernel is timed."""
 
-    def __init__(self, runner: Runner, helpers: Sequence[Runner], timeout: float | None) -> None:
-        self._runner, self._helpers, self._timeout = runner, helpers, timeout
+    def __init__(self, child: Child, helpers: Sequence[Child], timeout: float | None) -> None:
+        self._child, self._helpers, self._timeout = child, helpers, timeout
         self.window = _JOBS_PER_COMPILER * (1 + len(helpers))
 
     def prepare(self, jobs: Sequence[Job], upcoming: Sequence[Job]) -> bool:
         if len(upcoming) < 2:
             return False
-        pending = deque(_compilations(self._runner, upcoming))
-        compilers = [self._runner, *self._helpers][: len(pending)]
+        pending = deque(_compilations(self._child, upcoming))
+        compilers = [self._child, *self._helpers][: len(pending)]
         if len(compilers) < 2:
             return False
         with ThreadPoolExecutor(len(compilers)) as threads:
             list(threads.map(lambda compiler: self._work_off(compiler, pending), compilers))
         return True
 
-    def _work_off(self, compiler: Runner, pending: deque[Any]) -> None:
+    def _work_off(self, compiler: Child, pending: deque[Any]) -> None:
         for _ in range(len(pending)):
             # The trial itself meets any failure again, and reports it.
             with suppress(TrialFailure, OSError, IndexError):
                 if pending:
                     compiler.start()
-                    compiler.call("delegate", "compile", pending.popleft(), timeout=self._timeout)
+                    compiler.call(Server.compile, pending.popleft(), timeout=self._timeout)
 
     def close(self) -> None:
         for helper in self._helpers:
-            helper.close()
+            helper.stop()
 
 
 class _WhileTiming(Compilers):
@@ -88,13 +89,13 @@ class _WhileTiming(Compilers):
 
     overlapping = True
 
-    def __init__(self, runner: Runner, compilers: Sequence[Runner], timeout: float | None) -> None:
-        self._runner, self._compilers, self._timeout = runner, compilers, timeout
+    def __init__(self, child: Child, compilers: Sequence[Child], timeout: float | None) -> None:
+        self._child, self._compilers, self._timeout = child, compilers, timeout
         # One more is being timed, and the driver replaces it only afterwards.
         self.window = _JOBS_PER_COMPILER * len(compilers) + 1
         self._threads = ThreadPoolExecutor(len(compilers), "compiler")
         # The latest used comes first, so that no more processes start than are needed.
-        self._idle: queue.LifoQueue[Runner] = queue.LifoQueue()
+        self._idle: queue.LifoQueue[Child] = queue.LifoQueue()
         for compiler in compilers:
             self._idle.put(compiler)
         self._ordered: dict[str, list[Future[None]]] = {}
@@ -110,7 +111,7 @@ class _WhileTiming(Compilers):
             if name not in self._ordered:
                 self._ordered[name] = []
                 try:
-                    needed = _compilations(self._runner, [job])
+                    needed = _compilations(self._child, [job])
                 except TrialFailure:  # its own trial meets that again
                     disturbed = True
                 else:
@@ -127,7 +128,7 @@ class _WhileTiming(Compilers):
                 compiler.start()
             except (TrialFailure, OSError):  # no fault of the kernel, which its trial then compiles
                 return
-            compiler.call("delegate", "compile", compilation, timeout=self._timeout)
+            compiler.call(Server.compile, compilation, timeout=self._timeout)
         except TrialFailure as failure:
             if failure.status in _VERDICTS:
                 raise
@@ -137,11 +138,11 @@ class _WhileTiming(Compilers):
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for compiler in self._compilers:
-            compiler.close()
+            compiler.stop()
 
 
-def _compilations(runner: Runner, jobs: Sequence[Job]) -> list[Any]:
-    return runner.call("delegate", "compilations", jobs, timeout=SET_UP_SECONDS)[0]
+def _compilations(child: Child, jobs: Sequence[Job]) -> list[Any]:
+    return child.call(Server.compilations, jobs, timeout=SET_UP_SECONDS)
 
 
 def _name(job: Job) -> str:

@@ -2,10 +2,9 @@
 
 import socket
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, Placement, hardware_of
@@ -13,8 +12,11 @@ from tunewright.core.trial import Epoch, Job, Metrics, Outcome, TrialFailure
 from tunewright.executors.gpus import without_a_gpu
 from tunewright.executors.package import Package
 from tunewright.executors.worker.compilers import Compilers, compilers_for
-from tunewright.executors.worker.process import LOG_TAIL_BYTES
-from tunewright.executors.worker.runner import SET_UP_SECONDS, Runner
+from tunewright.executors.worker.main import Server
+from tunewright.executors.worker.process import LOG_TAIL_BYTES, SET_UP_SECONDS, Arguments, Child
+
+# The outcomes of a task's jobs, a paused trial's latest epoch, or an error that ends the search.
+Reply = list[Outcome] | Epoch | TunewrightError
 
 
 @dataclass(frozen=True)
@@ -48,15 +50,19 @@ class _Underway:
 
 
 class Host:
+    """Holds one worker's processes. It lives in a Ray actor, or in a thread of the driver."""
+
     def __init__(
         self, placement: Placement, environment: Mapping[str, str], machine: str | None = None
     ) -> None:
         self._placement = placement
         self._environment = dict(environment)
         self._machine = machine or socket.gethostname()
+        self._child = Child({})
         self._compilers = Compilers()
 
     def open(self, package: Package, contents: Mapping[str, bytes] | None = None) -> Opened:
+        """Starts the trainable. `contents` are its files, for a host that has answered `needs_files`."""
         root = package.find_root() if contents is None else package.unpack(contents)
         if root is None:
             return Opened(needs_files=True)
@@ -66,22 +72,18 @@ class Host:
             # Left as they are, the variables would show the trial every GPU, those of other trials too.
             may_find_one = package.device_wish is not None and placement.device_type is None
             self._environment |= without_a_gpu(may_find_one=may_find_one)
-        self._runner = Runner(package, placement, self._environment)
+        package = package.with_its_modules()
+        self._child = Child(self._environment, opens=(package, placement))
         try:
-            self._runner.start()
-            device = self._runner.device
-            if device is None:
-                device, _ = self._runner.call("delegate", "describe_device", timeout=SET_UP_SECONDS)
+            self._child.start()
+            device, compiles_ahead = self._child.call(Server.describe, timeout=SET_UP_SECONDS)
         except TrialFailure as failure:
             return Opened(error=f"{failure}\n{failure.log}".strip())
         if device is None:
             return Opened()
-        # Only a kernel's trials are compiled ahead.
-        if self._runner.device:
-            compiler = partial(
-                Runner, package, replace(placement, cpus=1), self._environment, only_compiles=True
-            )
-            self._compilers = compilers_for(device, placement.cpus, self._runner, compiler, self._timeout)
+        if compiles_ahead:
+            compiler = partial(Child, self._environment, opens=(package, replace(placement, cpus=1)))
+            self._compilers = compilers_for(device, placement.cpus, self._child, compiler, self._timeout)
         return Opened(
             device=device,
             hardware=f"{self._machine} {hardware_of(device)}",
@@ -91,9 +93,10 @@ class Host:
 
     def run(
         self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = (), pausing: bool = False
-    ) -> list[Outcome] | Epoch | TunewrightError:
-        """`upcoming` has all the jobs of a batch, when these are its first; or all those of a sliding window.
+    ) -> Reply:
+        """Runs one job, or with `interleaved` times several against each other.
 
+        `upcoming` has all the jobs of a batch, when these are its first; or all those of a sliding window.
         With `pausing`, a trial that yields gives its first epoch, and waits for `go_on`.
         """
         timeout = self._timeout
@@ -107,26 +110,28 @@ class Host:
             if self._compilers.prepare(jobs, upcoming) and (error := self._set_up(jobs[0])):
                 return error
         except TrialFailure as failure:
-            return [Outcome(failure.status, error=str(failure), log=failure.log[-LOG_TAIL_BYTES:])] * len(
-                jobs
-            )
-        return self._advance("compare", jobs) if interleaved else self._advance("evaluate", jobs[0], pausing)
+            outcome = Outcome(failure.status, error=str(failure), log=failure.log[-LOG_TAIL_BYTES:])
+            return [outcome] * len(jobs)
+        if interleaved:
+            return self._advance(Server.compare, jobs)
+        return self._advance(Server.evaluate, jobs[0], pausing)
 
     def go_on(self, stop: bool) -> list[Outcome] | Epoch:
         """The waiting trial's next epoch, or its outcome."""
-        return self._advance("go_on", stop)
+        return self._advance(Server.go_on, stop)
 
-    def _advance(self, method: str, *arguments: Any) -> list[Outcome] | Epoch:
+    def _advance(
+        self, method: Callable[[Server, *Arguments], list[Outcome] | None], *arguments: *Arguments
+    ) -> list[Outcome] | Epoch:
         underway, started = self._underway, time.perf_counter()
         try:
-            outcomes, log = self._runner.call(
-                method, *arguments, timeout=underway.timeout, spent=underway.seconds
-            )
+            outcomes = self._child.call(method, *arguments, timeout=underway.timeout, spent=underway.seconds)
+            log = self._child.log
         except TrialFailure as failure:
             outcomes, log = [Outcome(failure.status, error=str(failure))] * underway.job_count, failure.log
         underway.seconds += time.perf_counter() - started
         underway.log = (underway.log + log)[-LOG_TAIL_BYTES:]
-        underway.epochs += self._runner.epochs
+        underway.epochs += self._child.epochs
         if outcomes is None:
             return Epoch(len(underway.epochs), underway.epochs[-1])
         return [
@@ -142,14 +147,13 @@ class Host:
     def close(self) -> None:
         """May be called from another thread, to end a running trial."""
         self._compilers.close()
-        if hasattr(self, "_runner"):
-            self._runner.close()
+        self._child.stop()
 
     def _set_up(self, job: Job) -> TunewrightError | None:
         try:
-            self._runner.start()
+            self._child.start()
             if job.problem:
-                self._runner.call("delegate", "set_up", job, timeout=SET_UP_SECONDS)
+                self._child.call(Server.set_up, job, timeout=SET_UP_SECONDS)
         except (TrialFailure, OSError) as error:
             what, log = job.problem or "the trainable", getattr(error, "log", "")
             return TunewrightError(f"{what} cannot be set up: {error}\n{log}".strip())

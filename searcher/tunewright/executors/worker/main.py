@@ -14,13 +14,15 @@ from typing import Any
 import psutil
 
 from tunewright.core.errors import TunewrightError
-from tunewright.core.trainable import DeviceDescription, Evaluator, KernelEvaluator, Placement
+from tunewright.core.trainable import DeviceDescription, Evaluator, Placement
 from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure, as_metrics
 
 _MAX_ERROR_LENGTH = 2_000
 
 
 class Server:
+    """The requests that a child process answers. A `Child` calls them from the other side."""
+
     evaluator: Evaluator
     damaged = False
     # The least memory that this process has held after a trial.
@@ -30,21 +32,23 @@ class Server:
         """`tell` gets each epoch at once, so that it outlives this process."""
         self._tell = tell
 
-    def open(
-        self,
-        trainable: bytes,
-        placement: Placement,
-        folder: Path,
-        import_paths: Sequence[str],
-        only_compiles: bool = False,
-    ) -> DeviceDescription | None:
+    def open(self, trainable: bytes, placement: Placement, folder: Path, import_paths: Sequence[str]) -> None:
         os.chdir(placement.path(folder))
         sys.path += [path for path in import_paths if path not in sys.path]
         self.evaluator = pickle.loads(trainable).open(placement)
-        # Describing a GPU asks it for its vendor's libraries, which makes a context there.
-        if isinstance(self.evaluator, KernelEvaluator) and not only_compiles:
-            return self.evaluator.device
-        return None
+
+    def describe(self) -> tuple[DeviceDescription | None, bool]:
+        """The evaluator's device, and whether it compiles ahead. Describing a GPU makes a context there."""
+        return self.evaluator.describe_device(), self.evaluator.compiles_ahead
+
+    def set_up(self, job: Job) -> None:
+        self.evaluator.set_up(job)
+
+    def compilations(self, jobs: Sequence[Job]) -> list[Any]:
+        return self.evaluator.compilations(jobs)
+
+    def compile(self, compilation: Any) -> None:
+        self.evaluator.compile(compilation)
 
     def list_devices(self) -> list[Any]:
         from tunewright_kernels.backends.discovery import list_devices
@@ -52,7 +56,7 @@ class Server:
         return list_devices()
 
     def evaluate(self, job: Job, pausing: bool = False) -> list[Outcome] | None:
-        """With `pausing` it returns None after each epoch, until `go_on` is called."""
+        """Runs a trial. With `pausing` it returns None after each epoch, until `go_on` is called."""
         result = self.evaluator.evaluate(job)
         if not isinstance(result, Iterator):
             self._retire_if_grown()
@@ -90,11 +94,7 @@ class Server:
             return error
         return None
 
-    def delegate(self, method: str, *arguments: Any) -> Any:
-        return getattr(self.evaluator, method)(*arguments)
-
     def compare(self, jobs: Sequence[Job]) -> list[Outcome]:
-        assert isinstance(self.evaluator, KernelEvaluator)
         return [
             self.failure(result)
             if isinstance(result, TrialFailure)
@@ -134,7 +134,7 @@ def main() -> None:
         except EOFError:
             return
         try:
-            reply = getattr(server, method)(*arguments)
+            reply = method(server, *arguments)
         except BaseException as error:
             reply = server.failure(error)
         connection.send((reply, server.damaged))

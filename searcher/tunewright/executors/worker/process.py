@@ -8,26 +8,82 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from multiprocessing import Pipe
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
+from tunewright.core.trainable import Placement
 from tunewright.core.trial import Epoch, Metrics, Outcome, Status, TrialFailure
+from tunewright.executors.package import Package
+from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.reaper import Reaper, new_mark
 
+Arguments = TypeVarTuple("Arguments")
+Reply = TypeVar("Reply")
+
 LOG_TAIL_BYTES = 8_000
+# Imports, data loading and references do not count towards a trial's time-out.
+SET_UP_SECONDS = 900
 _LIVENESS_CHECK_SECONDS = 0.5
+_THREAD_COUNT_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "POCL_MAX_PTHREAD_COUNT",
+    "POCL_CPU_MAX_CU_COUNT",
+)
+# Idle OpenBLAS threads spin for 2**this cycles. The default, 0.1 s, would slow the kernel timed next.
+_SHORT_SPIN = {"OPENBLAS_THREAD_TIMEOUT": "20"}
 
 
 class Child:
-    def __init__(self, environment: Mapping[str, str | None]) -> None:
-        """A variable that is None in `environment` is unset."""
+    """Calls the methods of a `Server` in a process of its own, which `start` replaces when it has died."""
+
+    def __init__(
+        self, environment: Mapping[str, str | None], opens: tuple[Package, Placement] | None = None
+    ) -> None:
+        """Each process `opens` that trainable first. A variable that is None in `environment` is unset."""
+        if opens:
+            thread_counts = dict.fromkeys(_THREAD_COUNT_VARIABLES, str(opens[1].cpus))
+            environment = {**thread_counts, **_SHORT_SPIN, **environment}
+        self._environment, self._opens = environment, opens
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        self._stopped = False
+        self._printed = b""
+        # The end of what the latest call printed, and the epochs that it yielded, however it ended.
+        self.log = ""
+        self.epochs: list[Metrics] = []
+
+    def start(self) -> None:
+        """Does nothing while the process lives. Raises TrialFailure."""
+        if self._process:
+            if self._process.poll() is None:
+                return
+            self.close()
+            if self._opens and self._opens[0].find_root() != self._opens[1].root:
+                raise TrialFailure(
+                    Status.FAILED, "its sources or data changed during the run; undo that and resume"
+                )
+        with self._lock:
+            if self._stopped:
+                raise TrialFailure(Status.LOST, "the worker was stopped")
+            self._spawn()
+        if self._opens:
+            package, placement = self._opens
+            arguments = (package.trainable, placement, package.folder, package.import_paths)
+            try:
+                self.call(Server.open, *arguments, timeout=SET_UP_SECONDS)
+            except TrialFailure:
+                self._kill()
+                raise
+
+    def _spawn(self) -> None:
         self._connection, childs_end = Pipe()
         mark = new_mark()
-        variables = {**os.environ, **environment, **mark}
-        self._process = subprocess.Popen(
-            [sys.executable, "-u", "-P", "-m", "tunewright.executors.worker.main", str(childs_end.fileno())],
+        variables = {**os.environ, **self._environment, **mark}
+        process = subprocess.Popen(
+            [sys.executable, "-u", "-P", "-m", Server.__module__, str(childs_end.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -36,79 +92,96 @@ class Child:
             start_new_session=True,
         )
         childs_end.close()
-        self._killing = threading.Lock()
-        self._reaper = Reaper(mark, group=self._process.pid)
-        assert self._process.stdout
-        self._output = self._process.stdout
+        self._reaper = Reaper(mark, group=process.pid)
+        assert process.stdout
+        self._process, self._output = process, process.stdout
         os.set_blocking(self._output.fileno(), False)
         self._poller = select.poll()
         self._poller.register(self._connection, select.POLLIN)
         self._poller.register(self._output, select.POLLIN)
-        self._log = b""
-        # Those that arrived during the latest call.
-        self.epochs: list[Metrics] = []
 
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
-
-    def call(self, method: str, *arguments: Any, timeout: float | None, spent: float = 0) -> Any:
-        """Raises TrialFailure if the call fails. If the child died or ran out of time, it is gone.
+    def call(
+        self,
+        method: Callable[[Server, *Arguments], Reply],
+        *arguments: *Arguments,
+        timeout: float | None,
+        spent: float = 0,
+    ) -> Reply:
+        """Raises TrialFailure if the call fails. If the process died or ran out of time, it is gone.
 
         `spent` is the part of the time-out that earlier calls have used.
         """
-        deadline = time.monotonic() + (timeout or math.inf) - spent
         self.epochs = []
-        with suppress(EOFError, ConnectionError):
-            self._connection.send((method, arguments))
+        reply = self._exchange((method, arguments), timeout, spent)
+        self._read_output()
+        self.log, self._printed = self._printed.decode(errors="replace"), b""
+        if isinstance(reply, Outcome):
+            raise TrialFailure(reply.status, reply.error or "", self.log + reply.log)
+        return reply
+
+    def _exchange(self, request: object, timeout: float | None, spent: float) -> Any:
+        """The reply to a request. A failure comes as a bare Outcome."""
+        assert self._process
+        deadline = time.monotonic() + (timeout or math.inf) - spent
+        with suppress(EOFError, OSError):
+            self._connection.send(request)
             while (seconds_left := deadline - time.monotonic()) > 0:
                 ready = dict(self._poller.poll(1000 * min(seconds_left, _LIVENESS_CHECK_SECONDS)))
                 if self._output.fileno() in ready:
                     self._read_output()
                 if self._connection.fileno() in ready:
-                    if not isinstance(message := self._connection.recv(), Epoch):
-                        return self._unpack(*message)
-                    self.epochs.append(message.metrics)
+                    if isinstance(message := self._connection.recv(), Epoch):
+                        self.epochs.append(message.metrics)
+                        continue
+                    reply, damaged = message
+                    if damaged:
+                        self._kill()
+                    return reply
                 # A process that the trial forked can hold the connection open after the child's death.
-                elif not self.alive:
+                if self._process.poll() is not None:
                     raise EOFError
-            self.kill()
-            raise TrialFailure(Status.TIMED_OUT, f"no result within {timeout:g} s (`trial.timeout`)")
+            self._kill()
+            return Outcome(Status.TIMED_OUT, error=f"no result within {timeout:g} s (`trial.timeout`)")
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=2)
-        self.kill()
-        raise TrialFailure(Status.CRASHED, _describe_exit(self._process.returncode))
-
-    def _unpack(self, reply: Any, restart: bool) -> Any:
-        if restart:
-            self.kill()
-        if isinstance(reply, Outcome):
-            raise TrialFailure(reply.status, reply.error or "", reply.log)
-        return reply
-
-    def take_log(self) -> str:
-        """The end of what was printed since the last call."""
-        self._read_output()
-        log, self._log = self._log, b""
-        return log.decode(errors="replace")
+        self._kill()
+        return Outcome(Status.CRASHED, error=_describe_exit(self._process.returncode))
 
     def _read_output(self) -> None:
         with suppress(BlockingIOError, KeyError):
             if chunk := os.read(self._output.fileno(), 1 << 20):
-                self._log = (self._log + chunk[-LOG_TAIL_BYTES:])[-LOG_TAIL_BYTES:]
+                self._printed = (self._printed + chunk[-LOG_TAIL_BYTES:])[-LOG_TAIL_BYTES:]
             else:
                 self._poller.unregister(self._output)
 
-    def kill(self) -> None:
-        """May be called from another thread, to end a running call."""
-        with self._killing:
-            self._reaper.close()
-            self._process.wait()
+    def _kill(self) -> None:
+        with self._lock:
+            if self._process:
+                self._reaper.close()
+                self._process.wait()
+
+    def stop(self) -> None:
+        """Ends the process for good. Another thread may call it, to end a running call."""
+        self._stopped = True
+        self._kill()
 
     def close(self) -> None:
-        self.kill()
-        for stream in (self._connection, self._output):
-            stream.close()
+        self._kill()
+        if self._process:
+            self._connection.close()
+            self._output.close()
+
+
+def call_in_a_child(
+    method: Callable[[Server, *Arguments], Reply],
+    *arguments: *Arguments,
+    environment: Mapping[str, str | None] | None = None,
+    timeout: float | None = None,
+) -> Reply:
+    """Makes one call in a new process. Raises TrialFailure."""
+    with closing(Child(environment or {})) as child:
+        child.start()
+        return child.call(method, *arguments, timeout=timeout)
 
 
 def _describe_exit(code: int) -> str:
