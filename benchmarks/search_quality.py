@@ -31,9 +31,9 @@ from sklearn.neural_network import MLPClassifier
 from tunewright import strategies
 from tunewright.api.comparison import Recording, best_so_far, simulate
 from tunewright.cli.output import print_table
-from tunewright.core.options import SearchOptions
 from tunewright.core.score import Prior
 from tunewright.core.space import Space
+from tunewright.strategies.options import SearchOptions
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/spaces"
 MODEL_TABLES = ("lda_wikipedia", "svm_motif")

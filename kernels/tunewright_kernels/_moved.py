@@ -1,7 +1,7 @@
 """Lets a module that has moved still be imported by the path that it had in a release."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -40,6 +40,17 @@ MOVED: dict[str, str] = {
     "user_cache": "files",
     "workload": "templates.workload",
 }
+
+
+def forwarding(module: str, *names: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a module that these names have left."""
+
+    def find(name: str) -> Any:
+        if name not in names:
+            raise AttributeError(name)
+        return getattr(import_module(module), name)
+
+    return find
 
 
 class Forwarder:

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from tunewright._moved import MOVED
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.trial import Status, Trial
+from tunewright.core.trial import Status, Trial, TrialFailure
 from tunewright_kernels._moved import Forwarder
 
 if TYPE_CHECKING:
     from tunewright.api import (
+        AskedTrial,
         Run,
+        Study,
         check,
         cluster,
         compare,
@@ -23,12 +25,22 @@ if TYPE_CHECKING:
         train,
         tune_kernel,
     )
+    from tunewright.core.score import Score
+    from tunewright.core.trainable import Evaluator, Trainable
+    from tunewright.strategies import Strategy
 
 __all__ = [
+    "AskedTrial",
+    "Evaluator",
     "InputError",
     "Run",
+    "Score",
     "Status",
+    "Strategy",
+    "Study",
+    "Trainable",
     "Trial",
+    "TrialFailure",
     "TunewrightError",
     "check",
     "cluster",
@@ -43,13 +55,21 @@ __all__ = [
     "tune_kernel",
 ]
 
+# The rest are in `api`.
+_HOMES = {
+    "Evaluator": "core.trainable",
+    "Trainable": "core.trainable",
+    "Score": "core.score",
+    "Strategy": "strategies",
+}
+
 Forwarder(__name__, MOVED).install()
 
 
 def _load(name: str) -> Any:
     # Every trial's process imports this package, and should not pay for the driver's half of it.
     if name in __all__:
-        return getattr(importlib.import_module("tunewright.api"), name)
+        return getattr(importlib.import_module(f"tunewright.{_HOMES.get(name, 'api')}"), name)
     raise AttributeError(f"module 'tunewright' has no attribute {name!r}")
 
 

@@ -5,7 +5,7 @@ MOVED: dict[str, str] = {
     "api.conduct": "driver.procedure",
     "api.job_bundle": "jobs.bundle",
     "api.jobs": "jobs.client",
-    "api.launch": "driver.launch",
+    "api.launch": "api.searches",
     "api.live_board": "driver.live_board",
     "api.model_export": "driver.model_export",
     "api.priors": "driver.warm_start",
@@ -64,5 +64,6 @@ MOVED: dict[str, str] = {
     "study.ending": "study.stopping",
     "study.false_start": "study.stopping",
     "study.finals": "study.remeasure",
+    "study.search": "study.loop",
     "study.served_front": "study.remeasure",
 }

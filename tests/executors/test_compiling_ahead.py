@@ -20,7 +20,7 @@ from tunewright.executors.package import Package
 from tunewright.executors.pool import Pool, Worker
 from tunewright.executors.worker.host import Host, Opened
 from tunewright.ledger import Ledger
-from tunewright.study.search import Study
+from tunewright.study.loop import Study
 from tunewright.study.session import Session
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])

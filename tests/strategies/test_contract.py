@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tunewright.core.options import SearchOptions
 from tunewright.core.sampling import count
+from tunewright.core.score import Score
 from tunewright.core.space import Space
 from tunewright.strategies import STRATEGIES
 from tunewright.strategies.genetic import Genome
+from tunewright.strategies.options import SearchOptions
+from tunewright.strategies.proposer import Proposer
 
 every_strategy = pytest.mark.parametrize("name", STRATEGIES)
 
@@ -22,22 +24,21 @@ def bowl(params):
 
 def explore(name, space, budget, *, seed=0, in_flight=1, cost=bowl, history=()):
     """The points tried, in the order their results came back."""
-    seen, running, finished = set(), [], []
-    strategy = STRATEGIES[name](space, seen, SearchOptions(strategy=name, seed=seed))
-    order = Random(seed)
+    proposer = Proposer(space, SearchOptions(strategy=name, seed=seed, budget=budget))
+    running, finished, order = [], [], Random(seed)
 
     def finish(point):
         finished.append(point)
-        strategy.tell(point, cost(space.decode(point)))
+        value = cost(space.decode(point))
+        proposer.tell(point, None if value is None else Score.of(value))
 
     for point in history:
-        seen.add(point)
+        proposer.begin(point)
         finish(point)
-    while len(seen) < budget and (point := strategy.ask(Random(f"{seed}:{len(seen)}"))) is not None:
-        assert point not in seen
-        assert space.encode(space.decode(point)) == point
-        seen.add(point)
-        running.append(point)
+    while proposal := proposer.ask():
+        assert proposal.point not in (*finished, *running)
+        assert space.encode(proposal.params) == proposal.point
+        running.append(proposal.point)
         if len(running) == in_flight:
             finish(running.pop(order.randrange(in_flight)))
     return finished + running

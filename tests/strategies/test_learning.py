@@ -9,10 +9,10 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from tunewright.api.comparison import simulate
-from tunewright.core.options import SearchOptions
 from tunewright.core.score import Prior, Score
 from tunewright.core.space import Space
 from tunewright.strategies.guided import gaussian_process as surrogate
+from tunewright.strategies.options import SearchOptions
 from tunewright.strategies.ranking import Result, best_first
 
 learners = pytest.mark.parametrize("name", ["genetic", "guided"])

@@ -2,13 +2,13 @@ import pytest
 
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
-from tunewright.core.options import SearchOptions
 from tunewright.core.space import Space
 from tunewright.core.trial import Outcome, Problem, Scope, Status
 from tunewright.ledger import Ledger
 from tunewright.profiles.entries import selectors_of
+from tunewright.strategies.options import SearchOptions
+from tunewright.study.loop import TrialLoop
 from tunewright.study.remeasure import hold_finals, time_front_again
-from tunewright.study.search import Study
 from tunewright.study.session import Session
 
 SCOPE = Scope("a device", Problem("gemm_nn", "float32", {"m": 1}))
@@ -30,7 +30,7 @@ class ScriptedDevice:
 
 def winner(ledger, first, again, budget=None, objective=OBJECTIVE, default=None):
     session = Session(ledger, ScriptedDevice(first, again), objective, seed=0)
-    Study(
+    TrialLoop(
         session, SCOPE, Space({"x": list(range(len(first)))}), SearchOptions(strategy="grid", budget=budget)
     ).run("")
     hold_finals(session, SCOPE, default)
@@ -95,7 +95,9 @@ def metered(folder, goals, first, again):
     objective = Objective.parse({"minimize": goals})
     with Ledger.create(folder, {}) as ledger:
         session = Session(ledger, ScriptedMeter(first, again), objective, seed=0)
-        Study(session, SCOPE, Space({"x": list(range(len(first)))}), SearchOptions(strategy="grid")).run("")
+        TrialLoop(session, SCOPE, Space({"x": list(range(len(first)))}), SearchOptions(strategy="grid")).run(
+            ""
+        )
         hold_finals(session, SCOPE)
         return objective, session.trials(SCOPE)
 
@@ -144,7 +146,7 @@ def served_front(folder, server):
     space, scope = Space({"x": list(range(len(server.latencies)))}), Scope("a device")
     with Ledger.create(folder, {}) as ledger:
         session = Session(ledger, server, objective, seed=0)
-        Study(session, scope, space, SearchOptions(strategy="grid")).run("")
+        TrialLoop(session, scope, space, SearchOptions(strategy="grid")).run("")
         time_front_again(session, scope)
         return objective.front(session.trials(scope))
 

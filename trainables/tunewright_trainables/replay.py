@@ -26,6 +26,7 @@ class Replay(Trainable):
         self._settings = validate(_Settings, settings, "settings")
         self.settings = settings
         self._path = (folder / self._settings.file).resolve()
+        self.recorded_table = Path(self._settings.file).name
         if not self._path.is_file():
             raise InputError(f"`{self._settings.file}` is no file; paths start at {folder}", "settings.file")
         # The search's metrics other than `value`, which tell a table's results from its parameters.

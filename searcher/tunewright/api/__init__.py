@@ -4,12 +4,15 @@ from tunewright.api.comparison import compare
 from tunewright.api.in_trial import time_kernel, tune_kernel
 from tunewright.api.run import Run
 from tunewright.api.run_status import status
+from tunewright.api.searches import check, cluster, profile, resume, search
+from tunewright.api.study import AskedTrial, Study
 from tunewright.api.training import train
-from tunewright.driver.launch import check, cluster, profile, resume, search
 from tunewright_trainables.timed_function import timeit
 
 __all__ = [
+    "AskedTrial",
     "Run",
+    "Study",
     "check",
     "cluster",
     "compare",

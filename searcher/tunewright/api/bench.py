@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from tunewright.api.run import PROFILES_NAME
+from tunewright.api.searches import profile
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Params
-from tunewright.driver.launch import new_run_folder, profile
+from tunewright.driver.launch import new_run_folder
 from tunewright.driver.provenance import package_versions
 from tunewright_kernels.backends.device import Device, DeviceInfo
 from tunewright_kernels.backends.discovery import open_device

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from tunewright.core.errors import InputError
-from tunewright.core.options import STRATEGY_NAMES, SearchOptions
-from tunewright.core.score import Prior
+from tunewright.core.score import Prior, Score
 from tunewright.core.space import Point, Space
 from tunewright.core.validation import validate
 from tunewright.driver.warm_start import Priors
 from tunewright.formats.recorded import read_recorded
-from tunewright.strategies import STRATEGIES
+from tunewright.strategies import STRATEGIES, Strategy
+from tunewright.strategies.options import SearchOptions
+from tunewright.strategies.proposer import Proposer
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -40,7 +41,7 @@ class Convergence:
 
 def compare(
     tables: Paths,
-    strategies: str | Sequence[str] | None = None,
+    strategies: str | type[Strategy] | Sequence[str | type[Strategy]] | None = None,
     *,
     seeds: int = 10,
     budget: int = 100,
@@ -51,14 +52,19 @@ def compare(
 ) -> list[Convergence]:
     """Each strategy on each recorded table, with the seeds 0 to `seeds` - 1.
 
+    A strategy is a built-in's name, FILE.py:CLASS or a class; the default is every built-in but the grid.
     `in_flight` trials are proposed before the oldest one's result is known. `prior` is as in a
     search file. `plot` names a picture of the convergence to write.
     """
     for key, count in (("seeds", seeds), ("budget", budget), ("in_flight", in_flight)):
         if not isinstance(count, int) or count < 1:
             raise InputError(f"should be a whole number from 1 up, not {count!r}", key)
-    names = [name for name in STRATEGY_NAMES if name != "grid"] if strategies is None else _listed(strategies)
+    if strategies is None:
+        strategies = [name for name, strategy in STRATEGIES.items() if not strategy.exhaustive]
+    names = [strategies] if isinstance(strategies, str | type) else strategies
     chosen = [validate(SearchOptions, {"strategy": name, "budget": budget}) for name in names]
+    for options in chosen:
+        options.load_strategy(Path())
     paths = list(dict.fromkeys(map(Path, _listed(tables))))
     if not chosen or not paths:
         raise InputError("there is nothing to compare; name at least one table and one strategy")
@@ -139,21 +145,15 @@ def simulate(
     priors: Sequence[Prior] = (),
 ) -> Iterator[float | None]:
     """The costs of a search's trials as they finish, oldest first; None for a failure."""
-    seen: set[Point] = set()
-    strategy = STRATEGIES[options.strategy](space, seen, options, priors)
+    proposer = Proposer(space, options, priors=priors)
     running: deque[Point] = deque()
-    borrowed = (point for point in map(space.find, strategy.borrowed()) if point and point not in seen)
     while True:
-        while len(running) < in_flight and len(seen) != options.trial_limit:
-            if (point := next(borrowed, None) or strategy.propose(len(seen))) is None:
-                break
-            seen.add(point)
-            running.append(point)
+        while len(running) < in_flight and (proposal := proposer.ask()):
+            running.append(proposal.point)
         if not running:
             return
-        point = running.popleft()
-        cost = cost_at(point)
-        strategy.tell(point, cost)
+        cost = cost_at(point := running.popleft())
+        proposer.tell(point, None if cost is None else Score.of(cost))
         yield cost
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.objective import Objective, comparison_groups
+from tunewright.core.objective import comparison_groups
 from tunewright.core.trial import Trial, describe
 from tunewright.driver.model_export import export_model
 from tunewright.export import MODEL_FORMAT, Results, export
-from tunewright.formats.yaml import parse_document
 from tunewright.ledger import Ledger, is_running
+from tunewright.ledger.metadata import RunMetadata
 from tunewright.profiles.entries import selectors_of
 from tunewright.profiles.evaluation import report
 
@@ -39,9 +39,8 @@ class Run:
             recorded = sorted(ledger.trials(logs=whole), key=lambda trial: trial.number)
         if ledger.damage:
             logging.getLogger(__name__).warning("warning: %s", ledger.damage)
-        self.name: str = self.facts["name"]
-        require = parse_document(self.facts.get("search", "{}")).get("require")
-        self.objective = Objective.parse(self.facts["objective"], require, self.facts.get("settings"))
+        self.metadata = RunMetadata.of(self.facts)
+        self.name, self.objective = self.metadata.name, self.metadata.goals
         self._trials = list(map(self.objective.marked, recorded))
 
     def __repr__(self) -> str:
@@ -68,7 +67,7 @@ class Run:
 
     @property
     def is_campaign(self) -> bool:
-        return self.facts["command"] == "profile"
+        return self.metadata.is_campaign
 
     @cached_property
     def winners(self) -> list[Trial]:
@@ -144,6 +143,6 @@ class Run:
             for group in (self._trials, self.winners)
         )
         if not winners:
-            kinds = ", ".join(each["kind"] for each in self.facts["devices"]) or "none"
+            kinds = ", ".join(each["kind"] for each in self.metadata.devices) or "none"
             raise InputError(f"has no result on `{device}`; its devices are {kinds}", file=str(self.folder))
         export(Results(self.folder, self.facts, trials, winners), format, Path(to))

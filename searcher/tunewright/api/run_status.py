@@ -1,6 +1,5 @@
 """How a run is getting on, as told by its folder alone."""
 
-import shlex
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -9,55 +8,53 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.api.run import Run
-from tunewright.config.search import CALLABLE
 from tunewright.core.errors import TunewrightError
-from tunewright.core.options import SearchOptions
 from tunewright.core.trial import Trial
-from tunewright.formats.yaml import parse_document
 from tunewright.ledger import is_running
+from tunewright.ledger.metadata import FINISHED
+from tunewright.strategies.options import SearchOptions
 
-FINISHED = "finished"
 # The rate is that of the latest trials, since a strategy's pace changes as it learns.
 _TRIALS_IN_RATE = 1_000
 
 
 def status(folder: str | Path) -> dict[str, Any]:
-    """Safe to call while the search runs, from any process."""
+    """The state of the run in `folder`. Safe to call while the search runs, from any process."""
     # Asked on both sides, so that a search that starts or ends meanwhile is not taken for stopped.
     was_running = is_running(folder)
     run = Run(folder)
-    facts, trials = run.facts, run.trials_without_logs
-    finished = facts.get("ending") == FINISHED
-    running = is_running(folder) or (was_running and not facts.get("ending"))
-    options = SearchOptions.model_validate(parse_document(facts["search"]).get("search") or {})
+    metadata, trials = run.metadata, run.trials_without_logs
+    running = is_running(folder) or (was_running and not metadata.ending)
+    options = SearchOptions.model_validate(metadata.document.get("search") or {})
+    total, finished = metadata.total, metadata.ending == FINISHED
     # A ledger of the first release says neither how many trials were planned nor how it ended.
-    total = facts.get("total", None if run.is_campaign else options.trial_limit)
-    if "ending" not in facts:
+    if not (metadata.has("total") or run.is_campaign):
+        total = options.trial_limit
+    if not metadata.has("ending"):
         finished = total is not None and len(trials) >= total
     state = "running" if running else "finished" if finished else "stopped"
-    rate = _rate(trials, facts.get("sitting_began_at", 0), time.time() if running else None)
+    rate = _rate(trials, metadata.sitting_began_at, time.time() if running else None)
+    progress = list(map(metadata.progress, {trial.scope for trial in trials}))
+    shapes = {"tuned": sum(each.tuned is not None for each in progress), "total": metadata.shape_count}
+    limits = [(total - len(trials)) / rate] if total and rate else []
+    if options.time and not run.is_campaign:
+        limits.append(options.time - sum(each.seconds for each in progress))
     return {
         "name": run.name,
         "state": state,
-        "reason": facts.get("ending") if state == "stopped" else None,
+        "reason": metadata.ending if state == "stopped" else None,
         "done": len(trials),
         "total": total,
-        "shapes": _shapes(facts) if run.is_campaign else None,
+        "shapes": shapes if run.is_campaign else None,
         "counts": dict(Counter(trial.status.value for trial in trials).most_common()),
         "objective": run.objective.spec(),
         **_leaders(run),
         "trials_per_second": rate,
-        "seconds_left": _seconds_left(facts, options, total, len(trials), rate) if running else None,
-        "workers": facts.get("workers", []) if running else [],
-        "dashboard": facts.get("dashboard") if running else None,
-        "resume": resume_command(folder, facts) if state == "stopped" else None,
+        "seconds_left": max(0.0, min(limits)) if running and limits else None,
+        "workers": metadata.workers if running else [],
+        "dashboard": metadata.dashboard if running else None,
+        "resume": metadata.resume_command(folder) if state == "stopped" else None,
     }
-
-
-def resume_command(folder: str | Path, facts: dict[str, Any]) -> str:
-    if facts["trainable"] == CALLABLE:
-        return f"tunewright.resume({str(folder)!r}, trainable=...)"
-    return f"tunewright resume {shlex.quote(str(folder))}"
 
 
 def _leaders(run: Run) -> dict[str, Any]:
@@ -71,28 +68,11 @@ def _leaders(run: Run) -> dict[str, Any]:
     return {"best": next(iter(winners), None)}
 
 
-def _shapes(facts: dict[str, Any]) -> dict[str, int | None]:
-    return {"tuned": sum(name.startswith("tuned ") for name in facts), "total": facts.get("shape_count")}
-
-
 def _rate(trials: Sequence[Trial], since: float, now: float | None) -> float | None:
-    """Within the latest sitting, so that the pause before a resume does not count."""
+    """Within the latest session, so that the pause before a resume does not count."""
     latest = [trial for trial in trials[-_TRIALS_IN_RATE:] if trial.finished_at >= since]
     if not latest:
         return None
     began = min(trial.finished_at - trial.seconds for trial in latest)
     seconds = (now or max(trial.finished_at for trial in latest)) - began
     return len(latest) / seconds if seconds > 0 else None
-
-
-def _seconds_left(
-    facts: dict[str, Any], options: SearchOptions, total: int | None, done: int, rate: float | None
-) -> float | None:
-    limits = []
-    if total and rate:
-        limits.append((total - done) / rate)
-    if options.time and facts["command"] != "profile":
-        # The fact is `seconds`, followed for a kernel by its problem.
-        used = sum(value for name, value in facts.items() if name.partition(" ")[0] == "seconds")
-        limits.append(options.time - used)
-    return max(0.0, min(limits)) if limits else None

@@ -5,9 +5,9 @@ from decimal import Decimal
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.objective import Objective
-from tunewright.core.options import SearchOptions
 from tunewright.core.space import Space
-from tunewright.core.trainable import DeviceDescription, KernelTrainable, Trainable
+from tunewright.core.trainable import DeviceDescription, Trainable
+from tunewright.strategies.options import SearchOptions
 from tunewright_kernels.expressions import parse
 
 MAX_GRID_SIZE = 10_000_000
@@ -37,8 +37,8 @@ def check_goals(objective: Objective, options: SearchOptions, trainable: Trainab
             )
     if options.target is not None and len(objective.goals) > 1:
         raise InputError("needs a single objective; put the other metrics under `require`", "search.target")
-    if options.early_stopping and isinstance(trainable, KernelTrainable):
-        raise InputError("a kernel has no epochs to stop after; remove it", "search.early_stopping")
+    if options.early_stopping and not trainable.has_epochs:
+        raise InputError("its trials have no epochs to stop after; remove it", "search.early_stopping")
 
 
 def check_required_names(objective: Objective, trainable: Trainable, parameters: Iterable[str]) -> None:
@@ -74,8 +74,8 @@ def check_campaign_goals(objective: Objective, options: SearchOptions) -> None:
         )
 
 
-def check_measurable(objective: Objective, kernel: KernelTrainable, device: DeviceDescription) -> None:
+def check_measurable(objective: Objective, trainable: Trainable, device: DeviceDescription) -> None:
     goals = [goal.metric for goal in objective.goals]
-    for metric in sorted(kernel.judged_metrics):
-        if reason := kernel.why_unmeasured(device, metric):
+    for metric in sorted(trainable.judged_metrics):
+        if reason := trainable.why_unmeasured(device, metric):
             raise InputError(reason, "objective" if metric in goals else "require")

@@ -10,11 +10,13 @@ from typing import Any
 from pydantic import Field, field_validator, model_validator
 
 from tunewright.core.errors import InputError
-from tunewright.core.options import EarlyStopping, Resources, SearchOptions, TrialOptions
+from tunewright.core.options import EarlyStopping, Resources, TrialOptions
 from tunewright.core.parameters import ENTRY_KEYS
 from tunewright.core.validation import Section, case_folded
 from tunewright.formats.yaml import parse_document, plain
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
+from tunewright.strategies.loading import name_of
+from tunewright.strategies.options import SearchOptions
 
 
 @contextmanager
@@ -33,8 +35,8 @@ def error_context(origin: str | None) -> Iterator[None]:
 
 class SearchFile(Section):
     name: str | None = Field(None, description="Names the search. Default: the file's stem.")
-    trainable: str | list[str] = Field(
-        description="What is evaluated: a built-in's name, FILE.py:FUNCTION or MODULE:FUNCTION."
+    trainable: str | list[str] | dict[str, str] = Field(
+        description="What is evaluated: a built-in's name, FILE.py:FUNCTION or {class: FILE.py:CLASS}."
     )
     settings: dict[str, Any] = Field(
         default_factory=dict,
@@ -80,6 +82,11 @@ class SearchFile(Section):
     @field_validator("trainable", mode="before")
     @classmethod
     def _one_name_or_several(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            value = case_folded(value, ["class"])
+            if list(value) != ["class"] or not isinstance(value["class"], str):
+                raise ValueError(f"as a mapping, should be {{class: FILE.py:CLASS}}, not {value!r}")
+            return value
         names = value if isinstance(value, list) else [value]
         if not names or not all(isinstance(name, str) for name in names):
             raise ValueError(f"should be a name or a list of built-in kernels, not {value!r}")
@@ -153,11 +160,19 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         raise InputError(error.message, f"--set {key}") from None
 
 
+def _strategy_named(value: Any, key: Any) -> Any:
+    """A class as `search.strategy` becomes the text that a run can store."""
+    path = str(key).lower()
+    if path == "search" and isinstance(value, Mapping):
+        return {name: _strategy_named(part, f"search.{name}") for name, part in value.items()}
+    return name_of(value) if path == "search.strategy" and isinstance(value, type) else value
+
+
 def with_overrides(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """A copy, with the search file's own keys in lower case."""
-    _, result = in_own_case(plain(document))
+    _, result = in_own_case(plain({key: _strategy_named(part, key) for key, part in document.items()}))
     for key, given in overrides.items():
-        (*sections, last), value = in_own_case(plain(given, key), key.split("."))
+        (*sections, last), value = in_own_case(plain(_strategy_named(given, key), key), key.split("."))
         target = result
         for section in sections:
             if target.get(section) is None:

@@ -21,21 +21,21 @@ from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.sampling import count, require_a_valid_point, try_constraints
 from tunewright.core.space import Space
-from tunewright.core.trainable import DeviceDescription, KernelTrainable, ServedTrainable, Trainable
+from tunewright.core.trainable import DeviceDescription, Evaluator, Placement, Trainable
 from tunewright.core.trial import Params, Problem
 from tunewright.core.validation import case_folded, validate
-from tunewright.formats.yaml import plain, read_document
+from tunewright.executors.package import hash_files
+from tunewright.formats.yaml import read_document
+from tunewright.ledger.metadata import ASK_AND_TELL, CALLABLE
 from tunewright_kernels.expressions import satisfies
 from tunewright_trainables.registry import load_trainable
 
 # How many shapes of each operation and type have their space checked beforehand.
 _CHECKED_SHAPES = 6
-# What a stored search has in place of a function that was passed as an object.
-CALLABLE = "<callable>"
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchPlan:
     """A search's space on one device and problem."""
 
     space: Space
@@ -44,6 +44,18 @@ class Plan:
     size: int | None
     # What gains are measured against: the trainable's untuned configuration, or else `search.start`.
     default: Params | None = None
+
+
+class _Caller(Trainable):
+    """Stands for the program that runs a `Study`'s trials."""
+
+    has_epochs = False
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.settings = settings
+
+    def open(self, placement: Placement) -> Evaluator:
+        raise InputError("is run by its caller; open it with `tunewright.Study`", "trainable")
 
 
 class Search:
@@ -57,40 +69,61 @@ class Search:
             self.name = file.name or (Path(origin).stem if origin else "search")
             self.options, self.resources = file.search, file.resources
             self.max_profiles: int | None = file.max_profiles
-            self.trainable: Trainable = load_trainable(function or file.trainable, file.settings, folder)
+            self.options.load_strategy(folder)
+            self.trainable: Trainable = (
+                _Caller(file.settings)
+                if file.trainable == ASK_AND_TELL
+                else load_trainable(function or file.trainable, file.settings, folder)
+            )
             self.timeout = file.trial.timeout or self.trainable.timeout
             self.objective = Objective.parse(
                 file.objective or self.trainable.objective, file.require, self.trainable.settings
             )
             check_goals(self.objective, self.options, self.trainable, str(file.trainable))
-            if isinstance(self.trainable, KernelTrainable):
-                named = self.objective.names.difference(file.space)
-                self.trainable.judged_metrics = named.intersection(self.trainable.metrics or ())
+            named = self.objective.names.difference(file.space)
+            self.trainable.judged_metrics = named.intersection(self.trainable.metrics or ())
             if self.timed and 0 < (self.resources.gpus or 1) < 1:
                 raise InputError("a timed kernel cannot share its GPU; use 1", "resources.gpus")
             self.files = sorted({*self.trainable.files(), *data_files(file.files, folder)})
 
     @classmethod
     def load(
-        cls, source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None
+        cls,
+        source: str | Path | Mapping[str, Any],
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        ask_and_tell: bool = False,
     ) -> "Search":
+        """With `ask_and_tell`, it needs no trainable."""
+
+        def completed(document: Mapping[str, Any]) -> dict[str, Any]:
+            defaults = {"trainable": ASK_AND_TELL} if ask_and_tell else {}
+            return defaults | with_overrides(document, overrides or {})
+
         if isinstance(source, Mapping):
             source = case_folded(dict(source), ["trainable"])
-            function = source["trainable"] if callable(source.get("trainable")) else None
-            document = plain({**source, "trainable": CALLABLE} if function else source)
-            return cls(with_overrides(document, overrides or {}), Path.cwd(), None, function)
+            given = source.get("trainable")
+            given = given.get("class") if isinstance(given, Mapping) else given
+            if callable(given):
+                return cls(completed({**source, "trainable": CALLABLE}), Path.cwd(), None, given)
+            return cls(completed(source), Path.cwd(), None)
         with error_context(str(source)):
             document = read_document(Path(source))
             if not isinstance(document, dict):
                 raise InputError(
                     "is not a search file; it needs `trainable:` and `space:` (see `tunewright init`)"
                 )
-            document = with_overrides(document, overrides or {})
+            document = completed(document)
         return cls(document, Path(source).parent.resolve(), str(source))
 
     @property
     def timed(self) -> bool:
-        return isinstance(self.trainable, KernelTrainable | ServedTrainable)
+        return self.trainable.timed_metric is not None
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """Of its sources and data, by path."""
+        return hash_files(self.files)
 
     def error_context(self) -> Any:
         """Within it, an InputError names this search's file."""
@@ -99,7 +132,7 @@ class Search:
     def problem(self) -> Problem | None:
         """What `run` times a kernel on."""
         with self.error_context():
-            return self.trainable.problem() if isinstance(self.trainable, KernelTrainable) else None
+            return self.trainable.problem()
 
     def problems(self) -> list[Problem]:
         """What `profile` tunes for: the distinct shapes of every operation and type."""
@@ -109,13 +142,13 @@ class Search:
         return problems
 
     def weights(self) -> dict[str, float]:
-        """How much each problem counts, by `str(problem)`."""
+        """How much each problem counts, as a run records it."""
         return dict(self._shapes.weights)
 
     def why_unsupported(self, device: DeviceDescription | None, problem: Problem) -> str | None:
         """Why the device cannot run the problem at all: its memory, or a type that it lacks."""
         with self.error_context():
-            return self._kernel.why_unsupported(device, problem)
+            return self.trainable.variant(problem).why_unsupported(device, problem)
 
     def constraints(self, device: DeviceDescription | None, problem: Problem) -> list[str]:
         """The file's own, less those that name what only its other templates have."""
@@ -124,7 +157,7 @@ class Search:
 
     def settings(self, problem: Problem) -> dict[str, Any]:
         """The settings as constraints see them: with this problem's type and layout, not a list."""
-        return self._kernel.variant(problem).settings
+        return self.trainable.variant(problem).settings
 
     @property
     def has_shapes(self) -> bool:
@@ -136,22 +169,16 @@ class Search:
         with self.error_context():
             if listed := trainable.listed_space([goal.metric for goal in self.objective.goals]):
                 return listed.narrowed(file.space, file.constraints, trainable.settings), []
-            foreign: set[str] = set()
-            if isinstance(trainable, KernelTrainable) and problem:
-                trainable = trainable.variant(problem)
-                foreign = self._foreign_names(device, problem)
-                own, sizes = trainable.device_space(device, problem), problem.sizes
-            elif isinstance(trainable, ServedTrainable):
-                own, sizes = trainable.device_space(device, file.space), {}
-            else:
-                own, sizes = trainable.default_space(), {}
+            trainable = trainable.variant(problem) if problem else trainable
+            foreign, sizes = (self._foreign_names(device, problem), problem.sizes) if problem else (set(), {})
+            own = trainable.space_on(device, problem, file.space)
             return merged_space(file, trainable, own, sizes, foreign), list(own.starts)
 
     def plan(
         self, device: DeviceDescription | None, problem: Problem | None, count_seconds: float = 1
-    ) -> Plan:
+    ) -> SearchPlan:
         space, starts = self.space(device, problem)
-        is_grid = self.options.strategy == "grid"
+        is_grid = self.options.strategy_class.exhaustive
         with self.error_context():
             check_required_names(self.objective, self.trainable, space.names)
             require_a_valid_point(space)
@@ -170,12 +197,12 @@ class Search:
                     raise InputError(error.message, "search.start") from None
         given = (params for params in [*starts[:1], self.options.start] if params is not None)
         default = next((space.snap(params) for params in given if space.find(params) is not None), None)
-        return Plan(space, self.ordered_starts(starts), size, default)
+        return SearchPlan(space, self.ordered_starts(starts), size, default)
 
     def ordered_starts(self, suggested: Sequence[Params]) -> list[Params]:
         """The user's own, then those that the trainable suggests, which a grid has no use for."""
         own = [] if self.options.start is None else [self.options.start]
-        return own if self.options.strategy == "grid" else [*own, *suggested]
+        return own if self.options.strategy_class.exhaustive else [*own, *suggested]
 
     def allows(self, device: DeviceDescription | None, problem: Problem, params: Params) -> bool:
         """Whether the file's own constraints hold."""
@@ -193,19 +220,15 @@ class Search:
                     with self.error_context():
                         require_a_valid_point(self.space(None, problem)[0])
 
-    @property
-    def _kernel(self) -> KernelTrainable:
-        if not isinstance(self.trainable, KernelTrainable):
-            raise InputError("only kernels have profiles; use `tunewright run`", "trainable", self.origin)
-        return self.trainable
-
     @cached_property
     def _shapes(self) -> Shapes:
         with self.error_context():
-            return read_shapes(self._file.shapes, self._kernel.variants(), self.folder)
+            if not (kernels := self.trainable.variants()):
+                raise InputError("only kernels have profiles; use `tunewright run`", "trainable")
+            return read_shapes(self._file.shapes, kernels, self.folder)
 
     def _foreign_names(self, device: DeviceDescription | None, problem: Problem) -> set[str]:
-        if len(self._kernel.variants()) == 1 or not (self._file.space or self._file.constraints):
+        if len(self.trainable.variants()) == 1 or not (self._file.space or self._file.constraints):
             return set()
         with self.error_context():
-            return foreign_names(self._kernel, device, problem, self._shapes.problems)
+            return foreign_names(self.trainable, device, problem, self._shapes.problems)

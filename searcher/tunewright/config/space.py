@@ -6,7 +6,7 @@ from typing import Any
 
 from tunewright.config.file import SearchFile
 from tunewright.core.space import Space
-from tunewright.core.trainable import DeviceDescription, KernelTrainable, SpaceSpec, Trainable
+from tunewright.core.trainable import DeviceDescription, SpaceSpec, Trainable
 from tunewright.core.trial import Problem
 
 
@@ -34,15 +34,16 @@ def merged_space(
 
 
 def foreign_names(
-    kernel: KernelTrainable, device: DeviceDescription | None, problem: Problem, problems: Sequence[Problem]
+    trainable: Trainable, device: DeviceDescription | None, problem: Problem, problems: Sequence[Problem]
 ) -> set[str]:
     """The names that only the kernels of the other `problems` know. What uses one is not meant for this."""
 
     def names(of: Problem) -> set[str]:
         smallest = Problem(of.operation, of.dtype, dict.fromkeys(of.sizes, 1))
+        kernel = trainable.variant(of)
         if kernel.why_unsupported(device, smallest):
             return set()
-        return {*kernel.device_space(device, smallest).parameters, *of.sizes, *kernel.variant(of).settings}
+        return {*kernel.device_space(device, smallest).parameters, *of.sizes, *kernel.settings}
 
     examples = {(other.operation, other.dtype): other for other in problems}
     return set().union(*map(names, examples.values())) - names(problem)

@@ -18,6 +18,8 @@ from tunewright.core.trial import Job, Metrics, Params, Problem, Trial, TrialFai
 from tunewright.core.validation import Section
 
 DeviceDescription = dict[str, Any]
+# The metrics that a kernel, and a served model, are timed by.
+TIME, LATENCY = "time_ms", "latency_ms"
 
 
 def hardware_of(device: DeviceDescription) -> str:
@@ -121,6 +123,16 @@ class Trainable(ABC):
     model_suffix: str | None = None
     # None if it times no kernels.
     device_wish: DeviceWish | None = None
+    # The metric that it times on a device, which it then has to itself. The best trials are timed again.
+    timed_metric: str | None = None
+    # The fields of a `timing.Method`. A resumed run puts back those that it began with.
+    timing_method: Mapping[str, Any] = {}
+    # Those of its `metrics` that the search's objective and requirements name.
+    judged_metrics: Set[str] = frozenset()
+    # Whether a trial may report epochs, and so be stopped early.
+    has_epochs = True
+    # The name of the table whose results it gives, if it measures nothing itself.
+    recorded_table: str | None = None
 
     @classmethod
     def outline(cls) -> Outline:
@@ -132,6 +144,32 @@ class Trainable(ABC):
 
     def default_space(self) -> SpaceSpec:
         return SpaceSpec()
+
+    def space_on(
+        self, device: DeviceDescription | None, problem: Problem | None, given: Mapping[str, Any]
+    ) -> SpaceSpec:
+        """Its space for that device and problem. `given` is the search file's `space`."""
+        return self.default_space()
+
+    def epochs(self, params: Params) -> int | None:
+        """How many a trial runs if it is not stopped, where that is known beforehand."""
+        return None
+
+    def problem(self, shape: Mapping[str, Any] | None = None) -> Problem | None:
+        """What a kernel is timed on."""
+        return None
+
+    def variants(self) -> "list[KernelTrainable]":
+        """One kernel for each operation and type that the search file lists."""
+        return []
+
+    def variant(self, problem: Problem) -> "KernelTrainable":
+        """The one among them whose problem this is."""
+        return self.variants()[0]
+
+    def why_unmeasured(self, device: DeviceDescription, metric: str) -> str | None:
+        """Why that device cannot give one of its `metrics`."""
+        return None
 
     def listed_space(self, metrics: Sequence[str]) -> ListedSpace | None:
         """The only configurations that it can evaluate, if so limited, in a search for `metrics`."""
@@ -165,6 +203,12 @@ class ServedTrainable(Trainable):
     """A model that is timed on kernels. It has a device to itself, which shapes its space."""
 
     device_wish: DeviceWish | None = DeviceWish()
+    timed_metric = LATENCY
+
+    def space_on(
+        self, device: DeviceDescription | None, problem: Problem | None, given: Mapping[str, Any]
+    ) -> SpaceSpec:
+        return self.device_space(device, given)
 
     @abstractmethod
     def device_space(self, device: DeviceDescription | None, given: Mapping[str, Any]) -> SpaceSpec:
@@ -186,21 +230,20 @@ class KernelEvaluator(Evaluator):
 class KernelTrainable(Trainable):
     """A timed kernel: it has a device to itself, and its space depends on that device."""
 
-    objective: Mapping[str, str] = {"minimize": "time_ms"}
+    objective: Mapping[str, str] = {"minimize": TIME}
     timeout: float | None = 60
     device_wish: DeviceWish | None = DeviceWish()
-    # The fields of a `timing.Method`. A resumed run puts back those that it began with.
-    timing_method: Mapping[str, Any] = {}
-    # The metrics that the search's objective and requirements name.
-    judged_metrics: Set[str] = frozenset()
+    timed_metric = TIME
+    has_epochs = False
+
+    def space_on(
+        self, device: DeviceDescription | None, problem: Problem | None, given: Mapping[str, Any]
+    ) -> SpaceSpec:
+        assert problem
+        return self.device_space(device, problem)
 
     def variants(self) -> "list[KernelTrainable]":
-        """One kernel for each operation and type that the search file lists."""
         return [self]
-
-    def variant(self, problem: Problem) -> "KernelTrainable":
-        """The one among them whose problem this is."""
-        return self
 
     @property
     def source(self) -> dict[str, Any] | None:
@@ -234,10 +277,6 @@ class KernelTrainable(Trainable):
             self.device_space(device, problem)
         except UnsupportedProblem as error:
             return error.message
-        return None
-
-    def why_unmeasured(self, device: DeviceDescription, metric: str) -> str | None:
-        """Why that device cannot give one of its `metrics`."""
         return None
 
     def vendor_profiles(self, device: DeviceDescription, problem: Problem) -> list[Params]:

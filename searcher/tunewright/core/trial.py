@@ -10,6 +10,7 @@ from typing import Any
 
 Params = dict[str, Any]
 Metrics = dict[str, Any]
+_MAX_ERROR_LENGTH = 2_000
 
 
 class Status(StrEnum):
@@ -79,6 +80,15 @@ class Outcome:
     log: str = ""
     epochs: list[Metrics] = field(default_factory=list)
     seconds: float = 0.0
+
+    @classmethod
+    def of_failure(cls, error: BaseException, seconds: float = 0.0) -> "Outcome":
+        status, log, text = Status.FAILED, "", f"{type(error).__name__}: {error}"
+        if isinstance(error, TrialFailure):
+            status, log, text = error.status, error.log, str(error)
+        # A lone surrogate could not be stored.
+        text, log = (each.encode(errors="replace").decode() for each in (text[:_MAX_ERROR_LENGTH], log))
+        return cls(status, error=text, log=log, seconds=seconds)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from tunewright.core.errors import TunewrightError
 from tunewright.core.objective import Objective
 from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
@@ -34,19 +35,23 @@ class Scheduler(Protocol):
 
 class Workers(Protocol):
     # The URL of the page on which they can be watched.
-    dashboard: str | None
+    dashboard: str | None = None
 
     def devices(self) -> list[DeviceDescription]:
         """One device of each kind at hand, after waiting for the first worker; none for a model."""
+        return []
 
     def run(self, next_task: Callable[[], Task | None], device_kind: str | None = None) -> None:
         """Keeps the workers busy until `next_task` has nothing and no task is running."""
+        raise TunewrightError("there are no workers")
 
     def scheduler(self, options: EarlyStopping) -> Scheduler:
         """A new one, with empty rungs."""
+        raise TunewrightError("these workers cannot stop a trial early")
 
     def meter(self, run: str, recorded: Mapping[Status, int]) -> "Observer":
         """What turns the run's progress into the cluster's metrics, counting on from `recorded`."""
+        return Observer()
 
 
 class Observer:

@@ -7,7 +7,7 @@ from typing import Any
 
 import cloudpickle
 
-from tunewright.config.search import CALLABLE, Search
+from tunewright.config.search import Search
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Trial, TrialFailure
@@ -16,14 +16,14 @@ from tunewright.executors.package import hash_files
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.process import call_in_a_child
 from tunewright.export.results import refuse_the_ledger, writing
-from tunewright.formats.yaml import parse_document
+from tunewright.ledger.metadata import CALLABLE, RunMetadata
 from tunewright_kernels.files import atomic_write
-from tunewright_trainables.registry import BUILT_INS
 
 
 def export_model(folder: Path, facts: Mapping[str, Any], winner: Callable[[], Trial], path: Path) -> None:
     """What is at `path` stays until the model is whole."""
-    definition = _model_search(folder, facts)
+    metadata = RunMetadata.of(facts)
+    definition = _model_search(folder, metadata)
     suffix = definition.trainable.model_suffix or ""
     if not path.name.endswith(suffix):
         raise InputError(f"must end in {suffix}, as in {path.stem or 'model'}{suffix}", file=str(path))
@@ -36,27 +36,30 @@ def export_model(folder: Path, facts: Mapping[str, Any], winner: Callable[[], Tr
     gpus = resources.gpus if resources.gpus is not None else int(_ran_on_a_gpu(winner()))
     placement = Placement(math.ceil(resources.cpus or 1), gpus)
     with writing(path), atomic_write(path.absolute()) as draft:
-        _write(cloudpickle.dumps(definition.trainable), params, facts["seed"], draft, placement)
+        _write(cloudpickle.dumps(definition.trainable), params, metadata.seed, draft, placement)
 
 
 def _ran_on_a_gpu(trial: Trial) -> bool:
     return "peak_gpu_memory_mb" in trial.metrics
 
 
-def _model_search(folder: Path, facts: Mapping[str, Any]) -> Search:
-    name = facts["trainable"]
+def _model_search(folder: Path, metadata: RunMetadata) -> Search:
+    name = metadata.trainable
     not_a_model = InputError(
         f"is a search over {'a function' if name == CALLABLE else f'`{name}`'}, which is no built-in model; "
         "export its best parameters with the format `yaml`",
         file=str(folder),
     )
-    if str(name).lower() not in BUILT_INS:
+    if name == CALLABLE:
         raise not_a_model
-    project = project_folder(facts, folder)
-    then = hashes_in(project, facts)
+    project = project_folder(metadata, folder)
+    then = hashes_in(project, metadata)
     now = hash_files(filter(Path.is_file, map(Path, then)))
-    _refuse_other_data(folder, then, now)
-    definition = Search(parse_document(facts["search"]), project, str(folder))
+    try:
+        definition = Search(metadata.document, project, str(folder))
+    except InputError:
+        _refuse_other_data(folder, then, now)
+        raise
     if definition.trainable.model_suffix is None:
         raise not_a_model
     # A folder of data may have gained files.

@@ -4,47 +4,53 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from tunewright.config.checks import check_measurable
-from tunewright.config.search import Plan, Search
+from tunewright.config.search import Search, SearchPlan
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.sampling import require_a_valid_point
 from tunewright.core.space import Space
-from tunewright.core.trainable import DeviceDescription, KernelTrainable
+from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Params, Problem, Scope
 from tunewright.core.workers import Observers
 from tunewright.driver.live_board import LiveBoard
 from tunewright.driver.warm_start import Priors
+from tunewright.ledger.metadata import KernelRecord, RunMetadata, kernel_key
 from tunewright.profiles.campaign import Campaign
+from tunewright.study.loop import TrialLoop
 from tunewright.study.remeasure import hold_finals, time_front_again
-from tunewright.study.search import Study
 from tunewright.study.session import Session
 from tunewright_kernels.expressions import parse
 
 
-def conduct_search(session: Session, definition: Search, plan: Plan | None, priors: Priors) -> None:
+def run_search(session: Session, definition: Search, plan: SearchPlan | None, priors: Priors) -> None:
     """`plan` is the one made beforehand, which holds only where no device shapes the space."""
     problem, device = definition.problem(), None
     if definition.timed:
         device = _devices(session, definition, every_kind=False)[0]
     if device and problem:
-        _note_entry(session, definition, device, problem)
+        _record_kernel(session, definition, device, problem)
     if device or plan is None:
         plan = definition.plan(device, problem)
-    session.ledger.set_facts(default=plan.default, total=definition.options.planned_trials(plan.size))
+    session.ledger.record(
+        RunMetadata(default=plan.default, total=definition.options.planned_trials(plan.size))
+    )
     if problem is None and plan.space.rows is None:
         board = LiveBoard(session.ledger.path.parent, plan.space, user=session.observer)
         session.observer = Observers(session.observer, board)
     scope = Scope(device["kind"] if device else None, problem)
-    study = Study(session, scope, plan.space, definition.options, plan.starts, priors=priors.about(problem))
+    trainable, known = definition.trainable, priors.about(problem)
+    loop = TrialLoop(
+        session, scope, plan.space, definition.options, plan.starts, None, known, trainable.epochs
+    )
     # A recorded table's failures are its data.
-    study.run(definition.name, plan.size, may_give_up=plan.space.rows is None)
+    loop.run(definition.name, plan.size, may_give_up=plan.space.rows is None)
     if problem:
         hold_finals(session, scope, plan.default)
-    elif device:
-        time_front_again(session, scope)
+    elif trainable.timed_metric:
+        time_front_again(session, scope, trainable.timed_metric)
 
 
-def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> None:
-    session.ledger.set_facts(weights=definition.weights(), max_profiles=definition.max_profiles)
+def run_campaigns(session: Session, definition: Search, priors: Priors) -> None:
+    session.ledger.record(RunMetadata(weights=definition.weights(), max_profiles=definition.max_profiles))
     reasons = []
     devices = _devices(session, definition, every_kind=True)
     shape_count = len(devices) * len(definition.problems())
@@ -57,26 +63,25 @@ def conduct_campaigns(session: Session, definition: Search, priors: Priors) -> N
                 shape_count -= 1
             else:
                 groups[problem.operation, problem.dtype].append(problem)
-        session.ledger.set_facts(shape_count=shape_count)
+        session.ledger.record(RunMetadata(shape_count=shape_count))
         for problems in groups.values():
-            _note_entry(session, definition, device, problems[0])
+            _record_kernel(session, definition, device, problems[0])
             Campaign(session, device["kind"], problems, spaces, definition.options, priors.about).run()
     if all(reasons):
         raise InputError(f"none fits the device ({reasons[0]}); add a smaller one", "shapes")
 
 
-def _note_entry(session: Session, definition: Search, device: DeviceDescription, problem: Problem) -> None:
-    """What an export needs besides the timings, so that it needs no source file."""
-    assert isinstance(definition.trainable, KernelTrainable)
+def _record_kernel(session: Session, definition: Search, device: DeviceDescription, problem: Problem) -> None:
     constraints = definition.constraints(device, problem)
     used = {name for text in constraints for name in parse(text).names}
-    entry = {
-        "constraints": constraints,
-        "constants": {name: value for name, value in definition.settings(problem).items() if name in used},
-        "kernel": definition.trainable.source,
-    }
-    entries = session.ledger.facts().get("entries", {})
-    session.ledger.set_facts(entries=entries | {f"{problem.operation} {problem.dtype}": entry})
+    record = KernelRecord(
+        constraints=constraints,
+        constants={name: value for name, value in definition.settings(problem).items() if name in used},
+        kernel=definition.trainable.variant(problem).source,
+    )
+    session.ledger.record(
+        RunMetadata(entries=session.ledger.metadata().entries | {kernel_key(problem): record})
+    )
 
 
 @dataclass(frozen=True)
@@ -102,14 +107,13 @@ class _DeviceSpaces:
         return self.definition.allows(self.device, problem, params)
 
     def vendors(self, problem: Problem) -> list[Params]:
-        assert isinstance(self.definition.trainable, KernelTrainable)
-        return self.definition.trainable.vendor_profiles(self.device, problem)
+        return self.definition.trainable.variant(problem).vendor_profiles(self.device, problem)
 
 
 def _devices(session: Session, definition: Search, *, every_kind: bool) -> list[DeviceDescription]:
     """Kinds never compete, so a search keeps to one, and a campaign takes each in turn."""
     devices = session.workers.devices()
-    recorded = {device["kind"]: device for device in session.ledger.facts()["devices"]}
+    recorded = {device["kind"]: device for device in session.ledger.metadata().devices}
     at_hand = {}
     for device in devices:
         kind = device["former_kind"] if device.get("former_kind") in recorded else device["kind"]
@@ -121,10 +125,11 @@ def _devices(session: Session, definition: Search, *, every_kind: bool) -> list[
             "start a new run, with this one under `search.prior`"
         )
     kinds = sorted(at_hand) if every_kind else (kinds or sorted(at_hand))[:1]
-    if isinstance(definition.trainable, KernelTrainable):
-        for kind in kinds:
-            check_measurable(definition.objective, definition.trainable, at_hand[kind])
-    session.ledger.set_facts(devices=list((recorded | {kind: at_hand[kind] for kind in kinds}).values()))
+    for kind in kinds:
+        check_measurable(definition.objective, definition.trainable, at_hand[kind])
+    session.ledger.record(
+        RunMetadata(devices=list((recorded | {kind: at_hand[kind] for kind in kinds}).values()))
+    )
     for kind, device in at_hand.items():
         text = f"{device['name']} ({device['type']}, {device['backend']})"
         session.observer.notice(f"Tuning on {text}." if kind in kinds else f"Workers with {text} stay idle.")

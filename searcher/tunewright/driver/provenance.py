@@ -2,39 +2,42 @@
 
 import os
 import platform
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from importlib import metadata
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from tunewright.config.file import with_overrides
 from tunewright.config.search import Search
 from tunewright.core.errors import InputError
 from tunewright.core.trial import canonical
 from tunewright.executors.package import hash_files
 from tunewright.formats.yaml import dump_document, parse_document, read_document
+from tunewright.ledger.metadata import ASK_AND_TELL, RunMetadata
 
 
-def project_folder(facts: Mapping[str, Any], run_folder: Path) -> Path:
+def project_folder(metadata: RunMetadata, run_folder: Path) -> Path:
     """Where the search's relative paths start now. Whether the files there are the same is checked later."""
-    old, run_folder = Path(facts["folder"]), run_folder.resolve()
-    names = [Path(path).relative_to(old) for path in facts["hashes"] if Path(path).is_relative_to(old)]
+    old, run_folder = Path(metadata.folder), run_folder.resolve()
+    names = [Path(path).relative_to(old) for path in metadata.hashes if Path(path).is_relative_to(old)]
     candidates = [old, *run_folder.parents, Path.cwd()]
-    if "run_folder" in facts:
+    if metadata.run_folder:
         # A project that was copied with its runs is the one that its user now edits.
-        candidates.insert(0 if names else 1, moved(old, Path(facts["run_folder"]), run_folder))
+        candidates.insert(0 if names else 1, moved(old, Path(metadata.run_folder), run_folder))
     whole = (each for each in candidates if each.is_dir() and all((each / name).is_file() for name in names))
     return next(whole, old)
 
 
-def hashes_in(project: Path, facts: Mapping[str, Any]) -> dict[str, str]:
+def hashes_in(project: Path, metadata: RunMetadata) -> dict[str, str]:
     """The run's hashes, each under the path that its file has now."""
 
     def now(path: str) -> str:
-        new = moved(path, Path(facts["folder"]), project)
+        new = moved(path, Path(metadata.folder), project)
         return str(new) if new.is_file() else path
 
-    return {now(path): digest for path, digest in facts["hashes"].items()}
+    return {now(path): digest for path, digest in metadata.hashes.items()}
 
 
 def moved(path: str | Path, old: Path, new: Path) -> Path:
@@ -56,24 +59,85 @@ _PACKAGES = (
 )
 _FIXED_KEYS = ("trainable", "settings", "files", "space", "constraints", "objective", "require")
 _SHOWN_CHANGES = 10
+# The default when runs did not yet record their strategy.
+_FORMER_STRATEGY = "genetic"
+# A search file, or a dict of its keys.
+SearchSource = str | Path | Mapping[str, Any]
 
 
 def package_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
     return versions
 
 
-def file_facts(definition: Search, source: Path) -> dict[str, str]:
-    """The search file as written, which differs from the stored search by the overrides."""
-    if not source.is_file():  # a pipe, which can be read only once
-        return {}
-    return {
-        "file": str(definition.folder / source.name),
-        "file_search": dump_document(read_document(source)),
-    }
+def first_metadata(
+    definition: Search, source: SearchSource, folder: Path, command: Literal["run", "profile"], executor: str
+) -> RunMetadata:
+    """What a new run records before its first trial."""
+    trainable = definition.trainable
+    metadata = RunMetadata(
+        **paths_metadata(definition, folder, command).facts(),
+        command=command,
+        name=definition.name,
+        search=dump_document(definition.document),
+        trainable=definition.document["trainable"],
+        settings=trainable.settings,
+        objective=definition.objective.spec(),
+        strategy=definition.options.strategy,
+        seed=definition.options.seed,
+        recorded_table=trainable.recorded_table,
+        timing_method=dict(trainable.timing_method),
+        executor=executor,
+        versions=package_versions(),
+        started_at=time.time(),
+        sessions=[],
+        devices=[],
+        total=None,
+    )
+    if isinstance(source, Mapping) or not Path(source).is_file():  # a pipe can be read only once
+        return metadata
+    # The search file as written differs from the stored search by the overrides.
+    written = dump_document(read_document(Path(source)))
+    return metadata.model_copy(
+        update={"file": str(definition.folder / Path(source).name), "file_search": written}
+    )
+
+
+def paths_metadata(definition: Search, folder: Path, command: str) -> RunMetadata:
+    """Which files the run uses, and where they are."""
+    return RunMetadata(
+        folder=str(definition.folder),
+        run_folder=str(folder.resolve()),
+        hashes=definition.hashes,
+        shape_tables=shape_tables(definition) if command == "profile" else {},
+    )
+
+
+def stored_search(
+    run: Path, metadata: RunMetadata, overrides: Mapping[str, Any], function: Callable[..., Any] | None = None
+) -> "tuple[Search, Changes]":
+    """The search of a run that is to go on. Raises InputError if its results would mean something else."""
+    if metadata.trainable == ASK_AND_TELL:
+        raise InputError(
+            f"is run by your own code; go on with `{metadata.resume_command(run)}`", file=str(run)
+        )
+    document = with_overrides(metadata.document, overrides)
+    if isinstance(options := document.get("search") or {}, dict) and "strategy" not in options:
+        document["search"] = {"strategy": metadata.strategy or _FORMER_STRATEGY, **options}
+    project = project_folder(metadata, run)
+    changes = Changes(metadata, project)
+    try:
+        definition = Search(document, project, str(run), function)
+    except InputError:
+        changes.refuse_files()
+        raise
+    definition.name, definition.trainable.timing_method = metadata.name, metadata.method
+    with definition.error_context():
+        changes.refuse(definition)
+    return definition, changes
 
 
 def shape_tables(definition: Search) -> dict[str, str]:
@@ -85,35 +149,31 @@ def shape_tables(definition: Search) -> dict[str, str]:
 
 
 class Changes:
-    """What differs between a run's facts and the present. Old and new results must mean the same."""
+    """What differs between what a run recorded and the present. Old and new results must mean the same."""
 
-    def __init__(self, facts: Mapping[str, Any], project: Path) -> None:
-        self._facts, self._project = facts, project
-        self._stored = parse_document(facts["search"])
-        self.file = self._moved(facts["file"]) if "file" in facts else None
+    def __init__(self, metadata: RunMetadata, project: Path) -> None:
+        self._metadata, self._project = metadata, project
+        self._stored = metadata.document
+        self.file = self._moved(metadata.file) if metadata.file else None
         self._edited: list[str] = []
         # A search file that is gone or unreadable stops nothing, since the run has its own copy.
         with suppress(InputError):
             if self.file and isinstance(now := read_document(self.file), dict):
-                then = parse_document(facts["file_search"])
+                then = parse_document(metadata.file_search or "{}")
                 self._edited = sorted(_differing(then, now) & _differing(self._stored, now))
 
     def refuse_files(self) -> None:
         """For when the search no longer loads, and so cannot list its files."""
-        present = map(Path, hashes_in(self._project, self._facts))
+        present = map(Path, hashes_in(self._project, self._metadata))
         _refuse(self._files(hash_files(filter(Path.is_file, present))))
 
-    def refuse(self, definition: Search, hashes: Mapping[str, str]) -> None:
+    def refuse(self, definition: Search) -> None:
         overridden, tables = _differing(self._stored, definition.document), shape_tables(definition)
         _refuse(
             [f"`{key}`" for key in _FIXED_KEYS if key in overridden]
             + [f"`{key}` in {self.file}" for key in _FIXED_KEYS if key in self._edited]
-            + self._files(hashes)
-            + [
-                name
-                for name, then in self._facts.get("shape_tables", {}).items()
-                if tables.get(name, then) != then
-            ]
+            + self._files(definition.hashes)
+            + [name for name, then in self._metadata.shape_tables.items() if tables.get(name, then) != then]
         )
 
     def ignored_edits(self) -> str | None:
@@ -124,7 +184,7 @@ class Changes:
 
     def _files(self, now: Mapping[str, str]) -> list[str]:
         then = {}
-        for path, digest in self._facts["hashes"].items():
+        for path, digest in self._metadata.hashes.items():
             # A file named by its absolute path, or a built-in's source, stays where it was.
             new = str(self._moved(path))
             then[path if path in now and new not in now else new] = digest
@@ -135,7 +195,7 @@ class Changes:
         ]
 
     def _moved(self, path: str) -> Path:
-        return moved(path, Path(self._facts["folder"]), self._project)
+        return moved(path, Path(self._metadata.folder), self._project)
 
 
 def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> set[str]:

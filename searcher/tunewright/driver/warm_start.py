@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import Path
 
-from tunewright.api.run import Run
+from tunewright.config.search import Search
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective, comparison_groups
 from tunewright.core.parameters import is_number
@@ -13,6 +13,7 @@ from tunewright.core.score import Prior
 from tunewright.core.trial import Problem, Trial
 from tunewright.formats.recorded import read_recorded
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
+from tunewright.ledger import Ledger
 
 MAX_PRIORS = 32
 _SHAPES_PER_CAMPAIGN = 3
@@ -36,11 +37,18 @@ class Priors:
         ]
 
 
+def priors_of(definition: Search) -> Priors:
+    try:
+        return Priors([definition.folder / name for name in definition.options.prior], definition.objective)
+    except InputError as error:
+        raise InputError(str(error), "search.prior", definition.origin) from None
+
+
 def _read(path: Path, objective: Objective | None) -> list[tuple[Problem | None, Prior]]:
     if not path.exists():
         raise InputError("does not exist; name a run folder or a recorded table", file=str(path))
     if path.is_dir() or path.name == LEDGER_NAME:
-        return _from_run(Run(path if path.is_dir() else path.parent), objective)
+        return _from_run(path if path.is_dir() else path.parent, objective)
     recorded = read_recorded(path, [goal.metric for goal in objective.goals] if objective else [])
     if objective and objective.metric != "value" and objective.metric in recorded.metrics:
         outcomes = map(recorded.outcome_at, recorded.space().rows)
@@ -54,12 +62,16 @@ def _read(path: Path, objective: Objective | None) -> list[tuple[Problem | None,
     return [(None, Prior(recorded.params, [value and goal.cost({"value": value}) for value in values]))]
 
 
-def _from_run(run: Run, objective: Objective | None) -> list[tuple[Problem | None, Prior]]:
-    finished = [trial for trial in run.trials if trial.ok]
-    if not objective or not all(is_number(trial.metrics.get(objective.metric)) for trial in finished):
-        objective = run.objective
+def _from_run(folder: Path, objective: Objective | None) -> list[tuple[Problem | None, Prior]]:
+    with Ledger.open(folder) as ledger:
+        own, trials = ledger.metadata().goals, ledger.trials(logs=False)
+    trials = sorted(map(own.marked, trials), key=lambda trial: trial.number)
+    if not objective or not all(
+        is_number(trial.metrics.get(objective.metric)) for trial in trials if trial.ok
+    ):
+        objective = own
     return [
-        (trials[0].problem, _by_place(trials, objective)) for trials in comparison_groups(run.trials).values()
+        (scope.problem, _by_place(group, objective)) for scope, group in comparison_groups(trials).items()
     ]
 
 

@@ -13,14 +13,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from tunewright.config.file import with_overrides
-from tunewright.config.search import CALLABLE, Search
+from tunewright.config.search import Search
 from tunewright.core.errors import InputError
-from tunewright.driver.provenance import Changes, project_folder, shape_tables
-from tunewright.executors.package import hash_files
-from tunewright.formats.yaml import dump_document, parse_document
+from tunewright.driver.provenance import shape_tables, stored_search
+from tunewright.formats.yaml import dump_document
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger import Ledger
+from tunewright.ledger.metadata import CALLABLE, RunMetadata
+from tunewright.strategies.loading import strategy_files
 
 FILES, RUN, ORDER = "files", "run", "order.json"
 # The most that Ray's dashboard takes in one upload.
@@ -31,7 +31,7 @@ _KEYS_WITH_PATHS = ("trainable", "settings", "files", "shapes", "search")
 def pack(source: Path, overrides: Mapping[str, Any], profile: bool, archive: Path) -> str:
     """Checks what needs no device, writes the zip archive, and returns the search's name."""
     resuming = source.is_dir()
-    definition = _stored_search(source, overrides) if resuming else Search.load(source, overrides)
+    definition = _search_to_resume(source, overrides) if resuming else Search.load(source, overrides)
     if profile or definition.has_shapes:
         definition.problems()
     if not definition.timed:
@@ -55,7 +55,7 @@ def pack(source: Path, overrides: Mapping[str, Any], profile: bool, archive: Pat
             "folder": str(definition.folder),
             "file": source.name,
             "search": dump_document(document),
-            "hashes": hash_files(definition.files),
+            "hashes": definition.hashes,
         }
         packed.writestr(ORDER, json.dumps(order))
     return definition.name
@@ -73,31 +73,31 @@ def add_file(packed: zipfile.ZipFile, path: Path, name: str) -> None:
         packed.write(copy, name)
 
 
-def relocate(run: Path, moved: Callable[[str], str], **facts: Any) -> None:
+def relocate(run: Path, moved: Callable[[str], str], **changes: Any) -> None:
     """Tells a run where its sources and data are on the machine that it has come to."""
     with Ledger.open(run, write=True) as ledger:
-        old = ledger.facts() | facts
-        facts |= {name: moved(old[name]) for name in ("folder", "file") if name in old}
-        facts["hashes"] = {moved(path): digest for path, digest in old["hashes"].items()}
-        ledger.set_facts(**facts, run_folder=str(run.resolve()), address=None)
+        old = RunMetadata.of(ledger.facts() | changes)
+        paths = RunMetadata(
+            folder=moved(old.folder),
+            file=old.file and moved(old.file),
+            hashes={moved(path): digest for path, digest in old.hashes.items()},
+            run_folder=str(run.resolve()),
+            address=None,
+        )
+        ledger.record(RunMetadata.of(changes | paths.facts()))
 
 
-def _stored_search(run: Path, overrides: Mapping[str, Any]) -> Search:
+def _search_to_resume(run: Path, overrides: Mapping[str, Any]) -> Search:
     with Ledger.open(run) as ledger:
-        facts = ledger.facts()
-    stored = parse_document(facts["search"])
-    if stored["trainable"] == CALLABLE:
+        metadata = ledger.metadata()
+    if metadata.trainable == CALLABLE:
         raise InputError("was started with a callable, which a job cannot carry", file=str(run))
-    project = project_folder(facts, run)
-    definition = Search(with_overrides(stored, overrides), project, str(run))
-    definition.name = facts["name"]
-    with definition.error_context():
-        Changes(facts, project).refuse(definition, hash_files(definition.files))
-    return definition
+    return stored_search(run, metadata, overrides)[0]
 
 
 def _driver_inputs(definition: Search) -> Iterator[Path]:
-    """The tables of shapes and the priors, which no worker reads."""
+    """The strategy, the tables of shapes and the priors, which no worker reads."""
+    yield from strategy_files(definition.options.strategy, definition.folder)
     for name in shape_tables(definition):
         yield (definition.folder / name).resolve()
     for name in definition.options.prior:

@@ -56,7 +56,10 @@ class Ledger:
 
     def _connect(self, path: Path) -> None:
         self._db = sqlite3.connect(
-            f"{path.as_uri()}?mode={'rwc' if self._lock else 'ro'}", uri=True, timeout=30
+            f"{path.as_uri()}?mode={'rwc' if self._lock else 'ro'}",
+            uri=True,
+            timeout=30,
+            check_same_thread=False,
         )
         self._held.callback(self._db.close)
         # Without it, SQLite reads nothing of a file that was cut short.

@@ -4,9 +4,11 @@ The ledger holds each field as a row of JSON in its table `facts`. A run of an e
 any of them, so each has a default.
 """
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -62,6 +64,8 @@ class RunMetadata(_Record):
     objective: dict[str, Any] | None = None
     strategy: str | None = None
     seed: int = 0
+    # The table that a replay took its results from.
+    recorded_table: str | None = None
     # The fields of a `timing.Method`.
     timing_method: dict[str, Any] = Field(default_factory=dict)
 
@@ -91,10 +95,10 @@ class RunMetadata(_Record):
     weights: dict[str, float] = Field(default_factory=dict)
     entries: dict[str, KernelRecord] = Field(default_factory=dict)
 
-    # Its course. A session is one start or resume; earlier releases recorded only the latest one's start.
+    # Its course. A session is one start or resume. Earlier releases recorded only when the latest began.
     started_at: float | None = None
     sessions: list[float] | None = None
-    session_began_at: float = Field(0.0, alias="sitting_began_at")
+    sitting_began_at: float = 0.0
     # FINISHED, or why the latest session stopped. None while it runs, and if it was killed outright.
     ending: str | None = None
     gave_up: bool = False
@@ -110,7 +114,7 @@ class RunMetadata(_Record):
 
     def facts(self) -> dict[str, Any]:
         """The rows of the fields that were given."""
-        return self.model_dump(by_alias=True, exclude_unset=True)
+        return self.model_dump(exclude_unset=True)
 
     def has(self, field: str) -> bool:
         """Whether the release that wrote this run recorded it."""
@@ -131,6 +135,14 @@ class RunMetadata(_Record):
         """The objective, with the search's requirements."""
         spec = self.objective or {"minimize": "time_ms" if self.entries else "value"}
         return Objective.parse(spec, self.document.get("require"), self.settings)
+
+    def resume_command(self, folder: str | Path) -> str:
+        """What a user types to go on with the run."""
+        if self.trainable == CALLABLE:
+            return f"tunewright.resume({str(folder)!r}, trainable=...)"
+        if self.trainable == ASK_AND_TELL:
+            return f"tunewright.Study(..., out={str(folder)!r})"
+        return f"tunewright resume {shlex.quote(str(folder))}"
 
     def weight(self, problem: Problem) -> float:
         return self.weights.get(problem_key(problem), 1.0)

@@ -4,14 +4,16 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
-from tunewright.core.options import SearchOptions
 from tunewright.core.parameters import Domain, is_number
 from tunewright.core.score import Prior
 from tunewright.core.space import ABSENT, Space
+from tunewright.core.trainable import TIME
 from tunewright.core.trial import Params, Problem, Scope, Trial, canonical
+from tunewright.ledger.metadata import ScopeProgress, Tuned
 from tunewright.profiles.timings import TimingTable
-from tunewright.study.remeasure import time_side_by_side
-from tunewright.study.search import NOTICEABLE_GAIN, Study
+from tunewright.strategies.options import SearchOptions
+from tunewright.study.loop import NOTICEABLE_GAIN, TrialLoop
+from tunewright.study.remeasure import remeasure
 from tunewright.study.session import Session
 from tunewright_kernels.vendors import is_vendor
 
@@ -91,22 +93,22 @@ class Campaign:
         self._priors_about = priors_about
         self._session, self._spaces, self._options = session, spaces, options
         self._scopes = [Scope(device_kind, problem) for problem in problems]
-        self._notes = session.ledger.facts()
+        self._earlier = session.ledger.metadata()
         self._profiles: dict[str, Params] = {}
-        self._trials: dict[str, list[Trial]] = {}
+        self._trials: dict[Scope, list[Trial]] = {}
 
     def run(self) -> None:
         for number, scope in enumerate(self._scopes, 1):
-            note = self._notes.get(f"tuned {scope}")
-            if note is None or note["budget"] != self._options.trial_limit:
+            tuned = self._earlier.progress(scope).tuned
+            if tuned is None or tuned.budget != self._options.trial_limit:
                 winner = self._tune(
-                    scope, f"[{number}/{len(self._scopes)}] {scope.problem}", extended=bool(note)
+                    scope, f"[{number}/{len(self._scopes)}] {scope.problem}", extended=bool(tuned)
                 )
-                note = {"budget": self._options.trial_limit, "profile": winner and winner.params}
-                self._session.ledger.set_facts(**{f"tuned {scope}": note})
-            if note["profile"] is not None:
-                self._profiles[canonical(note["profile"])] = note["profile"]
-            self._trials[str(scope)] = self._session.trials(scope)
+                tuned = Tuned(budget=self._options.trial_limit, profile=winner.params if winner else None)
+                self._session.ledger.record_progress(scope, ScopeProgress(tuned=tuned))
+            if tuned.profile is not None:
+                self._profiles[canonical(tuned.profile)] = tuned.profile
+            self._trials[scope] = self._session.trials(scope)
         self._fill_table()
 
     def _tune(self, scope: Scope, title: str, extended: bool) -> Trial | None:
@@ -131,10 +133,10 @@ class Campaign:
                     verdict = "is the best within the budget"
                 self._session.observer.notice(f"{title}: trial {incumbent.number} {verdict}")
                 return self._prefer_known(scope)
-        patient = incumbent and limit and not extended and self._options.strategy != "grid"
+        patient = incumbent and limit and not extended and not self._options.strategy_class.exhaustive
         patience = max(_MIN_PATIENCE, limit // 8) if patient and limit else None
         priors = self._priors_about(scope.problem)
-        Study(self._session, scope, space, self._options, starts, patience, priors).run(title)
+        TrialLoop(self._session, scope, space, self._options, starts, patience, priors).run(title)
         return self._prefer_known(scope)
 
     def _is_beaten(self, scope: Scope, incumbent: Trial) -> bool:
@@ -154,7 +156,7 @@ class Campaign:
         rivals = [trial for trial in by_time if trial.number != holder.number and _time_ms(trial) < reach]
         entrants = [holder, *rivals[:_CHALLENGERS]]
         if len(entrants) > 1 and not all(trial.finalist for trial in entrants):
-            time_side_by_side(self._session, scope, entrants)
+            remeasure(self._session, scope, entrants)
         numbers = [trial.number for trial in entrants]
         ranking = [
             trial for trial in self._own_ranking(scope) if trial.number in numbers
@@ -170,7 +172,7 @@ class Campaign:
         """Times each profile on the shapes it has not met. Done last, it sets up each shape once."""
         profiles = sorted(self._profiles)
         scopes = [
-            scope for scope in self._scopes if self._notes.get(f"compared {scope}") != self._state(scope)
+            scope for scope in self._scopes if self._earlier.progress(scope).compared != self._state(scope)
         ]
         if not (profiles and scopes):
             return
@@ -189,12 +191,12 @@ class Campaign:
             ]
             own_best = min((_time_ms(trial) for trial in working if not is_vendor(trial.params)), default=0)
             if close := [trial for trial in working if _time_ms(trial) <= _CONTENDING_SLOWDOWN * own_best]:
-                time_side_by_side(self._session, scope, close)
-            self._session.ledger.set_facts(**{f"compared {scope}": self._state(scope)})
+                remeasure(self._session, scope, close)
+            self._session.ledger.record_progress(scope, ScopeProgress(compared=self._state(scope)))
 
-    def _state(self, scope: Scope) -> list[int]:
+    def _state(self, scope: Scope) -> tuple[int, int]:
         """It changes with anything that would outdate a shape's comparison."""
-        return [len(self._profiles), len(self._session.trials(scope))]
+        return len(self._profiles), len(self._session.trials(scope))
 
     def _table(self) -> TimingTable | None:
         trials = list(itertools.chain(*self._trials.values()))
@@ -235,4 +237,4 @@ class Campaign:
 
 
 def _time_ms(trial: Trial) -> float:
-    return trial.metrics["time_ms"]
+    return trial.metrics[TIME]

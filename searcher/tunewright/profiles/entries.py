@@ -13,7 +13,7 @@ from tunewright.core.objective import Objective
 from tunewright.core.trial import Params, Status, Trial, canonical
 from tunewright.ledger.metadata import RunMetadata
 from tunewright.profiles.timings import TimingTable
-from tunewright.study.search import NOTICEABLE_GAIN
+from tunewright.study.loop import NOTICEABLE_GAIN
 from tunewright_kernels.profiles import Entry
 from tunewright_kernels.vendors import is_vendor
 

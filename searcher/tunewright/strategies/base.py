@@ -4,12 +4,15 @@ import heapq
 from abc import ABC, abstractmethod
 from collections.abc import Sequence, Set
 from random import Random
+from typing import TYPE_CHECKING
 
-from tunewright.core.options import SearchOptions
 from tunewright.core.sampling import Sampler
 from tunewright.core.score import Prior, Score
 from tunewright.core.space import Point, Space
 from tunewright.core.trial import Params
+
+if TYPE_CHECKING:
+    from tunewright.strategies.options import SearchOptions
 
 
 class Strategy(ABC):
@@ -19,14 +22,18 @@ class Strategy(ABC):
     matter of telling a fresh strategy the recorded results.
     """
 
+    # Whether it goes through the whole space in an order of its own. It then has no default budget.
+    exhaustive = False
+    # Whether its proposals depend on the results. If so, few trials are proposed ahead of them.
+    learns = True
     # How many of each prior's best configurations run before the strategy is first asked.
     borrowed_per_prior = 3
 
     def __init__(
-        self, space: Space, seen: Set[Point], options: SearchOptions, priors: Sequence[Prior] = ()
+        self, space: Space, seen: Set[Point], options: "SearchOptions", priors: Sequence[Prior] = ()
     ) -> None:
         self.space = space
-        # The study's own set of finished and running points.
+        # The finished and running points, which the caller keeps up.
         self.seen = seen
         self.options = options
         self.priors = priors
@@ -48,5 +55,5 @@ class Strategy(ABC):
     def ask(self, rng: Random) -> Point | None:
         """A valid point outside `seen`, or None when there is none for now."""
 
-    def tell(self, point: Point, cost: float | Score | None) -> None:  # noqa: B027
-        """Lower cost is better; None means that the trial failed."""
+    def tell(self, point: Point, cost: Score | None) -> None:  # noqa: B027
+        """A trial's result, of which the lower is the better; None means that the trial failed."""

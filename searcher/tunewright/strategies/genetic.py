@@ -1,21 +1,20 @@
-"""A steady-state genetic search made of DEAP's operators.
+"""A steady-state genetic search, on points written as strings of Gray-coded bits.
 
 It has no generations to wait for: each request is bred from the results at hand, so a slow
 trial never leaves another device idle.
 """
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence, Set
 from random import Random
-from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING
 
-from deap import tools
-
-from tunewright.core.options import SearchOptions
 from tunewright.core.score import Prior, Score
 from tunewright.core.space import ABSENT, Point, Space
 from tunewright.strategies.base import Strategy
 from tunewright.strategies.ranking import Result, best_first
+
+if TYPE_CHECKING:
+    from tunewright.strategies.options import SearchOptions
 
 # A larger domain is cut into 2^10 buckets, as flips of still lower bits would waste trials.
 _MAX_GENE_BITS = 10
@@ -59,22 +58,21 @@ _BREEDING_ATTEMPTS = 100
 _FIRST_PARENTS = 8
 
 
-def _drawing_from(rng: Random, operator: Any) -> Callable[..., Any]:
-    """DEAP's operator with `rng` in place of the global generator, which other threads share."""
-    return FunctionType(operator.__code__, operator.__globals__ | {"random": rng})
+def _two_point_crossover(bits: list[int], other: list[int], rng: Random) -> list[int]:
+    first, second = rng.randint(1, len(bits)), rng.randint(1, len(bits) - 1)
+    start, end = sorted([first, second + (second >= first)])
+    return [*bits[:start], *other[start:end], *bits[end:]]
 
 
 class Genetic(Strategy):
     def __init__(
-        self, space: Space, seen: Set[Point], options: SearchOptions, priors: Sequence[Prior] = ()
+        self, space: Space, seen: Set[Point], options: "SearchOptions", priors: Sequence[Prior] = ()
     ) -> None:
         super().__init__(space, seen, options, priors)
         self._genome = Genome(space)
         # Best first.
         self._members: list[Result] = []
         self._rng = Random()
-        self._crossover = _drawing_from(self._rng, tools.cxTwoPoint)
-        self._mutate = _drawing_from(self._rng, tools.mutFlipBit)
 
     def tell(self, point: Point, cost: float | Score | None) -> None:
         if cost is None:
@@ -105,9 +103,10 @@ class Genetic(Strategy):
         bits = self._genome.encode(parents[0], rng)
         if rng.random() < options.crossover:
             parents.append(self._pick_parent())
-            self._crossover(bits, self._genome.encode(parents[1], rng))
+            bits = _two_point_crossover(bits, self._genome.encode(parents[1], rng), rng)
         if rng.random() < options.mutation:
-            self._mutate(bits, boldness * (options.flip_probability or 1 / len(bits)))
+            chance = boldness * (options.flip_probability or 1 / len(bits))
+            bits = [bit ^ (rng.random() < chance) for bit in bits]
         return self.space.settle(self._genome.decode(bits, parents, rng))
 
     def _pick_parent(self) -> Point:

@@ -40,6 +40,5 @@ def best_first(results: Iterable[Result]) -> list[Result]:
             scored.append((result.score, result))
     ranked = []
     for front in tools.sortNondominated(rivals, len(rivals)):
-        tools.emo.assignCrowdingDist(front)
-        ranked += [each.result for each in sorted(front, key=lambda each: -each.fitness.crowding_dist)]
+        ranked += [each.result for each in tools.selNSGA2(front, len(front))]  # the least crowded first
     return [*ranked, *(result for _, result in sorted(scored, key=lambda pair: pair[0])), *failed]

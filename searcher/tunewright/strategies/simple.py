@@ -9,6 +9,8 @@ from tunewright.strategies.base import Strategy
 
 
 class Grid(Strategy):
+    exhaustive, learns = True, False
+
     @cached_property
     def _remaining(self) -> Iterator[Point]:
         return (point for point in self.space if point not in self.seen)
@@ -18,5 +20,7 @@ class Grid(Strategy):
 
 
 class RandomSearch(Strategy):
+    learns = False
+
     def ask(self, rng: Random) -> Point | None:
         return self.sampler.draw(rng, self.seen)

@@ -22,9 +22,13 @@ class Pruner:
     """Its verdicts follow from the epochs alone, so the ledger's trials rebuild it."""
 
     def __init__(
-        self, objective: Objective, options: EarlyStopping, new_scheduler: Callable[[], Scheduler]
+        self,
+        objective: Objective,
+        options: EarlyStopping,
+        new_scheduler: Callable[[], Scheduler],
+        planned_epochs: Callable[[Params], int | None] = lambda _: None,
     ) -> None:
-        self._objective, self._options = objective, options
+        self._objective, self._options, self._planned_epochs = objective, options, planned_epochs
         self._by_goal = [new_scheduler() for _ in objective.goals]
         # Epochs that miss a requirement compete apart, so that they set no bar for those that meet it.
         self._by_gap = new_scheduler()
@@ -79,7 +83,9 @@ class Pruner:
         return behind
 
     def _may_be_last(self, params: Params, epoch: int, behind_since: int) -> bool:
-        """A generator shows that it has more only by running another epoch."""
+        if planned := self._planned_epochs(params):
+            return epoch >= planned
+        # A user's generator shows that it has more only by running another epoch.
         if not self._length_names:
             return epoch == behind_since or epoch in self._lengths
         config = {**self._objective.settings, **params}

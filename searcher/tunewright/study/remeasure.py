@@ -1,4 +1,4 @@
-"""Times the leading kernels again, side by side, before one is called best.
+"""Times the best trials again, before one is called best.
 
 The lowest of many noisy timings is biased low, and the machine may have drifted between them.
 """
@@ -8,63 +8,12 @@ from dataclasses import replace
 from functools import partial
 
 from tunewright.core.objective import Objective
+from tunewright.core.trainable import LATENCY, TIME
 from tunewright.core.trial import Job, Outcome, Params, Scope, Status, Trial
 from tunewright.core.workers import Task
 from tunewright.study.session import Session
 
-_LATENCY, _FIRST_LATENCY = "latency_ms", "first_latency_ms"
 _MAX_FRONT_ROUNDS = 10
-
-
-def time_front_again(session: Session, scope: Scope) -> None:
-    """Goes on until all of the front has been timed twice. Those that have are the finalists."""
-    for _ in range(_MAX_FRONT_ROUNDS):
-        trials = {trial.number: replace(trial, finalist=False) for trial in session.trials(scope)}
-        front = session.objective.front(trials.values())
-        if not (doubtful := [trial for trial in front if _FIRST_LATENCY not in trial.metrics]):
-            return
-        outcomes = _run_again(session, scope, doubtful)
-        if broken := [
-            each for each in outcomes.values() if each.status not in (Status.OK, Status.WRONG_RESULT)
-        ]:
-            session.observer.notice(
-                f"The best could not be timed again ({broken[0].error}); their times stand."
-            )
-            return
-        trials |= {number: _with_new_timing(trials[number], outcome) for number, outcome in outcomes.items()}
-        session.ledger.add_finalists([trial for trial in trials.values() if _FIRST_LATENCY in trial.metrics])
-        for trial in (session.objective.marked(trials[number]) for number in outcomes):
-            if trial.missed:
-                session.observer.notice(
-                    f"Timed again, trial {trial.number} takes {trial.metrics[_LATENCY]:.3g} ms "
-                    f"and misses `{trial.missed[0]}`."
-                )
-
-
-def _run_again(session: Session, scope: Scope, trials: Sequence[Trial]) -> dict[int, Outcome]:
-    outcomes: dict[int, Outcome] = {}
-
-    def note(number: int, done: list[Outcome], _worker: str) -> None:
-        outcomes[number] = done[0]
-
-    tasks = (
-        Task(
-            f"trial {trial.number}: timed again",
-            [Job(trial.params, session.seed)],
-            partial(note, trial.number),
-        )
-        for trial in trials
-    )
-    session.workers.run(lambda: next(tasks, None), scope.device_kind)
-    return outcomes
-
-
-def _with_new_timing(trial: Trial, outcome: Outcome) -> Trial:
-    first = trial.metrics[_LATENCY]
-    timings = {_LATENCY: outcome.metrics.get(_LATENCY, first), _FIRST_LATENCY: first}
-    return replace(trial, status=outcome.status, error=outcome.error, metrics=trial.metrics | timings)
-
-
 _FINALISTS = 5
 _MAX_ROUNDS = 3
 _HOPELESS_FACTOR = 2.0
@@ -72,6 +21,62 @@ _HOPELESS_FACTOR = 2.0
 _DEFAULTS_FACTOR = 4.0
 # Only these say something about one kernel, and not about the comparison as a whole.
 _VERDICTS = (Status.OK, Status.WRONG_RESULT, Status.INVALID, Status.BUILD_FAILED)
+
+
+def remeasure(session: Session, scope: Scope, trials: Sequence[Trial], metric: str = TIME) -> bool:
+    """Records a new timing of each, as a round of finalists. False if the round as a whole broke down.
+
+    Kernels are timed in turns on one device. Models run again one by one, and keep their other metrics.
+    """
+    outcomes: dict[int, Outcome] = {}
+
+    def note(group: Sequence[Trial], done: list[Outcome], _worker: str) -> None:
+        outcomes.update(zip((trial.number for trial in group), done, strict=True))
+
+    in_turns = scope.problem is not None
+    tasks = (
+        Task(
+            f"finalists of {scope.problem}" if in_turns else f"trial {group[0].number}: timed again",
+            [Job(trial.params, session.seed, scope.problem) for trial in group],
+            partial(note, group),
+            interleaved=in_turns,
+        )
+        for group in ([trials] if in_turns else [[trial] for trial in trials])
+    )
+    session.workers.run(lambda: next(tasks, None), scope.device_kind)
+    if broken := [outcome for outcome in outcomes.values() if outcome.status not in _VERDICTS]:
+        session.observer.notice(
+            f"The finalists could not be timed again ({broken[0].error}); their times stand."
+        )
+        return False
+    # Models that were not timed together still compare, so those of earlier rounds stay finalists.
+    finalists = [] if in_turns else [each for each in session.trials(scope) if _was_remeasured(each, metric)]
+    for trial in trials:
+        outcome = outcomes[trial.number]
+        new = {name: value for name, value in outcome.metrics.items() if in_turns or name == metric}
+        metrics = {f"first_{metric}": trial.metrics[metric]} | trial.metrics | new
+        finalists.append(replace(trial, status=outcome.status, error=outcome.error, metrics=metrics))
+    session.ledger.add_finalists(finalists)
+    return True
+
+
+def time_front_again(session: Session, scope: Scope, metric: str = LATENCY) -> None:
+    """Goes on until a whole front of served models has been timed twice, so that none wins by luck."""
+    for _ in range(_MAX_FRONT_ROUNDS):
+        front = session.objective.front(replace(trial, finalist=False) for trial in session.trials(scope))
+        doubtful = {trial.number: trial for trial in front if not _was_remeasured(trial, metric)}
+        if not doubtful or not remeasure(session, scope, list(doubtful.values()), metric):
+            return
+        for trial in session.trials(scope):
+            if trial.number in doubtful and trial.missed:
+                session.observer.notice(
+                    f"Timed again, trial {trial.number} takes {trial.metrics[metric]:.3g} ms "
+                    f"and misses `{trial.missed[0]}`."
+                )
+
+
+def _was_remeasured(trial: Trial, metric: str) -> bool:
+    return f"first_{metric}" in trial.metrics
 
 
 def hold_finals(session: Session, scope: Scope, default: Params | None = None) -> None:
@@ -97,7 +102,7 @@ def hold_finals(session: Session, scope: Scope, default: Params | None = None) -
             trial for trial in _within(_DEFAULTS_FACTOR, objective, leader, ranked) if trial.params == default
         ]
         entrants = list({trial.number: trial for trial in (*entrants, *trade_offs, *defaults)}.values())
-        if not time_side_by_side(session, scope, entrants):
+        if not remeasure(session, scope, entrants):
             return
 
 
@@ -114,28 +119,3 @@ def _trade_offs(objective: Objective, ranked: Sequence[Trial]) -> list[Trial]:
     by_number = {trial.number: trial for trial in ranked}
     front = objective.front(replace(trial, finalist=False) for trial in ranked)
     return list({objective.costs(trial.metrics): by_number[trial.number] for trial in front}.values())
-
-
-def time_side_by_side(session: Session, scope: Scope, trials: Sequence[Trial]) -> bool:
-    """Records the new timings. False if the comparison as a whole broke down."""
-    outcomes: list[Outcome] = []
-    jobs = [Job(trial.params, session.seed, scope.problem) for trial in trials]
-    tasks = iter([Task(f"finalists of {scope.problem}", jobs, lambda done, _: outcomes.extend(done), True)])
-    session.workers.run(lambda: next(tasks, None), scope.device_kind)
-    if broken := [outcome for outcome in outcomes if outcome.status not in _VERDICTS]:
-        session.observer.notice(
-            f"The finalists could not be timed again ({broken[0].error}); their times stand."
-        )
-        return False
-    session.ledger.add_finalists(
-        [
-            replace(
-                trial,
-                status=outcome.status,
-                error=outcome.error,
-                metrics={"first_time_ms": trial.metrics["time_ms"]} | trial.metrics | outcome.metrics,
-            )
-            for trial, outcome in zip(trials, outcomes, strict=True)
-        ]
-    )
-    return True

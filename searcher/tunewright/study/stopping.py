@@ -1,4 +1,4 @@
-"""What ends a search before its trials are used up: its time, its target and its patience."""
+"""What ends a search before its budget: its time, target or patience, or trials that all fail alike."""
 
 import time
 from collections.abc import Set
@@ -6,11 +6,12 @@ from random import Random
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.objective import no_worse
-from tunewright.core.options import SearchOptions
 from tunewright.core.sampling import Sampler
 from tunewright.core.score import Score
 from tunewright.core.space import ABSENT, Point, Space
 from tunewright.core.trial import Scope, Status, Trial, describe
+from tunewright.ledger.metadata import ScopeProgress
+from tunewright.strategies.options import SearchOptions
 from tunewright.study.session import Session
 
 _PROBE_AFTER, _STOP_AFTER = 5, 10
@@ -89,11 +90,11 @@ _SECONDS_BETWEEN_SAVES = 1.0
 
 
 class Clock:
-    """A search's running time over all its sittings. Starting the workers is no part of it."""
+    """A search's running time over all its sessions. Starting the workers is no part of it."""
 
     def __init__(self, session: Session, scope: Scope) -> None:
-        self._ledger, self._fact = session.ledger, f"seconds {scope}" if scope.problem else "seconds"
-        self._before = self._saved = self._ledger.facts().get(self._fact, 0.0)
+        self._ledger, self._scope = session.ledger, scope
+        self._before = self._saved = self._ledger.metadata().progress(scope).seconds
         self._since: float | None = None
 
     @property
@@ -108,7 +109,7 @@ class Clock:
 
     def save(self) -> None:
         self._saved = self.seconds
-        self._ledger.set_facts(**{self._fact: self._saved})
+        self._ledger.record_progress(self._scope, ScopeProgress(seconds=self._saved))
 
 
 class StoppingCriteria:

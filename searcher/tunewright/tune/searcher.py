@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -14,13 +15,14 @@ from ray.tune import search
 from ray.tune.result import DEFAULT_METRIC, TRAINING_ITERATION
 
 from tunewright.core.errors import InputError
-from tunewright.core.options import SearchOptions
 from tunewright.core.sampling import Sampler
 from tunewright.core.score import Score
 from tunewright.core.space import Point
 from tunewright.core.trial import Params
 from tunewright.core.validation import validate
-from tunewright.strategies import STRATEGIES
+from tunewright.strategies import Strategy
+from tunewright.strategies.options import SearchOptions
+from tunewright.strategies.proposer import Proposer
 from tunewright.tune import stored_space
 from tunewright.tune.param_space import ParamSpace
 
@@ -43,13 +45,14 @@ class _Trial:
 class Searcher(search.Searcher):
     """Runs a Tunewright strategy over a Tuner's `param_space`: `TuneConfig(search_alg=Searcher())`.
 
+    `strategy` is a built-in's name, FILE.py:CLASS or a class.
     `metric` and `mode` default to those of the TuneConfig; lists of them search for the Pareto front.
     `constraints` are expressions as in a search file. `points_to_evaluate` are tried first.
     """
 
     def __init__(
         self,
-        strategy: str | None = None,
+        strategy: str | type[Strategy] | None = None,
         *,
         metric: str | Sequence[str] | None = None,
         mode: str | Sequence[str] | None = None,
@@ -62,6 +65,7 @@ class Searcher(search.Searcher):
         self._mode: Any = mode
         chosen = {} if strategy is None else {"strategy": strategy}
         self._options = validate(SearchOptions, {"seed": seed, **chosen})
+        self._options.load_strategy(Path())
         self._constraints = _listed(constraints)
         self._first_configs = list(points_to_evaluate or ())
         if not all(isinstance(config, dict) for config in self._first_configs):
@@ -78,9 +82,9 @@ class Searcher(search.Searcher):
     ) -> bool:
         self._mode = self._mode or mode
         self._metric = self._metric or metric or (DEFAULT_METRIC if self._mode else None)
-        self._signs = _signs(self._metric, self._mode, self._options.strategy)
+        self._signs = _signs(self._metric, self._mode, self._options.strategy_class)
         self._params = params = ParamSpace(config, self._constraints)
-        grid = self._options.strategy == "grid"
+        grid = self._options.strategy_class.exhaustive
         if grid and params.even.continuous:
             raise InputError("a grid cannot cover real numbers; use `tune.quniform` or another strategy")
         self._even, self._space = params.even, params.even if grid else params.skewed
@@ -156,9 +160,8 @@ class Searcher(search.Searcher):
             self.set_search_properties(metric, mode, stored_space.load(space))
 
     def _relearn(self) -> None:
-        self._seen: set[Point] = set()
         self._tried: set[Point] = set()
-        self._strategy = STRATEGIES[self._options.strategy](self._space, self._seen, self._options)
+        self._proposer = Proposer(self._space, self._options)
         for trial in self._trials.values():
             self._note(trial.params)
             if trial.metrics is not None:
@@ -167,12 +170,12 @@ class Searcher(search.Searcher):
     def _note(self, params: Params) -> None:
         if (point := self._even.find(params)) is not None:
             self._tried.add(point)
-            self._seen.add(self._space.encode(params))
+            self._proposer.begin(self._space.encode(params))
 
     def _tell(self, trial: _Trial) -> None:
         if (point := self._space.find(trial.params)) is not None:
             costs = self._costs(trial.metrics or {})
-            self._strategy.tell(point, Score(trial.shortfall, costs) if costs else None)
+            self._proposer.tell(point, Score(trial.shortfall, costs) if costs else None)
 
     def _costs(self, result: dict[str, Any]) -> tuple[float, ...] | None:
         try:
@@ -182,14 +185,12 @@ class Searcher(search.Searcher):
         return costs if all(map(math.isfinite, costs)) else None
 
     def _ask(self) -> Params | None:
-        rng = Random(f"{self._options.seed}:{len(self._trials)}")
+        number = len(self._trials)
         # On a skewed range many points round to one value, so a new point can be an old configuration.
-        for _ in range(_REPEATS_BEFORE_DRAWING):
-            if (point := self._strategy.ask(rng)) is None:
-                break
-            if self._even.find(params := self._space.decode(point)) not in self._tried:
+        for suggestion in islice(self._proposer.suggestions(number), _REPEATS_BEFORE_DRAWING):
+            if self._even.find(params := self._space.decode(suggestion)) not in self._tried:
                 return params
-        point = Sampler(self._even).draw(rng, self._tried)
+        point = Sampler(self._even).draw(Random(f"{self._options.seed}:{number}"), self._tried)
         return None if point is None else self._even.decode(point)
 
     def _complete(self, given: Params) -> Params:
@@ -208,10 +209,12 @@ def _listed(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def _signs(metric: str | list[str] | None, mode: str | Sequence[str] | None, strategy: str) -> dict[str, int]:
+def _signs(
+    metric: str | list[str] | None, mode: str | Sequence[str] | None, strategy: type[Strategy]
+) -> dict[str, int]:
     """For each metric, the factor that makes it a cost."""
     metrics, modes = _listed(metric), _listed(mode)
-    if not modes and strategy in ("grid", "random"):
+    if not modes and not strategy.learns:
         return {}
     if not modes:
         raise InputError('say what to optimise, as in TuneConfig(metric="loss", mode="min")')

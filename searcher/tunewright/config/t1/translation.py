@@ -12,12 +12,12 @@ from tunewright.config.t1.kernel import KernelTranslation, locate, relative
 from tunewright.config.t1.schema import T1, ConfigurationSpace
 from tunewright.config.t1.values import as_space_entry, read_values
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.options import SearchOptions
 from tunewright.core.sampling import count
 from tunewright.core.space import Space, parse_expression
 from tunewright.core.validation import validate
 from tunewright.formats.tables import read_text
 from tunewright.formats.yaml import dump_document, plain
+from tunewright.strategies.options import SearchOptions
 
 _STRATEGIES = {
     **dict.fromkeys(("brute_force", "deterministic", "exhaustive", "grid"), "grid"),

@@ -1,4 +1,4 @@
-"""A genetic search in which a model of the results so far chooses among the offspring."""
+"""Bayesian optimisation: a Gaussian process of the results so far chooses among bred candidates."""
 
 import math
 from collections.abc import Sequence, Set
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tunewright.core.options import SearchOptions
 from tunewright.core.score import Prior, Score
 from tunewright.core.space import ABSENT, Point, Space
 from tunewright.strategies.base import Strategy
@@ -18,6 +17,7 @@ from tunewright.strategies.guided.training_set import Memory
 
 if TYPE_CHECKING:
     from tunewright.strategies.guided.acquisition import Guide
+    from tunewright.strategies.options import SearchOptions
 
 _OPENING_TRIALS = 10
 _OPENING_DRAWS = 12
@@ -36,7 +36,7 @@ class Guided(Strategy):
     borrowed_per_prior = 1
 
     def __init__(
-        self, space: Space, seen: Set[Point], options: SearchOptions, priors: Sequence[Prior] = ()
+        self, space: Space, seen: Set[Point], options: "SearchOptions", priors: Sequence[Prior] = ()
     ) -> None:
         super().__init__(space, seen, options, priors)
         self._memory = Memory()
