@@ -8,9 +8,9 @@ from tunewright.study.early_stopping import Pruner
 
 
 class Bench:
-    def __init__(self, spec=None, require=None):
+    def __init__(self, spec=None, require=None, planned_epochs=lambda _: None):
         objective, options = Objective.parse(spec or {"minimize": "v"}, require), EarlyStopping()
-        self.pruner, self.number = Pruner(objective, options, lambda: Asha(options)), 0
+        self.pruner, self.number = Pruner(objective, options, lambda: Asha(options), planned_epochs), 0
 
     def run(self, epochs, ending=Status.OK, **params):
         """The epoch after which it was stopped, if it was."""
@@ -67,3 +67,9 @@ def test_trials_that_miss_a_requirement_set_no_bar_for_those_that_meet_it():
 def test_the_middle_of_a_front_goes_on():
     bench = Bench({"minimize": ["v", "w"]})
     assert [bench.run(flat(v, w=w), n=9) for v, w in [(0, 9), (9, 0), (5, 5), (6, 6)]] == [None] * 3 + [1]
+
+
+def test_a_trainables_own_count_of_epochs_outranks_a_parameter_that_happens_to_equal_it():
+    bench = Bench(planned_epochs=lambda params: params["rounds"] * 3)
+    bench.run(flat(0), rounds=3, width=9)
+    assert bench.run(flat(1), rounds=3, width=1) == 1

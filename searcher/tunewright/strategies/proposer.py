@@ -1,6 +1,7 @@
 """The ask and tell loop around a strategy. Every search drives its strategy through this."""
 
 from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
 from random import Random
 from typing import NamedTuple
 
@@ -84,8 +85,7 @@ class Proposer:
     def _checked(self, point: Point | None) -> Point | None:
         if point is None:
             return None
-        fault = self._fault(point)
-        if fault:
+        if fault := self._fault(point):
             raise TunewrightError(
                 f"the strategy `{self._options.strategy}` proposed {point!r}, which {fault}"
             )
@@ -96,9 +96,8 @@ class Proposer:
             return "is no tuple with an index for each parameter; `self.space.encode(params)` makes one"
         if point in self.seen:
             return "has been tried; pass over the points in `self.seen`"
-        if not all(
-            ABSENT <= index < domain.count for index, domain in zip(point, self._space.domains, strict=True)
-        ):
+        indices = zip(point, self._space.domains, strict=True)
+        if not all(isinstance(index, Integral) and ABSENT <= index < each.count for index, each in indices):
             return "has an index outside its parameter's values"
         try:
             self._space.encode(self._space.decode(point))
