@@ -60,7 +60,7 @@ def test_a_run_keeps_the_method_that_it_began_with(project, write, measured_with
     def run(self, ledger):
         methods.append(measured_with(pickle.loads(self._package.trainable))["method"])
 
-    monkeypatch.setattr(launch._Launch, "run", run)
+    monkeypatch.setattr(launch.Launch, "_run", run)
     start = launch.profile if name == "several" else launch.search
     facts = start(write(name), "out", overrides={"settings.cache": "Cold"}, executor="local").facts
     assert facts["timing_method"] == asdict(Method("cold"))

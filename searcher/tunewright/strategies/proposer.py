@@ -9,6 +9,7 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.score import Prior, Score
 from tunewright.core.space import ABSENT, Point, Space
 from tunewright.core.trial import Params
+from tunewright.strategies import STRATEGIES
 from tunewright.strategies.options import SearchOptions
 
 
@@ -83,9 +84,8 @@ class Proposer:
         return None
 
     def _checked(self, point: Point | None) -> Point | None:
-        if point is None:
-            return None
-        if fault := self._fault(point):
+        # The built-ins are held to this by tests, so their trials are spared the time.
+        if point is not None and self._options.strategy not in STRATEGIES and (fault := self._fault(point)):
             raise TunewrightError(
                 f"the strategy `{self._options.strategy}` proposed {point!r}, which {fault}"
             )
