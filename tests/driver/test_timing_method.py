@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import tunewright
 from tunewright import InputError, Run
 from tunewright.config.search import Search
 from tunewright.core.trainable import Placement
@@ -61,16 +62,16 @@ def test_a_run_keeps_the_method_that_it_began_with(project, write, measured_with
         methods.append(measured_with(pickle.loads(self._package.trainable))["method"])
 
     monkeypatch.setattr(launch.Launch, "_run", run)
-    start = launch.profile if name == "several" else launch.search
+    start = tunewright.profile if name == "several" else tunewright.search
     facts = start(write(name), "out", overrides={"settings.cache": "Cold"}, executor="local").facts
     assert facts["timing_method"] == asdict(Method("cold"))
     with Ledger.open(Path("out"), write=True) as ledger:
         ledger.set_facts(timing_method=asdict(Method("cold", warm_up_ms=7)))
-    launch.resume("out")
+    tunewright.resume("out")
     del facts["timing_method"]
     with Ledger.create(Path("old"), facts):
         pass
-    launch.resume("old")
+    tunewright.resume("old")
     assert methods == [Method("cold"), Method("cold", warm_up_ms=7), UNRECORDED_METHOD]
 
 
