@@ -11,8 +11,7 @@ from tunewright.config.search import Search
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Trial, TrialFailure
-from tunewright.driver.provenance import hashes_in, project_folder
-from tunewright.executors.package import hash_files
+from tunewright.driver.provenance import Changes, project_folder
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.process import call_in_a_child
 from tunewright.export.results import refuse_the_ledger, writing
@@ -53,24 +52,22 @@ def _model_search(folder: Path, metadata: RunMetadata) -> Search:
     if name == CALLABLE:
         raise not_a_model
     project = project_folder(metadata, folder)
-    then = hashes_in(project, metadata)
-    now = hash_files(filter(Path.is_file, map(Path, then)))
+    changes = Changes(metadata, project)
     try:
         definition = Search(metadata.document, project, str(folder))
     except InputError:
-        _refuse_other_data(folder, then, now)
+        _refuse_other_data(folder, changes.files())
         raise
     if definition.trainable.model_suffix is None:
         raise not_a_model
-    # A folder of data may have gained files.
-    _refuse_other_data(folder, then, hash_files(set(definition.files) - set(map(Path, now))) | now)
+    _refuse_other_data(folder, changes.files(definition.hashes))
     return definition
 
 
-def _refuse_other_data(folder: Path, then: Mapping[str, str], now: Mapping[str, str]) -> None:
-    if changed := [path for path in sorted({*then, *now}) if then.get(path) != now.get(path)]:
+def _refuse_other_data(folder: Path, files: Mapping[str, str]) -> None:
+    for path, how in files.items():
         raise InputError(
-            f"{changed[0]} {'has changed' if changed[0] in now else 'is gone'} since the search, "
+            f"{path} {'is gone' if how == 'gone' else 'has changed'} since the search, "
             "so its scores would not describe the model; restore the data, or search again",
             file=str(folder),
         )

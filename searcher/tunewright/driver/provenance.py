@@ -17,34 +17,6 @@ from tunewright.executors.package import hash_files
 from tunewright.formats.yaml import dump_document, parse_document, read_document
 from tunewright.ledger.metadata import ASK_AND_TELL, RunMetadata
 
-
-def project_folder(metadata: RunMetadata, run_folder: Path) -> Path:
-    """Where the search's relative paths start now. Whether the files there are the same is checked later."""
-    old, run_folder = Path(metadata.folder), run_folder.resolve()
-    names = [Path(path).relative_to(old) for path in metadata.hashes if Path(path).is_relative_to(old)]
-    candidates = [old, *run_folder.parents, Path.cwd()]
-    if metadata.run_folder:
-        # A project that was copied with its runs is the one that its user now edits.
-        candidates.insert(0 if names else 1, moved(old, Path(metadata.run_folder), run_folder))
-    whole = (each for each in candidates if each.is_dir() and all((each / name).is_file() for name in names))
-    return next(whole, old)
-
-
-def hashes_in(project: Path, metadata: RunMetadata) -> dict[str, str]:
-    """The run's hashes, each under the path that its file has now."""
-
-    def now(path: str) -> str:
-        new = moved(path, Path(metadata.folder), project)
-        return str(new) if new.is_file() else path
-
-    return {now(path): digest for path, digest in metadata.hashes.items()}
-
-
-def moved(path: str | Path, old: Path, new: Path) -> Path:
-    """Where `path` is if it went along from `old` to `new`."""
-    return Path(os.path.normpath(new / os.path.relpath(path, old)))
-
-
 _PACKAGES = (
     "tunewright",
     "ray",
@@ -63,6 +35,23 @@ _SHOWN_CHANGES = 10
 _FORMER_STRATEGY = "genetic"
 # A search file, or a dict of its keys.
 SearchSource = str | Path | Mapping[str, Any]
+
+
+def project_folder(metadata: RunMetadata, run_folder: Path) -> Path:
+    """Where the search's relative paths start now. Whether the files there are the same is checked later."""
+    old, run_folder = Path(metadata.folder), run_folder.resolve()
+    names = [Path(path).relative_to(old) for path in metadata.hashes if Path(path).is_relative_to(old)]
+    candidates = [old, *run_folder.parents, Path.cwd()]
+    if metadata.run_folder:
+        # A project that was copied with its runs is the one that its user now edits.
+        candidates.insert(0 if names else 1, moved(old, Path(metadata.run_folder), run_folder))
+    whole = (each for each in candidates if each.is_dir() and all((each / name).is_file() for name in names))
+    return next(whole, old)
+
+
+def moved(path: str | Path, old: Path, new: Path) -> Path:
+    """Where `path` is if it went along from `old` to `new`."""
+    return Path(os.path.normpath(new / os.path.relpath(path, old)))
 
 
 def package_versions() -> dict[str, str]:
@@ -164,15 +153,14 @@ class Changes:
 
     def refuse_files(self) -> None:
         """For when the search no longer loads, and so cannot list its files."""
-        present = map(Path, hashes_in(self._project, self._metadata))
-        _refuse(self._files(hash_files(filter(Path.is_file, present))))
+        _refuse(_described(self.files()))
 
     def refuse(self, definition: Search) -> None:
         overridden, tables = _differing(self._stored, definition.document), shape_tables(definition)
         _refuse(
             [f"`{key}`" for key in _FIXED_KEYS if key in overridden]
             + [f"`{key}` in {self.file}" for key in _FIXED_KEYS if key in self._edited]
-            + self._files(definition.hashes)
+            + _described(self.files(definition.hashes))
             + [name for name, then in self._metadata.shape_tables.items() if tables.get(name, then) != then]
         )
 
@@ -182,17 +170,21 @@ class Changes:
         keys = ", ".join(f"`{key}`" for key in self._edited)
         return f"{keys} in {self.file} changed, but the run goes on as it was stored; change it with --set."
 
-    def _files(self, now: Mapping[str, str]) -> list[str]:
+    def files(self, now: Mapping[str, str] | None = None) -> dict[str, Literal["changed", "new", "gone"]]:
+        """The sources and data that differ, given their hashes now; by default, of those that the run had."""
+        if now is None:
+            places = ((self._moved(path), Path(path)) for path in self._metadata.hashes)
+            now = hash_files(filter(None, (next(filter(Path.is_file, pair), None) for pair in places)))
         then = {}
         for path, digest in self._metadata.hashes.items():
             # A file named by its absolute path, or a built-in's source, stays where it was.
             new = str(self._moved(path))
             then[path if path in now and new not in now else new] = digest
-        return [
-            path + ("" if path in then and path in now else " (new)" if path in now else " (gone)")
+        return {
+            path: "gone" if path not in now else "changed" if path in then else "new"
             for path in sorted({*then, *now})
             if then.get(path) != now.get(path)
-        ]
+        }
 
     def _moved(self, path: str) -> Path:
         return moved(path, Path(self._metadata.folder), self._project)
@@ -204,6 +196,10 @@ def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> set[str]:
         for key in {*one, *other}
         if canonical(one.get(key) or None) != canonical(other.get(key) or None)
     }
+
+
+def _described(files: Mapping[str, str]) -> list[str]:
+    return [path if how == "changed" else f"{path} ({how})" for path, how in files.items()]
 
 
 def _refuse(changed: list[str]) -> None:
