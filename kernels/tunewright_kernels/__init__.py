@@ -4,15 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._moved import MOVED, Forwarder
-from .errors import KernelError
+from .errors import InvalidConfiguration, KernelError
 
 if TYPE_CHECKING:
+    from .backends.device import DeviceInfo
     from .library import Library
     from .library.arrays import DeviceArray
     from .library.network import Network
     from .library.runtime import Choice
+    from .templates.base import Operand, Template, type_defines
+    from .templates.recipe import Launch, Recipe, Workspace
+    from .templates.workload import Expected, Workload
+    from .tuning_space import TuningSpace
 
-__all__ = ["Choice", "DeviceArray", "KernelError", "Library", "Network"]
+__all__ = [
+    "Choice",
+    "DeviceArray",
+    "DeviceInfo",
+    "Expected",
+    "InvalidConfiguration",
+    "KernelError",
+    "Launch",
+    "Library",
+    "Network",
+    "Operand",
+    "Recipe",
+    "Template",
+    "TuningSpace",
+    "Workload",
+    "Workspace",
+    "type_defines",
+]
 
 Forwarder(__name__, MOVED).install()
 
@@ -20,8 +42,18 @@ Forwarder(__name__, MOVED).install()
 _HOMES = {
     "Choice": ".library.runtime",
     "DeviceArray": ".library.arrays",
+    "DeviceInfo": ".backends.device",
+    "Expected": ".templates.workload",
+    "Launch": ".templates.recipe",
     "Library": ".library",
     "Network": ".library.network",
+    "Operand": ".templates.base",
+    "Recipe": ".templates.recipe",
+    "Template": ".templates.base",
+    "TuningSpace": ".tuning_space",
+    "Workload": ".templates.workload",
+    "Workspace": ".templates.recipe",
+    "type_defines": ".templates.base",
 }
 
 

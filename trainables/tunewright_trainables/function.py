@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tunewright.core.errors import InputError
 from tunewright.core.trainable import Evaluator, Placement, Trainable
 from tunewright.core.trial import Job
 from tunewright.core.user_code import FunctionReference
@@ -25,6 +26,8 @@ class FunctionTrainable(Trainable):
         function = self._function
         if isinstance(function, FunctionReference):
             function = function.load(placement)
+            if isinstance(function, type) and issubclass(function, Trainable):
+                raise InputError("names a class; write `trainable: {class: MODULE:CLASS}`", "trainable")
         return _FunctionEvaluator(function, self.settings)
 
 

@@ -1,25 +1,32 @@
-"""A line on each built-in. It imports nothing, so that the shell completes their names at once."""
+"""Where each built-in trainable registers. It imports little, so that a shell completes names at once."""
 
-SUMMARIES = {
-    "gemm": "The matrix product C = A B, in the layout that you set.",
-    "gemm_nn": "gemm, with A stored m x k and B stored k x n.",
-    "gemm_nt": "gemm, with B stored transposed.",
-    "gemm_tn": "gemm, with A stored transposed.",
-    "gemm_tt": "gemm, with A and B stored transposed.",
-    "elementwise_1d": "alpha x + beta y, for vectors of length n.",
-    "reduce_1d": "The dot product of two vectors of length n.",
-    "elementwise_2d": "alpha x + beta y, for m x n matrices.",
-    "reduce_2d_rows": "A @ x, for A of shape (m, n).",
-    "reduce_2d_cols": "A.T @ x, for A of shape (n, m).",
-    "fill": "Sets every element of a vector of length n.",
-    "sum_1d": "The sum of a vector of length n.",
-    "kernel": "Your own OpenCL or CUDA kernel, checked and timed.",
-    "classifier": "A dense Keras classifier, scored by cross-validation.",
-    "language_model": "A recurrent language model of OpenCL source.",
-    "seq2seq": "An encoder and decoder with attention, for parallel text.",
-    "timeit": "The time and memory that a Python function takes.",
-    "disassembler": "A recurrent network that disassembles x86 machine code.",
-    "progressive": "A dense network trained in one precision after another.",
-    "joint": "A classifier and the GEMM tiling that serves it.",
-    "replay": "Recorded results, which stand in for a device.",
+from tunewright_kernels.built_ins import BUILT_IN_TEMPLATES, BuiltIn
+
+
+def _here(path: str, summary: str) -> BuiltIn:
+    return BuiltIn(f"{__package__}.{path}", summary)
+
+
+BUILT_INS = {
+    "kernel": _here("kernels.user_kernel:UserKernel", "Your own OpenCL or CUDA kernel, checked and timed."),
+    "classifier": _here(
+        "models.classifier:Classifier", "A dense Keras classifier, scored by cross-validation."
+    ),
+    "language_model": _here(
+        "models.language_model.trainable:LanguageModel", "A recurrent language model of OpenCL source."
+    ),
+    "seq2seq": _here(
+        "models.seq2seq.trainable:Seq2seq", "An encoder and decoder with attention, for parallel text."
+    ),
+    "timeit": _here("timed_function:TimedFunction", "The time and memory that a Python function takes."),
+    "disassembler": _here(
+        "models.disassembler.trainable:Disassembler",
+        "A recurrent network that disassembles x86 machine code.",
+    ),
+    "progressive": _here(
+        "models.progressive.trainable:Progressive", "A dense network trained in one precision after another."
+    ),
+    "joint": _here("models.joint.trainable:Joint", "A classifier and the GEMM tiling that serves it."),
+    "replay": _here("replay:Replay", "Recorded results, which stand in for a device."),
 }
+SUMMARIES = {name: each.summary for name, each in (BUILT_IN_TEMPLATES | BUILT_INS).items()}

@@ -1,28 +1,20 @@
 """Finding and choosing a device. A backend is imported only when this is asked for one."""
 
 import ctypes
-import sys
 import warnings
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from ..errors import NoDeviceError
+from . import BACKENDS, DEFAULT_BACKEND, Backend, backend_named_in
 from .device import Device, DeviceInfo
 
-INSTALL_HINT = (
-    "Install your GPU vendor's OpenCL driver, or PoCL to use the CPU: "
-    "`sudo apt-get install pocl-opencl-icd` on Debian and Ubuntu, `sudo dnf install pocl` on Fedora, "
-    "or `conda install -c conda-forge pocl`."
-)
-CUDA_INSTALL_HINT = "CUDA needs an NVIDIA GPU, its driver and `pip install 'tunewright[cuda]'`."
-_BINDINGS = {"opencl": "pyopencl", "cuda": "cupy"}
-_TITLES = {"opencl": "OpenCL", "cuda": "CUDA"}
+INSTALL_HINT = BACKENDS[DEFAULT_BACKEND].install_hint
 
 
 def list_devices() -> list[DeviceInfo]:
     """Every usable device; empty where no driver is installed."""
-    return [info for backend in _BINDINGS for info in _devices_of(backend)]
+    return [info for backend in BACKENDS.values() for info in _devices_of(backend)]
 
 
 def open_device(choice: str | None = None, *, type: str | None = None, backend: str | None = None) -> Device:
@@ -31,13 +23,7 @@ def open_device(choice: str | None = None, *, type: str | None = None, backend: 
     By default the likely fastest, and a GPU through CUDA rather than OpenCL.
     """
     info = choose_device(list_devices(), choice, type=type, backend=backend)
-    if info.backend == "cuda":
-        from .cuda import CudaDevice
-
-        return CudaDevice(info)
-    from .opencl import OpenCLDevice
-
-    return OpenCLDevice(info)
+    return BACKENDS[info.backend].open(info)
 
 
 def open_queue(queue: Any, choice: str | None = None) -> Device:
@@ -75,8 +61,8 @@ def choose_device(
     backend: str | None = None,
 ) -> DeviceInfo:
     """The one of `devices` that `open_device` would open."""
-    if backend not in (None, *_BINDINGS):
-        raise ValueError(f"backend must be 'cuda' or 'opencl', not {backend!r}")
+    if backend not in (None, *BACKENDS):
+        raise ValueError(f"backend must be {' or '.join(map(repr, sorted(BACKENDS)))}, not {backend!r}")
     if choice is None:
         fitting = [info for info in devices if "oclgrind" not in info.name.lower()]
     else:
@@ -85,33 +71,30 @@ def choose_device(
     if fitting:
         return max(fitting, key=_promise)
 
-    if backend is None and choice and choice.startswith("cuda"):
-        backend = "cuda"
-    wanted = f"no {_TITLES[backend or 'opencl']} {type.upper() + ' ' if type else ''}device"
+    backend = backend or backend_named_in(choice or "")
+    meant = BACKENDS[backend or DEFAULT_BACKEND]
+    wanted = f"no {meant.title} {type.upper() + ' ' if type else ''}device"
     wanted += f" matches {choice!r}" if choice else " was found"
     present = ", ".join(f"{info.id} ({info.name}, {info.type})" for info in devices)
-    hint = CUDA_INSTALL_HINT if backend == "cuda" else INSTALL_HINT
-    if backend is None and type == "gpu":
-        hint += f" {CUDA_INSTALL_HINT}"
+    helpful = BACKENDS.values() if backend is None and type == "gpu" else [meant]
+    hint = " ".join(each.install_hint for each in helpful)
     raise NoDeviceError(f"{wanted}{f'; this machine has {present}' if present else ''}. {hint}")
 
 
-def _devices_of(backend: str) -> list[DeviceInfo]:
-    if find_spec(_BINDINGS[backend]) is None or (backend == "cuda" and not _has_cuda_driver()):
+def _devices_of(backend: Backend) -> list[DeviceInfo]:
+    if find_spec(backend.bindings) is None or (backend.drivers and not any(map(_loads, backend.drivers))):
         return []
     try:
-        module = import_module(f".{backend}", __package__)
+        module = backend.module()
     except ImportError as error:  # a broken installation must not hide the other backend
-        warnings.warn(f"{_TITLES[backend]} is left out, as it cannot be imported: {error}", stacklevel=2)
+        warnings.warn(f"{backend.title} is left out, as it cannot be imported: {error}", stacklevel=2)
         return []
-    devices: list[DeviceInfo] = module.list_devices()
-    return devices
+    return module.list_devices()
 
 
-def _has_cuda_driver() -> bool:
-    """Far quicker than importing CuPy to ask."""
+def _loads(library: str) -> bool:
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        ctypes.CDLL(library)
     except OSError:
         return False
     return True
@@ -121,4 +104,5 @@ def _promise(info: DeviceInfo) -> tuple[bool, bool, bool, bool, int, str]:
     # The name breaks ties, so that the order in which drivers load does not matter.
     is_gpu = info.type == "gpu"
     is_discrete = is_gpu and not info.shares_host_memory
-    return is_gpu, is_discrete, info.backend == "cuda", info.type == "cpu", info.compute_units, info.name
+    is_native = BACKENDS[info.backend].is_native
+    return is_gpu, is_discrete, is_native, info.type == "cpu", info.compute_units, info.name

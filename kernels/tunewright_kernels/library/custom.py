@@ -1,4 +1,4 @@
-"""Users' own kernels, run from the source that their profiles file carries."""
+"""Users' own kernels, run from their template or from the source that their profiles file carries."""
 
 import math
 from collections.abc import Mapping
@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..backends.device import DeviceInfo
+from ..dtypes import as_dtype
 from ..errors import UnsupportedError
 from ..expressions import parse
+from ..plan import Plan
 from ..profiles import Entry
-from ..templates import Operand, Template, TuningSpace
+from ..templates import TEMPLATES, Operand, Template, TuningSpace
 from ..templates.recipe import Recipe
 from ..templates.workload import Workload
 from .arrays import Array, DeviceArray
@@ -27,7 +29,7 @@ class _StoredKernel(Template):
         """It was tuned on this kind of device, which therefore has its types."""
 
     def space(self, info: DeviceInfo, dtype: str, sizes: Mapping[str, int] | None = None) -> TuningSpace:
-        return TuningSpace({}, [], [])
+        return TuningSpace()
 
     def recipe(self, params: Mapping[str, Any], dtype: str) -> Recipe:
         return self.kernel.recipe(params)
@@ -35,10 +37,21 @@ class _StoredKernel(Template):
     def operands(self, dtype: str, sizes: Mapping[str, int]) -> dict[str, Operand]:
         return {
             argument.name: Operand(
-                tuple(math.ceil(parse(side)(sizes)) for side in argument.shape), argument.dtype
+                tuple(math.ceil(parse(side)(sizes)) for side in argument.shape),
+                argument.dtype,
+                argument.output,
             )
             for argument in self.kernel.arguments
             if argument.shape is not None
+        }
+
+    def scalars(self, sizes: Mapping[str, int], given: Mapping[str, Any]) -> dict[str, np.generic]:
+        return {
+            each.name: np.dtype(each.dtype).type(
+                given[each.name] if each.name in given else parse(each.value)(sizes)
+            )
+            for each in self.kernel.arguments
+            if each.value is not None
         }
 
     def workload(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Workload:
@@ -48,43 +61,46 @@ class _StoredKernel(Template):
 class CustomOperations(Runtime):
     _stored: dict[str, _StoredKernel] | None = None
 
-    def run(self, entry: str, sizes: Mapping[str, int], /, **arguments: Any) -> dict[str, Any]:
+    def run(self, entry: str | Template, sizes: Mapping[str, int], /, **arguments: Any) -> dict[str, Any]:
         """Runs your own kernel with the profile that suits `sizes`, and returns its outputs by name.
 
+        `entry` is the name of a kernel whose source the file carries, or an instance of your `Template`.
         Pass its buffers by name. An output that is passed is written in place, and another starts as zeros.
-        A scalar is worked out from the sizes unless it is passed.
+        A stored kernel's scalar is worked out from the sizes unless it is passed. A template's scalars are
+        passed as NumPy scalars, and the type of the buffers picks one of its `dtypes`.
         """
-        template = self._stored_kernel(entry)
+        template = self._stored_kernel(entry) if isinstance(entry, str) else _as_template(entry)
         template.check_sizes(sizes)
-        dtype, declared = template.dtypes[0], {each.name: each for each in template.kernel.arguments}
-        if unknown := sorted(arguments.keys() - declared.keys()):
-            raise TypeError(f"{entry} has no argument {unknown[0]}; it takes {', '.join(declared)}")
-        _, plan = self._plan(template, np.dtype(dtype), tuple(sizes[name] for name in template.size_names))
+        dtype = _fitting_dtype(template, sizes, arguments)
+        operands = template.operands(dtype, sizes)
+        if not isinstance(entry, str) and not any(spec.output for spec in operands.values()):
+            raise UnsupportedError(f"{template.name} has no output to return; mark its Operand `output=True`")
+        _, plan = self._plan(template, as_dtype(dtype), tuple(sizes[name] for name in template.size_names))
+        if isinstance(template, _StoredKernel):
+            scalars = template.scalars(sizes, arguments)
+        else:
+            scalars = _passed_scalars(plan, operands, arguments)
+        if unknown := sorted(arguments.keys() - operands.keys() - scalars.keys()):
+            known = ", ".join([*operands, *scalars])
+            raise TypeError(f"{template.name} has no argument {unknown[0]}; it takes {known}")
         given: dict[str, Array] = {}
         buffers: dict[str, DeviceArray] = {}
-        for name, spec in template.operands(dtype, sizes).items():
-            if name not in arguments and declared[name].output:
+        for name, spec in operands.items():
+            if name not in arguments and spec.output:
                 buffers[name] = self._filled(spec.shape, np.dtype(spec.dtype).type(0))
                 continue
             array = given[name] = self._operand(name, arguments.get(name))
             if (array.shape, array.dtype) != (spec.shape, spec.dtype):
                 found = f"{array.dtype} of shape {array.shape}" if name in arguments else "none"
                 raise ValueError(f"{name} must be a {spec.dtype} array of shape {spec.shape}; got {found}")
-            if declared[name].output:
+            if spec.output:
                 self._writable(name, array)
             buffers[name] = self._as_dense(array)
-        scalars = {
-            name: np.dtype(each.dtype).type(
-                arguments[name] if name in arguments else parse(each.value)(sizes)
-            )
-            for name, each in declared.items()
-            if each.value is not None
-        }
         self._launch(plan, buffers, scalars)
         return {
             name: self._deliver(buffer, arguments.get(name), given.get(name), *given.values())
             for name, buffer in buffers.items()
-            if declared[name].output
+            if operands[name].output
         }
 
     def _stored_kernel(self, name: str) -> _StoredKernel:
@@ -96,8 +112,45 @@ class CustomOperations(Runtime):
                 if entry.kernel and entry.device_kind == kind
             }
         if name not in self._stored:
+            if name not in TEMPLATES and any(
+                not each.kernel for each in self._profiles.entries if each.operation == name
+            ):
+                raise UnsupportedError(f"`{name}` was tuned from a Template; pass that in place of its name")
             raise UnsupportedError(
                 f"the file has no kernel `{name}` for {self.device.kind}, and yours have no default; "
                 f"it has {', '.join(self._stored) or 'none'}"
             )
         return self._stored[name]
+
+
+def _as_template(given: Any) -> Template:
+    if not isinstance(given, Template):
+        raise TypeError(f"`run` takes a kernel's name or an instance of a Template; got {given!r}")
+    return given
+
+
+def _fitting_dtype(template: Template, sizes: Mapping[str, int], arguments: Mapping[str, Any]) -> str:
+    """The first whose operands have the types of those passed; else the default, for its error."""
+    for dtype in template.dtypes if len(template.dtypes) > 1 else ():
+        passed = [
+            (spec, arguments[name])
+            for name, spec in template.operands(dtype, sizes).items()
+            if name in arguments
+        ]
+        # PyTorch prefixes the names of its types.
+        if all(str(getattr(array, "dtype", "")).rpartition(".")[2] == spec.dtype for spec, array in passed):
+            return dtype
+    return template.dtypes[0]
+
+
+def _passed_scalars(
+    plan: Plan, operands: Mapping[str, Operand], arguments: Mapping[str, Any]
+) -> dict[str, Any]:
+    named = [name for dispatch in plan.dispatches for name in dispatch.arguments if isinstance(name, str)]
+    scalars = {name: arguments.get(name) for name in named if name not in {*operands, *plan.workspace_bytes}}
+    for name, value in scalars.items():
+        if not isinstance(value, np.generic):
+            raise TypeError(
+                f"{name} must be a NumPy scalar of the kernel's type, such as np.float32(2); got {value!r}"
+            )
+    return scalars

@@ -12,14 +12,14 @@ from ..backends.dlpack import dense_strides
 from ..backends.views import extent
 from ..plan import MAX_ELEMENTS, check_array
 from ..templates import Template
-from ..templates.gemm import Gemm, gemm_template
+from ..templates.gemm import LAYOUTS, Gemm, gemm_template
 from ..templates.gemm.recipe import sum_dtype
 from ..templates.gemm.strides import Placement, Strides
 from .arrays import Array, DeviceArray
 from .runtime import Runtime
 
 _TEMPLATES = {
-    (a, b, adds, bias, relu): gemm_template("nt"[a] + "nt"[b], beta=adds, bias=bias, relu=relu)
+    (a, b, adds, bias, relu): gemm_template(LAYOUTS[2 * a + b], beta=adds, bias=bias, relu=relu)
     for a, b, adds, bias, relu in itertools.product((False, True), repeat=5)
 }
 

@@ -68,9 +68,9 @@ class Runtime:
         self._device.write(result._buffer, host)
         return result
 
-    def choice(self, operation: str, *, dtype: Any = "float32", **sizes: int) -> Choice:
+    def choice(self, operation: str | Template, *, dtype: Any = "float32", **sizes: int) -> Choice:
         """Say which configuration runs this shape. Compiles it, so it also serves as a warm-up."""
-        template = get_template(operation)
+        template = operation if isinstance(operation, Template) else get_template(operation)
         template.check_sizes(sizes)
         choice, _ = self._plan(template, as_dtype(dtype), tuple(sizes[name] for name in template.size_names))
         return choice

@@ -2,9 +2,10 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from ..backends.device import DeviceInfo
 from ..dtypes import as_dtype
 from ..errors import UnsupportedError
+from ..tuning_space import TuningSpace
 from .recipe import Recipe
 from .workload import Workload
 
@@ -20,25 +22,25 @@ HALF_DTYPES = ("float16", "bfloat16")
 
 
 @dataclass(frozen=True)
-class TuningSpace:
-    parameters: dict[str, Any]
-    """In the search file's syntax."""
-    constraints: list[str]
-    """Expressions over the parameters; one that reads an absent parameter is skipped."""
-    starts: list[dict[str, Any]]
-    """Sound configurations, derived by rule. The first is the default."""
-
-
-@dataclass(frozen=True)
 class Operand:
     shape: tuple[int, ...]
     dtype: str
+    output: bool = False
+    """Whether `Library.run` returns it."""
 
 
 class Template(ABC):
+    """A tunable kernel. The keyword arguments of a subclass's `__init__` are settings in a search file."""
+
     name: str
+    """What its profiles are filed under."""
     size_names: tuple[str, ...]
     dtypes: tuple[str, ...]
+    """The first is the default."""
+    backend: str | None = None
+    """"opencl" or "cuda" if its source is in that language; None if it is written for the preludes."""
+    files: Sequence[str | PathLike[str]] = ()
+    """The absolute paths of the files that it reads, to be sent to the workers and guarded on `resume`."""
     rate: str | None = None
     """The metric that its workload gives beside the time: "gflops" or "gbps"."""
 
@@ -62,7 +64,7 @@ class Template(ABC):
         if dtype not in self.dtypes:
             raise UnsupportedError(f"{self.name} has no {dtype} kernel; use {' or '.join(self.dtypes)}")
         as_dtype(dtype)  # so that all that follows may give NumPy its name
-        if info is not None and dtype not in info.dtypes:
+        if info is not None and dtype not in info.dtypes and np.dtype(dtype).kind not in "iu":
             raise UnsupportedError(f"{info.name} lacks {dtype}; it has {', '.join(info.dtypes)}")
 
     def check_sizes(self, sizes: Mapping[str, int]) -> None:

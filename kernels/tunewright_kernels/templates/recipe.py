@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
+from ..backends import BACKENDS
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -52,5 +54,5 @@ class Recipe:
 
 @functools.cache
 def _prelude(backend: str) -> str:
-    name = {"opencl": "prelude.cl", "cuda": "prelude.cu"}[backend]
+    name = f"prelude{BACKENDS[backend].suffixes[0]}"
     return (resources.files(__package__) / "sources" / name).read_text(encoding="utf-8")

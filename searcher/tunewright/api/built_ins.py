@@ -5,8 +5,8 @@ from typing import Any
 
 from tunewright.config.schema import Schema, section_schema, types_of
 from tunewright.core.errors import InputError, suggest
-from tunewright_trainables.kernels.built_in import template_of
 from tunewright_trainables.kernels.devices import device_info
+from tunewright_trainables.kernels.family import Family
 from tunewright_trainables.registry import built_in_names, outline_of, template_names
 from tunewright_trainables.summaries import SUMMARIES
 
@@ -32,7 +32,7 @@ def describe_built_in(name: str) -> dict[str, Any]:
         "objective_note": outline.objective_note,
     }
     if name in template_names():
-        info, template = device_info(None, None), template_of(name)
+        info, template = device_info(None, None), Family.built_in(name).make({})
         space = template.space(info, template.dtypes[0])
         device = info.name if info.id else "a large NVIDIA GPU, as this machine has no device"
         note = f"{outline.space_note} This one is for {template.dtypes[0]} on {device}."

@@ -16,10 +16,12 @@ from tunewright.core.listed_space import ListedSpace
 from tunewright.core.options import Resources
 from tunewright.core.trial import Job, Metrics, Params, Problem, Trial, TrialFailure
 from tunewright.core.validation import Section
+from tunewright_kernels.tuning_space import TuningSpace
 
 DeviceDescription = dict[str, Any]
 # The metrics that a kernel, and a served model, are timed by.
 TIME, LATENCY = "time_ms", "latency_ms"
+SpaceSpec = TuningSpace
 
 
 def hardware_of(device: DeviceDescription) -> str:
@@ -29,15 +31,6 @@ def hardware_of(device: DeviceDescription) -> str:
 
 class UnsupportedProblem(InputError):
     """A sound problem that this device cannot run: it is too big, or of a type that the device lacks."""
-
-
-@dataclass(frozen=True)
-class SpaceSpec:
-    """A space in the search file's syntax, with configurations worth trying first."""
-
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-    constraints: Sequence[str] = ()
-    starts: Sequence[Params] = ()
 
 
 @dataclass(frozen=True)

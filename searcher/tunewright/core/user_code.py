@@ -1,18 +1,26 @@
-"""Finds a user's function and the neighbouring files it imports, without running any of them."""
+"""Finds a user's function or class and the neighbouring files that it imports, and loads it."""
 
 import ast
 import importlib
 import importlib.util
+import inspect
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
-from tunewright.core.errors import InputError, suggest
+import cloudpickle
+
+from tunewright.core.errors import InputError, TunewrightError, suggest
 from tunewright.core.trainable import Placement
+
+# The source of each file that was loaded by its path, to notice an edit within one process.
+_LOADED: dict[Path, bytes] = {}
 
 
 @dataclass(frozen=True)
@@ -25,11 +33,13 @@ class FunctionReference:
     key: str
 
     @classmethod
-    def parse(cls, text: str, folder: Path, key: str) -> Self:
-        """`text` is FILE.py:FUNCTION or MODULE:FUNCTION, the value of `key` in the search file."""
+    def parse(cls, text: str, folder: Path, key: str, kind: str = "function") -> Self:
+        """`text` is FILE.py:FUNCTION or MODULE:FUNCTION, under `key` in the search file. Runs no code."""
         module, _, name = (part.strip() for part in text.rpartition(":"))
         if not module or not name.isidentifier():
-            raise InputError(f"`{text}` names no function; write FILE.py:FUNCTION or MODULE:FUNCTION", key)
+            raise InputError(
+                f"`{text}` names no {kind}; write FILE.py:{kind.upper()} or MODULE:{kind.upper()}", key
+            )
         root: Path | None
         if module.endswith(".py"):
             source: Path | None = (folder / module).resolve()
@@ -38,9 +48,9 @@ class FunctionReference:
                 raise InputError(f"`{module}` does not exist; paths start at {folder}", key)
             root, module = source.parent, source.stem
         else:
-            root, source = _locate(module, folder, key)
+            root, source = _locate(module, folder, key, kind)
         if source:
-            _require_definition(source, name, key)
+            _require_definition(source, name, key, kind)
         return cls(module, name, root, source, key)
 
     def files(self) -> list[Path]:
@@ -58,22 +68,75 @@ class FunctionReference:
     def load(self, placement: Placement) -> Callable[..., Any]:
         return getattr(self.load_module(placement), self.name)
 
+    def load_here(self) -> Any:
+        """Loads it on the driver, where whatever importing it raises is an InputError."""
+        with blaming_user_code(f"importing {self.source.name if self.source else self.module}", self.key):
+            return self.load(Placement(cpus=1))
+
+    def is_subclass_in_source(self) -> bool:
+        """Whether its file defines it as a class that has a base."""
+        nodes = _parse(self.source, self.key).body if self.source else []
+        return any(isinstance(node, ast.ClassDef) and node.name == self.name and node.bases for node in nodes)
+
     def load_module(self, placement: Placement) -> ModuleType:
-        if self.root:
-            sys.path.insert(0, str(placement.path(self.root)))
-        if self.source and self.root and self.source == self.root / f"{self.module}.py":
-            # By path, since the file's name may be taken (`random.py`) or no identifier (`v1.2.py`).
-            name = self.module if self.module not in sys.modules else f"_user_{self.module}"
-            spec = importlib.util.spec_from_file_location(name, placement.path(self.source))
-            assert spec and spec.loader
-            module = sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-        else:
-            module = importlib.import_module(self.module)
-        return module
+        if not (self.root and self.source):
+            return importlib.import_module(self.module)
+        root = str(placement.path(self.root))
+        sys.path[:] = [root, *(path for path in sys.path if path != root)]
+        if self.source == self.root / f"{self.module}.py":
+            return _import_file(self.module, placement.path(self.source))
+        return importlib.import_module(self.module)
 
 
-def _locate(module: str, folder: Path, key: str) -> tuple[Path | None, Path | None]:
+@contextmanager
+def blaming_user_code(action: str, key: str) -> Iterator[None]:
+    """Turns what a user's code raises on the driver into an InputError that says where."""
+    try:
+        yield
+    except TunewrightError:
+        raise
+    except (Exception, SystemExit) as error:
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(last.filename).name}, line {last.lineno}"
+        raise InputError(f"{action} raised {type(error).__name__}: {error} ({place})", key) from error
+
+
+def require_subclass(given: Any, bases: tuple[type, ...], key: str) -> Any:
+    """`given`, if it derives from one of `bases` and defines all their abstract methods."""
+    name = getattr(given, "__name__", repr(given))
+    if not (isinstance(given, type) and issubclass(given, bases)):
+        wanted = " or ".join(f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in bases)
+        raise InputError(f"`{name}` must be a subclass of {wanted}", key)
+    if inspect.isabstract(given):
+        missing = ", ".join(f"`{method}`" for method in sorted(vars(given)["__abstractmethods__"]))
+        raise InputError(f"`{name}` lacks {missing}; define each as a method", key)
+    return given
+
+
+def _import_file(stem: str, path: Path) -> ModuleType:
+    """By path, since the file's name may be taken (`random.py`) or no identifier (`v1.2.py`)."""
+    source, alias = path.read_bytes(), f"_user_{stem}"
+    imported = [name for name in (stem, alias) if getattr(sys.modules.get(name), "__file__", "") == str(path)]
+    if imported and _LOADED.setdefault(path, source) == source:
+        return sys.modules[imported[0]]
+    name = imported[0] if imported else alias if stem in sys.modules else stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # From the text, as a cached .pyc can hide an edit made within the same second.
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    _LOADED[path] = source
+    if name == alias or not stem.isidentifier() or PathFinder.find_spec(stem, sys.path[1:]):
+        # Under that name, a worker would import nothing or another module.
+        cloudpickle.register_pickle_by_value(module)
+    return module
+
+
+def _locate(module: str, folder: Path, key: str, kind: str) -> tuple[Path | None, Path | None]:
     if all(part.isidentifier() for part in module.split(".")):
         stem = folder.joinpath(*module.split("."))
         for source in (stem / "__init__.py", stem.with_suffix(".py")):
@@ -82,7 +145,8 @@ def _locate(module: str, folder: Path, key: str) -> tuple[Path | None, Path | No
         if _is_installed(module.split(".")):
             return None, None
     raise InputError(
-        f"no module `{module}` is installed or lies in {folder}; for a file, write FILE.py:FUNCTION", key
+        f"no module `{module}` is installed or lies in {folder}; for a file, write FILE.py:{kind.upper()}",
+        key,
     )
 
 
@@ -101,7 +165,7 @@ def _parse(source: Path, key: str) -> ast.Module:
         raise InputError(f"{source.name} cannot be read as Python: {error}; correct it", key) from None
 
 
-def _require_definition(source: Path, name: str, key: str) -> None:
+def _require_definition(source: Path, name: str, key: str, kind: str) -> None:
     functions, others = [], set()
     for node in ast.walk(_parse(source, key)):
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
@@ -112,7 +176,7 @@ def _require_definition(source: Path, name: str, key: str) -> None:
             others.add(node.id)
     if name not in functions and not others & {name, "*"}:
         remedy = suggest(name, functions) if functions else "define it"
-        raise InputError(f"{source.name} has no function `{name}`; {remedy}", key)
+        raise InputError(f"{source.name} has no {kind} `{name}`; {remedy}", key)
 
 
 def _imports(source: Path, root: Path, key: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from tunewright.export.c_launches import backend_of, plan_function, size_codes, 
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError
 from tunewright_kernels.forest import FULL_SPEED, LARGEST_SIZE, Forest
 from tunewright_kernels.profiles import Entry, ProfileSet
-from tunewright_kernels.templates import get_template
+from tunewright_kernels.templates import TEMPLATES, get_template
 from tunewright_kernels.templates.recipe import Recipe
 
 HEADER_NAME = "tunewright_profiles.h"
@@ -145,6 +145,10 @@ def _recipe(entry: Entry, params: Mapping[str, Any]) -> Recipe | None:
     """None for a profile that breaks its template's rules, which `Library` passes over too."""
     if entry.kernel:
         return entry.kernel.recipe(params)
+    if entry.operation not in TEMPLATES:
+        raise UnsupportedError(
+            "it is no built-in, and C cannot be written for your own Template; use `Library.run`"
+        )
     try:
         return get_template(entry.operation).recipe(params, entry.dtype)
     except InvalidConfiguration:

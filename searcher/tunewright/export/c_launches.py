@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.export.c_expressions import Code, Untranslatable, string_literal, translate
+from tunewright_kernels.backends import BACKENDS, DEFAULT_BACKEND
 from tunewright_kernels.profiles import Entry
 from tunewright_kernels.templates.recipe import Launch, Recipe
 from tunewright_kernels.templates.streaming.recipe import computed_in
@@ -18,16 +19,19 @@ _REAL_TYPES = {"float32": "float", "float64": "double"}
 
 
 def backend_of(entry: Entry) -> str:
-    if entry.kernel:
-        return "cuda" if entry.kernel.backend == "cuda" else "opencl"
-    return "cuda" if entry.device_kind.startswith("cuda:") else "opencl"
+    """A device's kind starts with its backend, unless the profiles were imported or written by hand."""
+    prefix = re.match(r"([a-z]+):", entry.device_kind)
+    backend = entry.kernel.backend if entry.kernel else prefix[1] if prefix else DEFAULT_BACKEND
+    if backend not in BACKENDS:
+        raise Untranslatable(f"{backend!r} is no backend; C is written for {' and '.join(BACKENDS)}")
+    return backend
 
 
 def source_name(launch: Launch, backend: str) -> str:
     """Named by content, so that profiles share a file and two exports can share a folder."""
     digest = hashlib.sha256(launch.text(backend).encode()).hexdigest()[:12]
     stem = re.sub(r"[^A-Za-z0-9]", "_", launch.entry)[:64]
-    return f"{stem}_{digest}.{'cu' if backend == 'cuda' else 'cl'}"
+    return f"{stem}_{digest}{BACKENDS[backend].suffixes[0]}"
 
 
 def size_codes(entry: Entry) -> dict[str, Code]:

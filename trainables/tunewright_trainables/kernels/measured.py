@@ -6,16 +6,27 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, WithJsonSchema
 
-from tunewright.core.trainable import DeviceDescription, DeviceWish, KernelTrainable, Placement
+from tunewright.core.trainable import (
+    DeviceDescription,
+    DeviceWish,
+    KernelTrainable,
+    Placement,
+    UnsupportedProblem,
+)
 from tunewright.core.trial import Problem
+from tunewright.core.user_code import blaming_user_code
 from tunewright.core.validation import any_case_schema
+from tunewright_kernels.backends import BACKENDS
+from tunewright_kernels.backends.device import DeviceInfo
+from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.measurement.timing import POWER_METRICS, Method
+from tunewright_kernels.plan import check_problem
 from tunewright_kernels.templates import Template
+from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 
-_CUDA_METRICS = ("registers", "spill_bytes")
 # Only some devices give these.
-DEVICE_METRICS = (*POWER_METRICS, *_CUDA_METRICS)
+DEVICE_METRICS = (*POWER_METRICS, *(name for backend in BACKENDS.values() for name in backend.metrics))
 CACHE_MEANING = "`cold` or `warm`: whether a timed run finds its data cached. Default: cold on a GPU only."
 
 
@@ -32,6 +43,7 @@ Cache = Annotated[
 
 class MeasuredKernel(KernelTrainable):
     device_wish: DeviceWish
+    _template: Template
 
     def __init__(self, wish: DeviceWish, cache: Cache | None) -> None:
         self.device_wish = wish
@@ -41,9 +53,21 @@ class MeasuredKernel(KernelTrainable):
         name = f"{device['name']} ({device['backend']})"
         if metric in POWER_METRICS and not device.get("measures_power"):
             return f"{name} does not report its power; `{metric}` needs an NVIDIA GPU whose NVML does"
-        if metric in _CUDA_METRICS and device["backend"] != "cuda":
-            return f"{name} does not report `{metric}`; only CUDA does"
+        reporting = [backend for backend in BACKENDS.values() if metric in backend.metrics]
+        if reporting and BACKENDS[device["backend"]] not in reporting:
+            titles = " or ".join(each.title for each in reporting)
+            return f"{name} does not report `{metric}`; only {titles} does"
         return None
+
+    def _fitting_device(self, device: DeviceDescription | None, problem: Problem) -> DeviceInfo:
+        """Raises UnsupportedProblem."""
+        info = device_info(device, self.device_wish.choice, self.device_wish.backend)
+        with blaming_user_code(f"the operands of {problem.operation}", "trainable"):
+            try:
+                check_problem(info, self._template, problem.dtype, problem.sizes)
+            except UnsupportedError as error:
+                raise UnsupportedProblem(str(error), "settings") from None
+        return info
 
     def evaluator(
         self, template_for: Callable[[Problem], Template], placement: Placement

@@ -14,18 +14,15 @@ from tunewright.core.trainable import (
     Outline,
     Placement,
     SpaceSpec,
-    UnsupportedProblem,
 )
 from tunewright.core.trial import Problem
 from tunewright.core.user_code import FunctionReference
 from tunewright.core.validation import validate
-from tunewright_kernels.errors import UnsupportedError
-from tunewright_kernels.plan import check_problem
-from tunewright_trainables.kernels.devices import device_info
+from tunewright_kernels.backends import BACKEND_OF_SUFFIX, BACKENDS
 from tunewright_trainables.kernels.includes import Source
 from tunewright_trainables.kernels.measured import DEVICE_METRICS, MeasuredKernel
 from tunewright_trainables.kernels.sizes import complete_sizes
-from tunewright_trainables.kernels.user_settings import BACKENDS, KernelSettings
+from tunewright_trainables.kernels.user_settings import KernelSettings
 from tunewright_trainables.kernels.user_template import UserTemplate, evaluate
 
 _ENTRIES = re.compile(r"(?:kernel|__global__)\b[^;{]{0,300}?\bvoid\s+(\w+)\s*\(")
@@ -34,14 +31,16 @@ _UNSAFE_IN_A_DEFINE = re.compile(r"[\x00-\x1f]|/\*|(\\|\?\?/)\s*$")
 
 
 class UserKernel(MeasuredKernel):
+    _template: UserTemplate
+
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         self._settings = given = validate(KernelSettings, settings, "settings")
         self.settings = settings
         path = (folder / given.source).resolve()
-        if Path(given.source).suffix.lower() not in BACKENDS:
-            raise InputError("should end in .cl for OpenCL or .cu for CUDA; rename it", "settings.source")
-        self._backend = BACKENDS[Path(given.source).suffix.lower()]
-        super().__init__(DeviceWish(given.device, self._backend), given.cache)
+        if not (backend := BACKEND_OF_SUFFIX.get(Path(given.source).suffix.lower())):
+            endings = " or ".join(f"{each.suffixes[0]} for {each.title}" for each in BACKENDS.values())
+            raise InputError(f"should end in {endings}; rename it", "settings.source")
+        super().__init__(DeviceWish(given.device, backend), given.cache)
         self._source = Source(path, [folder / name for name in given.includes])
         text = self._source.text
         if not re.search(rf"\b{re.escape(re.split(r'[<:]', given.entry)[0])}\b|##", text):
@@ -87,11 +86,7 @@ class UserKernel(MeasuredKernel):
 
     def device_space(self, device: DeviceDescription | None, problem: Problem) -> SpaceSpec:
         self._template.operands(problem.dtype, problem.sizes)
-        info = device_info(device, self._settings.device, self._backend)
-        try:
-            check_problem(info, self._template, problem.dtype, problem.sizes)
-        except UnsupportedError as error:
-            raise UnsupportedProblem(str(error), "settings") from None
+        self._fitting_device(device, problem)
         self._template.scalars(problem.sizes)
         self._template.work(problem.sizes)
         return SpaceSpec()

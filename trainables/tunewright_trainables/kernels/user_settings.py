@@ -9,7 +9,6 @@ from tunewright.core.parameters import is_number
 from tunewright.core.validation import Section, any_case_schema, case_folded
 from tunewright_trainables.kernels.measured import CACHE_MEANING, Cache
 
-BACKENDS = {".cl": "opencl", ".opencl": "opencl", ".cu": "cuda"}
 DTYPES = (
     *("float16", "float32", "float64", "int8", "int16", "int32", "int64"),
     *("uint8", "uint16", "uint32", "uint64"),

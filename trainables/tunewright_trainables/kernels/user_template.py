@@ -11,6 +11,7 @@ import numpy as np
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
 from tunewright.core.space import parse_expression
+from tunewright_kernels.backends import BACKEND_OF_SUFFIX
 from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
 from tunewright_kernels.expressions import ExpressionError
@@ -18,7 +19,7 @@ from tunewright_kernels.profiles import KernelArgument, KernelSource
 from tunewright_kernels.templates import Operand, Template, TuningSpace
 from tunewright_kernels.templates.recipe import Recipe
 from tunewright_kernels.templates.workload import Expected, Workload
-from tunewright_trainables.kernels.user_settings import BACKENDS, DTYPES, Argument, KernelSettings
+from tunewright_trainables.kernels.user_settings import DTYPES, Argument, KernelSettings
 
 RELATIVE_TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
 _SAMPLE_ELEMENTS = 100_000
@@ -60,7 +61,7 @@ class UserTemplate(Template):
 
     def space(self, info: DeviceInfo, dtype: str, sizes: Mapping[str, int] | None = None) -> TuningSpace:
         """The search file has all of it."""
-        return TuningSpace({}, [], [])
+        return TuningSpace()
 
     def recipe(self, params: Mapping[str, Any], dtype: str) -> Recipe:
         return self.description.recipe(params)
@@ -80,7 +81,7 @@ class UserTemplate(Template):
             )
         return KernelSource(
             source=self._source,
-            backend=BACKENDS[Path(settings.source).suffix.lower()],
+            backend=BACKEND_OF_SUFFIX[Path(settings.source).suffix.lower()],
             entry=settings.entry,
             global_size=settings.global_size,
             local_size=settings.local_size,

@@ -3,9 +3,10 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
+from pydantic import Field
 
 from ...backends.device import DeviceInfo
 from ...errors import UnsupportedError
@@ -17,7 +18,8 @@ from .space import gemm_space
 from .workload import gemm_workload
 
 # The first letter is t if A is stored k x m, and the second if B is stored n x k.
-LAYOUTS = ("nn", "nt", "tn", "tt")
+Layout = Literal["nn", "nt", "tn", "tt"]
+LAYOUTS = get_args(Layout)
 TYPICAL_SIZES = {"m": 1024, "n": 1024, "k": 1024}
 
 
@@ -60,7 +62,14 @@ class Gemm(Template):
 
 
 def gemm_template(
-    layout: str, *, alpha: float = 1.0, beta: float = 0.0, bias: bool = False, relu: bool = False
+    layout: Annotated[
+        Layout, Field(description="`t` marks A, then B, as stored transposed. `profile` takes a list too.")
+    ] = "nn",
+    *,
+    alpha: Annotated[float, Field(description="Scales the product.")] = 1.0,
+    beta: Annotated[float, Field(description="Scales the C that is added.")] = 0.0,
+    bias: Annotated[bool, Field(description="Adds a row of biases.")] = False,
+    relu: Annotated[bool, Field(description="Clips the result at zero.")] = False,
 ) -> Template:
     """`gemm_<layout>`, checked and timed with this epilogue. Its configurations serve any other."""
     if layout not in LAYOUTS:
@@ -71,5 +80,3 @@ def gemm_template(
 
 
 _shared = functools.cache(Gemm)  # plans are cached by template
-
-TEMPLATES = [gemm_template(layout) for layout in LAYOUTS]

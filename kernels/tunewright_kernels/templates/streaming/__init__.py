@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...backends.device import DeviceInfo
+from ...built_ins import templates_in
 from ..base import Operand, Template, TuningSpace
 from ..recipe import Recipe
 from ..workload import Expected, Workload
@@ -153,8 +154,7 @@ class Reduce1D(_Streaming):
 class Sum1D(Reduce1D):
     """out = the sum of x. It takes the same parameters as `reduce_1d`, so it can borrow its profiles."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    name = "sum_1d"
 
     def _shapes(self, shape: tuple[int, ...]) -> Shapes:
         return {"x": shape, "out": ()}
@@ -201,16 +201,9 @@ class Reduce2DCols(_Streaming):
         return settle_row_sums(inputs["a"].T, inputs["x"]), {}
 
 
-TEMPLATES: list[Template] = [
-    Elementwise1D(),
-    Reduce1D(),
-    Elementwise2D(),
-    Reduce2DRows(),
-    Reduce2DCols(),
-    Fill(),
-    Sum1D("sum_1d"),
-]
+TEMPLATES = templates_in(__name__)
 
 # Forms that `Library` runs with another template's profiles.
 ROW_BROADCAST, COL_BROADCAST = BroadcastElementwise2D(y_is_row=True), BroadcastElementwise2D(y_is_row=False)
-SUM_WITH_DOT_PROFILES = Sum1D("reduce_1d")
+SUM_WITH_DOT_PROFILES = Sum1D()
+SUM_WITH_DOT_PROFILES.name = Reduce1D.name

@@ -33,7 +33,7 @@ def tiling_space(info: DeviceInfo, layers: Sequence[Mapping[str, int]]) -> Space
     space = TEMPLATE.space(info, DTYPE, max(layers, key=lambda sizes: math.prod(sizes.values())))
     # A trial may train a model, so none is spent on the family made for other hardware.
     families = list(dict.fromkeys(start["family"] for start in space.starts))
-    return SpaceSpec(space.parameters | {"family": families}, space.constraints, space.starts)
+    return SpaceSpec({**space.parameters, "family": families}, space.constraints, space.starts)
 
 
 def domains_of(parameters: Mapping[str, Any]) -> dict[str, Domain]:
