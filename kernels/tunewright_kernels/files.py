@@ -1,4 +1,4 @@
-"""Replaces a file in one step, so that a reader sees the old one or the new one, never a part."""
+"""The user's cache folder, and writing a file so that a reader sees the old one or the new, never a part."""
 
 import os
 import tempfile

@@ -11,15 +11,13 @@ from .backends.device import Buffer, Device, DeviceInfo, Dispatch
 from .errors import InvalidConfiguration, UnsupportedError
 from .expressions import ExpressionError, parse
 from .templates import Template
-from .templates.gemm import Gemm
+from .templates.base import MAX_ELEMENTS
 from .templates.gemm.strides import Strides
 from .templates.recipe import Launch, Recipe
 from .vendors import is_vendor
 from .vendors.installed import vendor_routine
 from .vendors.routine import Routine
 
-# Kernels count in int32, and step a little past the end before they stop.
-MAX_ELEMENTS = 2**31 - 2**20
 MAX_GROUPS = 2**31 - 1
 
 
@@ -100,7 +98,7 @@ def plan_profile(
     dense product.
     """
     if strides:
-        _check_strides(template, sizes, strides)
+        template.check_strides(sizes, strides)
     if not is_vendor(params):
         recipe = template.recipe(params, dtype)
         return make_plan(device, _with_strides(recipe, strides) if strides else recipe, sizes, spare_bytes)
@@ -144,17 +142,6 @@ def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare
         kernel = launch.text(info.backend), launch.entry
         dispatches.append(Dispatch(kernel, global_size, local_size, arguments, launch.scratch_bytes))
     return Plan(tuple(dispatches), workspace_bytes)
-
-
-def _check_strides(template: Template, sizes: Mapping[str, int], strides: Strides) -> None:
-    if not isinstance(template, Gemm):
-        raise InvalidConfiguration(f"{template.name} takes no strides; only GEMM does")
-    m, n = int(sizes["m"]), int(sizes["n"])
-    strides.check(m, n)
-    if (elements := int(strides.batch) * m * n) > MAX_ELEMENTS:
-        raise InvalidConfiguration(
-            f"the batch has {elements:,} results, and kernels index at most {MAX_ELEMENTS:,}"
-        )
 
 
 def _with_strides(recipe: Recipe, strides: Strides) -> Recipe:

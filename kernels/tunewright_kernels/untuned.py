@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from .backends.device import Buffer, Device, Dispatch, View
-from .backends.views import indexed
+from .backends.views import indexed, is_dense
 from .templates.base import read_source, type_defines
 from .templates.recipe import Launch
 
@@ -18,6 +18,9 @@ _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "int64"}
 def copy_view(device: Device, to: View, source: View) -> None:
     """Both have one shape and type, any strides, and no element in common."""
     if not (count := prod(to.shape)):
+        return
+    if is_dense(to) and is_dense(source):
+        device.copy(to.buffer, source.buffer, count * to.dtype.itemsize)
         return
     if len(to.shape) > _DIMENSIONS:
         for index in range(to.shape[0]):

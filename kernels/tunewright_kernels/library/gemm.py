@@ -10,8 +10,9 @@ import numpy as np
 
 from ..backends.dlpack import dense_strides
 from ..backends.views import extent
-from ..plan import MAX_ELEMENTS, check_array
+from ..plan import check_array
 from ..templates import Template
+from ..templates.base import MAX_ELEMENTS
 from ..templates.gemm import LAYOUTS, Gemm, gemm_template
 from ..templates.gemm.recipe import sum_dtype
 from ..templates.gemm.strides import Placement, Strides

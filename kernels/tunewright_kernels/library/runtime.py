@@ -21,7 +21,6 @@ from ..profiles import Entry, ProfileSet
 from ..templates import Template, get_template
 from ..templates.gemm.strides import Strides
 from ..untuned import copy_view
-from ..vendors.openblas import OpenBlas
 from .arrays import Array, DeviceArray, lent_array, using
 
 MAX_CACHED_SHAPES = 4096
@@ -148,7 +147,8 @@ class Runtime:
     ) -> Array:
         """The result, for `_deliver`. `output` is its name among the operands, its shape and its type."""
         if (
-            isinstance(plan.routine, OpenBlas)
+            plan.routine
+            and plan.routine.takes_host_arrays
             and not isinstance(target, DeviceArray)
             and all(isinstance(array, np.ndarray) for array in inputs.values())
         ):

@@ -12,13 +12,15 @@ import numpy as np
 
 from ..backends.device import DeviceInfo
 from ..dtypes import as_dtype
-from ..errors import UnsupportedError
+from ..errors import InvalidConfiguration, UnsupportedError
 from ..tuning_space import TuningSpace
 from .recipe import Recipe
 from .workload import Workload
 
 # Stored in 16 bits, and computed as float32.
 HALF_DTYPES = ("float16", "bfloat16")
+# Kernels count in int32, and step a little past the end before they stop.
+MAX_ELEMENTS = 2**31 - 2**20
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,17 @@ class Operand:
     dtype: str
     output: bool = False
     """Whether `Library.run` returns it."""
+
+
+@dataclass(frozen=True)
+class Product:
+    """A template's work as a product of two operands, which a vendor's BLAS can do in its place."""
+
+    factors: tuple[str, str]
+    output: str
+    layout: str = "nn"
+    """`t` marks a factor as stored transposed."""
+    relu: bool = False
 
 
 class Template(ABC):
@@ -43,6 +56,7 @@ class Template(ABC):
     """The absolute paths of the files that it reads, to be sent to the workers and guarded on `resume`."""
     rate: str | None = None
     """The metric that its workload gives beside the time: "gflops" or "gbps"."""
+    product: Product | None = None
 
     @abstractmethod
     def space(self, info: DeviceInfo, dtype: str, sizes: Mapping[str, int] | None = None) -> TuningSpace:
@@ -59,6 +73,10 @@ class Template(ABC):
     @abstractmethod
     def workload(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Workload:
         """Inputs and a reference on which any skipped work shows."""
+
+    def check_strides(self, sizes: Mapping[str, int], strides: Any) -> None:
+        """Raises InvalidConfiguration unless it can run on operands that are placed so."""
+        raise InvalidConfiguration(f"{self.name} takes no strides")
 
     def check_dtype(self, dtype: str, info: DeviceInfo | None = None) -> None:
         if dtype not in self.dtypes:

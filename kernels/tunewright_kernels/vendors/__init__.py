@@ -4,22 +4,34 @@ Importing this package loads no backend and none of those libraries.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 _GEMMS = ("gemm_nn", "gemm_nt", "gemm_tn", "gemm_tt")
+
+
+class Vendor(NamedTuple):
+    routine: str
+    """MODULE:CLASS in this package."""
+    operations: tuple[str, ...]
+    dtypes: tuple[str, ...]
+
+
 # Only cuBLAS sums 16-bit types in float32, as the built-in kernels do.
-_SUPPORTED = {
-    "openblas": ((*_GEMMS, "reduce_1d", "reduce_2d_rows", "reduce_2d_cols"), ("float32", "float64")),
-    "clblast": (_GEMMS, ("float32", "float64")),
-    "cublas": (_GEMMS, ("float16", "bfloat16", "float32", "float64")),
+VENDORS = {
+    "openblas": Vendor(
+        "openblas:OpenBlas",
+        (*_GEMMS, "reduce_1d", "reduce_2d_rows", "reduce_2d_cols"),
+        ("float32", "float64"),
+    ),
+    "clblast": Vendor("clblast:ClBlast", _GEMMS, ("float32", "float64")),
+    "cublas": Vendor("cublas:CuBlas", _GEMMS, ("float16", "bfloat16", "float32", "float64")),
 }
-NAMES = tuple(_SUPPORTED)
+NAMES = tuple(VENDORS)
 
 
 def supports(name: str, operation: str, dtype: str) -> bool:
     """Whether the library `name` computes the operation in this type, wherever it is installed."""
-    operations, dtypes = _SUPPORTED.get(name, ((), ()))
-    return operation in operations and dtype in dtypes
+    return name in VENDORS and operation in VENDORS[name].operations and dtype in VENDORS[name].dtypes
 
 
 def is_vendor(params: Mapping[str, Any]) -> bool:

@@ -11,8 +11,7 @@ from ..backends.device import Device
 from ..errors import BuildError, InvalidConfiguration, KernelError
 from ..templates import Template
 from ..templates.gemm.strides import Strides
-from .addend import AddendCopy
-from .routine import Routine, blas_placements, plain_gemm
+from .routine import BlasGemm
 
 _ROW_MAJOR, _TRANSPOSES = 101, {"n": 111, "t": 112}
 _PRECISIONS: dict[str, tuple[str, Any]] = {
@@ -33,7 +32,7 @@ def _library() -> ctypes.CDLL | None:
     return library if hasattr(library, "CLBlastSgemmWithTempBuffer") else None  # since 1.4
 
 
-class ClBlast(Routine):
+class ClBlast(BlasGemm):
     """A batch is one call for each matrix, as CLBlast's batched GEMM takes no workspace."""
 
     def __init__(
@@ -44,20 +43,14 @@ class ClBlast(Routine):
         sizes: Mapping[str, int],
         strides: Strides | None = None,
     ) -> None:
-        gemm = plain_gemm("clblast", template)
+        super().__init__("clblast", device, template, dtype, sizes, strides)
         letter, self._scalar = _PRECISIONS[dtype]
-        strides = strides or Strides.dense(gemm.layout, sizes)
-        self._device, self._batch = device, strides.batch
         self._gemm = getattr(_library(), f"CLBlast{letter}gemmWithTempBuffer")
         self._queue = ctypes.byref(c_void_p(device.queue_address))
         self._problem = (
             _ROW_MAJOR,
-            *(_TRANSPOSES[side] for side in gemm.layout),
+            *(_TRANSPOSES[side] for side in self._layout),
             *(c_size_t(sizes[name]) for name in "mnk"),
-        )
-        self._placements = blas_placements("clblast", gemm, dtype, sizes, strides)
-        self._addend = (
-            AddendCopy(device, dtype, sizes["m"], sizes["n"], strides) if gemm.epilogue.beta else None
         )
         # Without a workspace of ours, CLBlast would allocate one in every call. It copies any matrix that
         # has an offset, so the last product needs the most.
@@ -68,7 +61,9 @@ class ClBlast(Routine):
             self._queue,
             ctypes.byref(needed),
         ):
-            raise InvalidConfiguration(f"clblast refuses {gemm.name} on {device.info.name}: status {status}")
+            raise InvalidConfiguration(
+                f"clblast refuses {template.name} on {device.info.name}: status {status}"
+            )
         self.workspace_bytes = {_WORKSPACE: needed.value}
 
     @staticmethod
@@ -87,8 +82,7 @@ class ClBlast(Routine):
         return [(c_size_t(offset + matrix * stride), c_size_t(ld)) for offset, ld, stride in self._placements]
 
     def _enqueue(self, arguments: Mapping[str, Any]) -> None:
-        if self._addend:
-            self._addend.launch(arguments)
+        self._copy_addend(arguments)
         alpha, beta = self._scalar(arguments["alpha"]), self._scalar(arguments["beta"])
         workspace = c_void_p(arguments[_WORKSPACE].int_ptr)
         for matrix in range(self._batch):

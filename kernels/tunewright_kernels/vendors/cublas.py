@@ -12,8 +12,7 @@ from ..templates import Template
 from ..templates.gemm.cuda_recipe import AMPERE
 from ..templates.gemm.recipe import sum_dtype
 from ..templates.gemm.strides import Strides
-from .addend import AddendCopy
-from .routine import Routine, blas_placements, plain_gemm
+from .routine import BlasGemm
 
 _TRANSPOSES = {"n": 0, "t": 1}
 # cudaDataType, and cublasComputeType_t: CUBLAS_COMPUTE_32F, which rules out TF32, or _64F.
@@ -21,7 +20,7 @@ _TYPES = {"float16": (2, 68), "bfloat16": (14, 68), "float32": (0, 68), "float64
 _DEFAULT_ALGORITHM = -1
 
 
-class CuBlas(Routine):
+class CuBlas(BlasGemm):
     def __init__(
         self,
         device: Any,
@@ -30,16 +29,13 @@ class CuBlas(Routine):
         sizes: Mapping[str, int],
         strides: Strides | None = None,
     ) -> None:
-        gemm = plain_gemm("cublas", template)
+        super().__init__("cublas", device, template, dtype, sizes, strides)
         if dtype == "bfloat16" and device.info.compute_capability < AMPERE:
             raise InvalidConfiguration(f"cublas has no bfloat16 on {device.info.name}; it needs a newer GPU")
-        strides = strides or Strides.dense(gemm.layout, sizes)
-        self._device, self._dtype, self._batch = device, dtype, int(strides.batch)
         # cuBLAS is column-major, so it is asked for the transpose of C, as that of B times that of A.
-        self._problem = (*(_TRANSPOSES[side] for side in gemm.layout[::-1]), *(sizes[name] for name in "nmk"))
-        self._placements = blas_placements("cublas", gemm, dtype, sizes, strides)
-        self._addend = (
-            AddendCopy(device, dtype, sizes["m"], sizes["n"], strides) if gemm.epilogue.beta else None
+        self._problem = (
+            *(_TRANSPOSES[side] for side in self._layout[::-1]),
+            *(sizes[name] for name in "nmk"),
         )
 
     @staticmethod
@@ -47,8 +43,7 @@ class CuBlas(Routine):
         return getattr(device, "cublas_handle", None) is not None
 
     def launch(self, arguments: Mapping[str, Any]) -> None:
-        if self._addend:
-            self._addend.launch(arguments)
+        self._copy_addend(arguments)
         stored_as, computed_as = _TYPES[self._dtype]
         itemsize, batched = np.dtype(self._dtype).itemsize, self._batch > 1
         a, b, c = (

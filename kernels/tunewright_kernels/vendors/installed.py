@@ -1,19 +1,19 @@
 """The vendors' libraries that a device can use on this machine."""
 
 from collections.abc import Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 from ..backends.device import Device
 from ..errors import InvalidConfiguration
 from ..templates import Template
 from ..templates.gemm.strides import Strides
-from . import NAMES, supports
-from .clblast import ClBlast
-from .cublas import CuBlas
-from .openblas import OpenBlas
+from . import NAMES, VENDORS, supports
 from .routine import Routine
 
-_ROUTINES: dict[str, type[Routine]] = {"openblas": OpenBlas, "clblast": ClBlast, "cublas": CuBlas}
+_ROUTINES: dict[str, type[Routine]] = {
+    name: resolve_name(f"{__package__}.{vendor.routine}") for name, vendor in VENDORS.items()
+}
 
 
 def installed_vendors(device: Device) -> list[str]:

@@ -11,7 +11,6 @@ import numpy as np
 from ..backends.device import Device
 from ..errors import InvalidConfiguration
 from ..templates import Template
-from ..templates.gemm import Gemm
 from ..templates.gemm.strides import Strides
 from .routine import Routine, blas_placements
 
@@ -23,6 +22,8 @@ def _numpy_has_openblas() -> bool:
 
 
 class OpenBlas(Routine):
+    takes_host_arrays = True
+
     def __init__(
         self,
         device: Any,
@@ -33,17 +34,12 @@ class OpenBlas(Routine):
     ) -> None:
         self._device, self._dtype, self._strides = device, np.dtype(dtype), strides
         self._shapes = {name: spec.shape for name, spec in template.operands(dtype, sizes).items()}
-        if isinstance(template, Gemm):
-            self._factors, self._output = ("a", "b"), "c"
-            layout, self._relu = template.layout, template.epilogue.relu
-            if strides:  # NumPy would take the others too, but not to OpenBLAS
-                blas_placements("openblas", template, dtype, sizes, strides)
-        else:
-            self._factors, self._output = ("x", "y") if template.name == "reduce_1d" else ("a", "x"), "out"
-            layout, self._relu = "tn" if template.name == "reduce_2d_cols" else "nn", False
-        self._transposed = [letter == "t" for letter in layout]
-        if self._factors[1] not in self._shapes:
+        if not (product := template.product):
             raise InvalidConfiguration("openblas has no plain sum")
+        self._factors, self._output, self._relu = product.factors, product.output, product.relu
+        self._transposed = [letter == "t" for letter in product.layout]
+        if strides:  # NumPy would take the others too, but not to OpenBLAS
+            blas_placements("openblas", template, dtype, sizes, strides)
 
     @staticmethod
     def runs_on(device: Device) -> bool:
@@ -71,7 +67,6 @@ class OpenBlas(Routine):
             return max(time.perf_counter_ns() - started, 1) / 1e6
 
     def compute(self, arguments: Mapping[str, Any], out: np.ndarray | None) -> np.ndarray:
-        """One product of host arrays of any strides. `out` may overlap the inputs."""
         if (
             out is not None
             and out.flags.c_contiguous

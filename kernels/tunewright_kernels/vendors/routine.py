@@ -4,17 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from ..backends.device import Device
+import numpy as np
+
+from ..backends.device import Device, View
 from ..errors import InvalidConfiguration
 from ..templates import Template
-from ..templates.gemm import Gemm
 from ..templates.gemm.strides import Placement, Strides
+from ..untuned import copy_view
 
 
 class Routine(ABC):
     """Its arguments are the template's buffers and scalars by name, as a kernel's are."""
 
     workspace_bytes: Mapping[str, int] = {}
+    takes_host_arrays = False
+    """Whether it has `compute`."""
 
     @abstractmethod
     def __init__(
@@ -39,16 +43,48 @@ class Routine(ABC):
     @abstractmethod
     def time_ms(self, arguments: Mapping[str, Any]) -> float: ...
 
+    def compute(self, arguments: Mapping[str, Any], out: np.ndarray | None) -> np.ndarray:
+        """One product of host arrays of any strides. `out` may overlap the inputs."""
+        raise NotImplementedError
 
-def plain_gemm(library: str, template: Template) -> Gemm:
-    """The template, if BLAS's `alpha A B + beta C` covers it."""
-    if not isinstance(template, Gemm) or template.epilogue.bias or template.epilogue.relu:
-        raise InvalidConfiguration(f"{library} has no bias or ReLU")
-    return template
+
+class BlasGemm(Routine):
+    """BLAS's `C = alpha A B + beta C`, on the device's own buffers."""
+
+    def __init__(
+        self,
+        library: str,
+        device: Any,
+        template: Template,
+        dtype: str,
+        sizes: Mapping[str, int],
+        strides: Strides | None,
+    ) -> None:
+        operands = template.operands(dtype, sizes)
+        if not template.product or template.product.relu or "bias" in operands:
+            raise InvalidConfiguration(f"{library} has no bias or ReLU")
+        self._device, self._dtype, self._layout = device, dtype, template.product.layout
+        strides = strides or Strides.dense(self._layout, sizes)
+        self._batch = int(strides.batch)
+        self._placements = blas_placements(library, template, dtype, sizes, strides)
+        self._shape = self._batch, *operands["c"].shape
+        self._sum = {name: strides.of(name) for name in ("c", "addend") if name in operands}
+
+    def _copy_addend(self, arguments: Mapping[str, Any]) -> None:
+        """BLAS adds its product to C, so an addend that is not C is copied there first."""
+        if "addend" not in self._sum or (
+            self._sum["addend"] == self._sum["c"] and arguments["addend"] == arguments["c"]
+        ):
+            return
+        to, source = (
+            View(arguments[name], self._shape, np.dtype(self._dtype), (stride, ld, 1), offset)
+            for name, (offset, ld, stride) in self._sum.items()
+        )
+        copy_view(self._device, to, source)
 
 
 def blas_placements(
-    library: str, gemm: Gemm, dtype: str, sizes: Mapping[str, int], strides: Strides
+    library: str, gemm: Template, dtype: str, sizes: Mapping[str, int], strides: Strides
 ) -> list[Placement]:
     """Those of A, B and C, if no matrix has rows that overlap."""
     operands, placements = gemm.operands(dtype, sizes), []

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.core.trial import canonical
-from tunewright_kernels.files import cache_path
+from tunewright_kernels.files import atomic_write, cache_path
 
 
 def cache_folder(kind: str) -> Path:
@@ -37,18 +37,14 @@ def prepared(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     if folder.is_dir():
         return folder
     lock = os.open(parent, os.O_RDONLY)
-    # Under the lock one name serves, so what a killed build left is cleared by the next.
-    draft = parent / ".draft"
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.is_dir():
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            try:
+            for left_by_a_killed_build in parent.glob(".*"):
+                shutil.rmtree(left_by_a_killed_build, ignore_errors=True)
+            with atomic_write(folder) as draft:
+                draft.mkdir()
                 build(draft)
-                draft.rename(folder)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
     finally:
         os.close(lock)
     return folder

@@ -11,6 +11,7 @@ from tunewright.core.trainable import Outline, Placement, SpaceSpec, Trainable
 from tunewright.core.trial import Params
 from tunewright.core.validation import Section, validate
 from tunewright_trainables.data.cache import content_key
+from tunewright_trainables.models.options import TrainingOptions
 from tunewright_trainables.models.runtime import require_tensorflow, start_tensorflow
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ SettingsT = TypeVar("SettingsT", bound=Section)
 
 class ModelTrainable(Trainable, Generic[SettingsT]):
     # What a search may vary, and the settings: those together with what it may not.
-    hyperparameters: ClassVar[type[Section]]
+    hyperparameters: ClassVar[type[TrainingOptions]]
     settings_model: type[SettingsT]
     # Searched unless the user names them.
     default_parameters: ClassVar[Mapping[str, Any]] = {}
@@ -64,6 +65,13 @@ class ModelTrainable(Trainable, Generic[SettingsT]):
             raise InputError("must be the same in every trial; move it to `settings`", key)
         for value in values:
             self.check_value(name, getattr(validate(self.hyperparameters, {name: value}, "space"), name), key)
+
+    def epochs(self, params: Params) -> int | None:
+        own = {name: value for name, value in params.items() if name in self.hyperparameters.model_fields}
+        try:
+            return validate(self.hyperparameters, self.base | own).epoch_count()
+        except InputError:  # its trial says why it is invalid
+            return None
 
     def open(self, placement: Placement) -> "ModelEvaluator[Any]":
         start_tensorflow(placement)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.trial import Metrics
+from tunewright_kernels.files import atomic_write
 from tunewright_trainables.data.cache import cache_folder
 
 MAX_BYTES = 2**30
@@ -64,11 +64,8 @@ class Checkpoint:
             return
         with suppress(OSError):
             path = self._path()
-            with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
+            with atomic_write(path) as draft:
                 np.savez(draft, **arrays)
-                draft.flush()
-                path.unlink(missing_ok=True)
-                os.link(draft.name, path)
             _drop_least_recently_used(path.parent)
 
     def _path(self) -> Path:
@@ -77,7 +74,7 @@ class Checkpoint:
 
 def _drop_least_recently_used(folder: Path) -> None:
     files = []
-    for path in folder.iterdir():
+    for path in folder.rglob("*.npz"):  # also what a killed worker was writing
         # Another worker may be dropping files too.
         with suppress(FileNotFoundError):
             status = path.stat()

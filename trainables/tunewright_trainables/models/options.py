@@ -31,6 +31,9 @@ class TrainingOptions(Section):
         "constant", description="`cosine` lowers the rate to 0 after the last epoch."
     )
 
+    def epoch_count(self) -> int:
+        return self.epochs
+
     def learning_rate_in(self, epoch: int) -> float:
         """The first epoch is number 1."""
         rate = self.learning_rate * (1 - self.learning_rate_decay) ** (epoch - 1)

@@ -10,11 +10,12 @@ from pydantic import Field
 
 from ...backends.device import DeviceInfo
 from ...errors import UnsupportedError
-from ..base import Operand, Template, TuningSpace
+from ..base import Operand, Product, Template, TuningSpace
 from ..recipe import Recipe
 from ..workload import Workload
 from .recipe import Epilogue, gemm_recipe
 from .space import gemm_space
+from .strides import Strides
 from .workload import gemm_workload
 
 # The first letter is t if A is stored k x m, and the second if B is stored n x k.
@@ -31,6 +32,7 @@ class Gemm(Template):
     def __init__(self, layout: str, epilogue: Epilogue) -> None:
         self.name = f"gemm_{layout}"
         self.layout, self.epilogue = layout, epilogue
+        self.product = Product(("a", "b"), "c", layout, epilogue.relu)
 
     def space(self, info: DeviceInfo, dtype: str, sizes: Mapping[str, int] | None = None) -> TuningSpace:
         self.check_dtype(dtype, info)
@@ -42,6 +44,9 @@ class Gemm(Template):
     def recipe(self, params: Mapping[str, Any], dtype: str) -> Recipe:
         self.check_dtype(dtype)
         return gemm_recipe(params, dtype, self.layout, self.epilogue)
+
+    def check_strides(self, sizes: Mapping[str, int], strides: Strides) -> None:
+        strides.check(int(sizes["m"]), int(sizes["n"]))
 
     def operands(self, dtype: str, sizes: Mapping[str, int]) -> dict[str, Operand]:
         m, n, k = (int(sizes[name]) for name in self.size_names)

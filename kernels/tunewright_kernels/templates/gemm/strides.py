@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 from ...errors import InvalidConfiguration
+from ..base import MAX_ELEMENTS
 
 
 class Placement(NamedTuple):
@@ -59,6 +60,10 @@ class Strides:
         if self.batch > 1 and self.stride_c < n:
             raise InvalidConfiguration(
                 f"c's matrices overlap: their rows have {n} elements, and stride_c is {self.stride_c}"
+            )
+        if (elements := int(self.batch) * m * n) > MAX_ELEMENTS:
+            raise InvalidConfiguration(
+                f"the batch has {elements:,} results, and kernels index at most {MAX_ELEMENTS:,}"
             )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...backends.device import DeviceInfo
 from ...built_ins import templates_in
-from ..base import Operand, Template, TuningSpace
+from ..base import Operand, Product, Template, TuningSpace
 from ..recipe import Recipe
 from ..workload import Expected, Workload
 from .data import scaled_sum, settle_row_sums, whole_numbers
@@ -136,6 +136,7 @@ class Reduce1D(_Streaming):
     """out = the dot product of x and y."""
 
     name = "reduce_1d"
+    product: Product | None = Product(("x", "y"), "out")
 
     def _shapes(self, shape: tuple[int, ...]) -> Shapes:
         return {"x": shape, "y": shape, "out": ()}
@@ -155,6 +156,7 @@ class Sum1D(Reduce1D):
     """out = the sum of x. It takes the same parameters as `reduce_1d`, so it can borrow its profiles."""
 
     name = "sum_1d"
+    product = None
 
     def _shapes(self, shape: tuple[int, ...]) -> Shapes:
         return {"x": shape, "out": ()}
@@ -167,6 +169,7 @@ class Reduce2DRows(_Streaming):
     """out = A x, for A of shape (m, n)."""
 
     name = "reduce_2d_rows"
+    product = Product(("a", "x"), "out")
     size_names = ("m", "n")
 
     def _shapes(self, shape: tuple[int, ...]) -> Shapes:
@@ -186,6 +189,7 @@ class Reduce2DCols(_Streaming):
     """out = A^T x, for A of shape (n, m): as in `reduce_2d_rows`, m is the output's length."""
 
     name = "reduce_2d_cols"
+    product = Product(("a", "x"), "out", "tn")
     size_names = ("m", "n")
 
     def _shapes(self, shape: tuple[int, ...]) -> Shapes:

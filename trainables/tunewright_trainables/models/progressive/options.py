@@ -46,6 +46,9 @@ class Hyperparameters(classifier_options.Hyperparameters):
         _as_a_list
     )
 
+    def epoch_count(self) -> int:
+        return sum(epochs_of_each(self.epochs, self.precisions))
+
     def schedule(self) -> Schedule:
         *switches, total = itertools.accumulate(epochs_of_each(self.epochs, self.precisions))
         return Schedule(**self.model_dump(exclude={"epochs"}), epochs=total, switches=switches)
