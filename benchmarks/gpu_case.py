@@ -15,8 +15,8 @@ import numpy as np
 
 import tunewright
 from tunewright_kernels.backends.discovery import open_device
+from tunewright_kernels.launching.plan import Plan
 from tunewright_kernels.measurement.testbed import Testbed
-from tunewright_kernels.plan import Plan
 from tunewright_kernels.templates import get_template
 
 

@@ -15,8 +15,8 @@ from tunewright.profiles.selector import as_forest, fit_regressor
 from tunewright_kernels import Library
 from tunewright_kernels.backends.device import Dispatch
 from tunewright_kernels.backends.discovery import open_device
-from tunewright_kernels.forest import feature_values
 from tunewright_kernels.profiles import Entry, ProfileSet
+from tunewright_kernels.profiles.forest import feature_values
 from tunewright_kernels.templates import get_template
 
 TUNED_SHAPES, PROFILES, NEW_SHAPES = 100, 12, 10_000

@@ -9,12 +9,13 @@ from typing import Any
 
 MOVED: dict[str, str] = {
     "arrays": "library.arrays",
-    "compilation": "measurement.compilation",
+    "compilation": "measurement.testbed",
     "cpu_driver": "backends.cpu_driver",
     "cuda": "backends.cuda",
     "device": "backends.device",
     "discovery": "backends.discovery",
     "drafts": "files",
+    "forest": "profiles.forest",
     "measure": "measurement.testbed",
     "network": "library.network",
     "nvrtc": "backends.nvrtc",
@@ -24,6 +25,7 @@ MOVED: dict[str, str] = {
     "operations.custom": "library.custom",
     "operations.gemm": "library.gemm",
     "operations.streaming": "library.streaming",
+    "plan": "launching.plan",
     "recipe": "templates.recipe",
     "runtime": "library.runtime",
     "templates.gemm_cpu_rules": "templates.gemm.cpu_rules",
@@ -38,6 +40,7 @@ MOVED: dict[str, str] = {
     "templates.streaming_space": "templates.streaming.space",
     "timing": "measurement.timing",
     "user_cache": "files",
+    "vendors.installed": "vendors.routine",
     "workload": "templates.workload",
 }
 

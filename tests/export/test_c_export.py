@@ -12,9 +12,9 @@ from tunewright.export.c_header import write_c
 from tunewright.profiles.selector import as_forest, fit_regressor
 from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.expressions import parse
-from tunewright_kernels.forest import Feature, Forest, feature_values
-from tunewright_kernels.plan import draft_plan
+from tunewright_kernels.launching.plan import draft_plan
 from tunewright_kernels.profiles import Entry, KernelArgument, KernelSource, ProfileSet
+from tunewright_kernels.profiles.forest import Feature, Forest, feature_values
 from tunewright_kernels.templates import TEMPLATES
 
 HERE = Path(__file__).parent

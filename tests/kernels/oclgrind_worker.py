@@ -14,10 +14,10 @@ from strided_gemm import check_random_product
 from tunewright_kernels.backends.device import View
 from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.errors import KernelError
+from tunewright_kernels.launching.untuned import copy_view
 from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.templates import get_template
 from tunewright_kernels.templates.gemm import gemm_template
-from tunewright_kernels.untuned import copy_view
 
 
 class Edited:

@@ -3,7 +3,7 @@
 import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
 import numpy as np
 
-from tunewright_kernels.plan import Workspaces, plan_profile
+from tunewright_kernels.launching.plan import Workspaces, plan_profile
 from tunewright_kernels.templates.gemm import gemm_template
 from tunewright_kernels.templates.gemm.recipe import sum_dtype
 from tunewright_kernels.templates.gemm.strides import Placement, Strides

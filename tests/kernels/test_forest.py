@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tunewright_kernels.forest import Feature, Forest, feature_values
+from tunewright_kernels.profiles.forest import Feature, Forest, feature_values
 
 TWO_TREES = {
     "features": [{"multiply": [0]}, {"multiply": [0], "divide": [1]}],

@@ -5,7 +5,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 from tunewright_kernels.errors import WrongResult
-from tunewright_kernels.plan import Workspaces, plan_profile
+from tunewright_kernels.launching.plan import Workspaces, plan_profile
 from tunewright_kernels.templates import recipe
 from tunewright_kernels.templates.gemm import gemm_template
 from tunewright_kernels.templates.workload import Expected, check_output, poison

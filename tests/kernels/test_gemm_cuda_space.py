@@ -7,7 +7,7 @@ import pytest
 
 from tunewright.core.space import Space
 from tunewright_kernels.errors import InvalidConfiguration
-from tunewright_kernels.plan import draft_plan
+from tunewright_kernels.launching.plan import draft_plan
 from tunewright_kernels.templates import get_template
 from tunewright_kernels.templates.gemm import LAYOUTS
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from tunewright_kernels.errors import InvalidConfiguration
-from tunewright_kernels.plan import plan_profile
+from tunewright_kernels.launching.plan import plan_profile
 from tunewright_kernels.templates import get_template
 from tunewright_kernels.templates.gemm import LAYOUTS
 from tunewright_kernels.templates.gemm.strides import Strides
 from tunewright_kernels.vendors import NAMES
-from tunewright_kernels.vendors.installed import installed_vendors
+from tunewright_kernels.vendors.routine import installed_vendors
 
 from .strided_gemm import check_random_product
 

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from tunewright_kernels.backends import sensors
 from tunewright_kernels.errors import KernelError, UnsupportedError, WrongResult
+from tunewright_kernels.launching.untuned import lies_within
 from tunewright_kernels.measurement import stopwatch
 from tunewright_kernels.measurement.operands import bounds_of
 from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.measurement.timing import UNRECORDED_METHOD, Method
 from tunewright_kernels.templates.workload import Expected, check_output
-from tunewright_kernels.untuned import lies_within
 
 SIZES = {"m": 5, "n": 8, "k": 16}
 CACHE_BYTES = 4096

@@ -21,7 +21,7 @@ from tunewright_kernels.templates.gemm.strides import Strides
 from tunewright_kernels.templates.workload import check_output
 from tunewright_kernels.vendors import NAMES, supports
 from tunewright_kernels.vendors.cublas import CuBlas
-from tunewright_kernels.vendors.installed import installed_vendors
+from tunewright_kernels.vendors.routine import installed_vendors
 from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tunewright.profiles.selector import as_forest, checked_table, cross_validate, fit_regressor, train_forest
-from tunewright_kernels.forest import Forest, feature_values
+from tunewright_kernels.profiles.forest import Forest, feature_values
 
 RECORDED = Path(__file__).resolve().parents[3] / "shared" / "data" / "shapes"
 MNK = ("m", "n", "k")

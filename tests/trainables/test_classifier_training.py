@@ -10,8 +10,7 @@ from tunewright.core.trial import Job, Status, TrialFailure
 from tunewright_trainables.data.folds import fit_scaling, stratified_folds
 from tunewright_trainables.data.labelled import load_labelled
 from tunewright_trainables.models.base import COST_METRICS
-from tunewright_trainables.models.classifier import Classifier
-from tunewright_trainables.models.classifier_options import Hyperparameters
+from tunewright_trainables.models.classifier import Classifier, Hyperparameters
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,7 @@ from tunewright.core.trainable import Placement
 from tunewright.core.trial import Job
 from tunewright_trainables.data import elf
 from tunewright_trainables.data.records import read_records
-from tunewright_trainables.models.disassembler.codecs import INPUT_CODEC, OUTPUT_CODEC
+from tunewright_trainables.models.disassembler.store import INPUT_CODEC, OUTPUT_CODEC
 from tunewright_trainables.models.disassembler.trainable import Disassembler
 
 pytestmark = pytest.mark.slow

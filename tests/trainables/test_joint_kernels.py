@@ -11,7 +11,7 @@ from tunewright.core.trial import Status, TrialFailure
 from tunewright_kernels import KernelError, Network
 from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.library.network import Layer, Weights, read_network
-from tunewright_trainables.kernels.exclusive import exclusive_use
+from tunewright_trainables.kernels.devices import exclusive_use
 from tunewright_trainables.models.joint.space import TEMPLATE, layer_sizes
 
 pytestmark = pytest.mark.slow

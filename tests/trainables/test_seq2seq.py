@@ -11,12 +11,10 @@ from hypothesis import strategies as st
 import tunewright
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Job
-from tunewright_trainables.models.seq2seq.dataset import load_splits
+from tunewright_trainables.models.seq2seq.dataset import load_splits, quality
 from tunewright_trainables.models.seq2seq.options import DataSettings
-from tunewright_trainables.models.seq2seq.scoring import quality
 from tunewright_trainables.models.seq2seq.text import RESERVED, bucketed_batches, read_cmudict
-from tunewright_trainables.models.seq2seq.throughput import Throughput
-from tunewright_trainables.models.seq2seq.trainable import Seq2seq
+from tunewright_trainables.models.seq2seq.trainable import Seq2seq, Throughput
 
 pytestmark = pytest.mark.slow
 WORDS = [word for length in (2, 3, 4) for word in itertools.product("abcd", repeat=length)]

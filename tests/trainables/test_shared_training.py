@@ -51,7 +51,7 @@ def test_checkpoints_keep_their_types_and_the_oldest_go(monkeypatch, tmp_path):
 
 
 def test_peak_memory_is_the_trials_own():
-    from tunewright_trainables.models.costs import Costs
+    from tunewright_trainables.models.training import Costs
 
     large, small = Costs(), Costs()
     with large.counting():

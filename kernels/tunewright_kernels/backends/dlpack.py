@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import as_dtype, is_bfloat16
 from .device import View
+from .dtypes import as_dtype, is_bfloat16
 
 CPU, CUDA, PINNED, OPENCL, MANAGED = 1, 2, 3, 4, 13
 _PLACES = {

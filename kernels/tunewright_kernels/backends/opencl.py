@@ -14,7 +14,6 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 
-from ..dtypes import is_bfloat16
 from ..errors import (
     BuildError,
     DeviceFault,
@@ -26,6 +25,7 @@ from ..errors import (
 from . import dlpack
 from .cpu_driver import ask_for_huge_pages, pinning_new_threads
 from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, View
+from .dtypes import is_bfloat16
 from .sensors import sensors_of
 
 MIN_HUGE_BYTES = 4 * 2**20

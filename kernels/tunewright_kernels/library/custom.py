@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..backends.device import DeviceInfo
-from ..dtypes import as_dtype
+from ..backends.dtypes import as_dtype
 from ..errors import UnsupportedError
 from ..expressions import parse
-from ..plan import Plan
+from ..launching.plan import Plan
 from ..profiles import Entry
 from ..templates import TEMPLATES, Operand, Template, TuningSpace
 from ..templates.recipe import Recipe

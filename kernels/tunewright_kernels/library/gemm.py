@@ -10,7 +10,7 @@ import numpy as np
 
 from ..backends.dlpack import dense_strides
 from ..backends.views import extent
-from ..plan import check_array
+from ..launching.plan import check_array
 from ..templates import Template
 from ..templates.base import MAX_ELEMENTS
 from ..templates.gemm import LAYOUTS, Gemm, gemm_template

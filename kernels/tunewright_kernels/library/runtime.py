@@ -13,14 +13,14 @@ from typing import Any, Literal
 import numpy as np
 
 from ..backends.device import Device, DeviceInfo
+from ..backends.dtypes import as_dtype
 from ..backends.views import coincide, may_repeat_elements, overlap
-from ..dtypes import as_dtype
 from ..errors import BuildError, InvalidConfiguration
-from ..plan import Plan, Workspaces, check_array, check_problem, plan_profile
+from ..launching.plan import Plan, Workspaces, check_array, check_problem, plan_profile
+from ..launching.untuned import copy_view
 from ..profiles import Entry, ProfileSet
 from ..templates import Template, get_template
 from ..templates.gemm.strides import Strides
-from ..untuned import copy_view
 from .arrays import Array, DeviceArray, lent_array, using
 
 MAX_CACHED_SHAPES = 4096

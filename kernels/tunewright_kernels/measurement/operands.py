@@ -8,9 +8,9 @@ import numpy as np
 
 from ..backends.device import Buffer, Device
 from ..errors import Overrun
+from ..launching.untuned import lies_within
 from ..templates import Operand
 from ..templates.workload import Expected, Workload, check_output, is_close, poison
-from ..untuned import lies_within
 
 _CHUNK_ELEMENTS = 2**16
 

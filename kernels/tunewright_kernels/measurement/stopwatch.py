@@ -12,7 +12,7 @@ import numpy as np
 from ..backends.device import Buffer, Device
 from ..backends.sensors import Clocks, sensors_of
 from ..errors import UnsupportedError
-from ..plan import Plan, Workspaces
+from ..launching.plan import Plan, Workspaces
 from .operands import Operands
 from .timing import Method
 

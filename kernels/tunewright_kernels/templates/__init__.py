@@ -1,4 +1,4 @@
-"""The built-in kernels, by name."""
+"""What a tunable kernel describes, and the built-in ones by name."""
 
 from ..built_ins import templates_in
 from ..errors import UnsupportedError

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.device import DeviceInfo
-from ..dtypes import as_dtype
+from ..backends.dtypes import as_dtype
 from ..errors import InvalidConfiguration, UnsupportedError
 from ..tuning_space import TuningSpace
 from .recipe import Recipe

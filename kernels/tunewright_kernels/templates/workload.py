@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..dtypes import is_bfloat16
+from ..backends.dtypes import is_bfloat16
 from ..errors import WrongResult
 
 _CHUNK_ELEMENTS = 2**16

@@ -1,16 +1,18 @@
-"""One call of a vendor's library, fitted to a device, a type and a shape."""
+"""One call of a vendor's library, fitted to a device, a type and a shape; and which ones are installed."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from ..backends.device import Device, View
 from ..errors import InvalidConfiguration
+from ..launching.untuned import copy_view
 from ..templates import Template
 from ..templates.gemm.strides import Placement, Strides
-from ..untuned import copy_view
+from . import NAMES, VENDORS, supports
 
 
 class Routine(ABC):
@@ -96,3 +98,31 @@ def blas_placements(
             )
         placements.append(Placement(offset, max(ld, length), stride))
     return placements
+
+
+def _routine_class(name: str) -> type[Routine]:
+    return resolve_name(f"{__package__}.{VENDORS[name].routine}")
+
+
+def installed_vendors(device: Device) -> list[str]:
+    return [name for name in NAMES if _routine_class(name).runs_on(device)]
+
+
+def vendor_routine(
+    name: Any,
+    device: Device,
+    template: Template,
+    dtype: str,
+    sizes: Mapping[str, int],
+    strides: Strides | None = None,
+) -> Routine:
+    """Raises InvalidConfiguration."""
+    if name not in NAMES:
+        raise InvalidConfiguration(f"there is no vendor called {name!r}; choose from {', '.join(NAMES)}")
+    if not supports(name, template.name, dtype):
+        raise InvalidConfiguration(f"{name} has no {dtype} {template.name}")
+    if not _routine_class(name).runs_on(device):
+        raise InvalidConfiguration(f"{name} is not installed for {device.info.name}")
+    return _routine_class(name)(
+        device, template, dtype, {key: int(size) for key, size in sizes.items()}, strides
+    )

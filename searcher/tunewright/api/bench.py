@@ -24,8 +24,8 @@ from tunewright.driver.provenance import package_versions
 from tunewright_kernels.backends.device import Device, DeviceInfo
 from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.errors import KernelError, UnsupportedError
+from tunewright_kernels.launching.plan import check_problem
 from tunewright_kernels.measurement.testbed import Testbed
-from tunewright_kernels.plan import check_problem
 from tunewright_kernels.profiles import ProfileSet
 from tunewright_kernels.templates import get_template
 

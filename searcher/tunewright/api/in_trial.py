@@ -62,7 +62,7 @@ def tune_kernel(name: str, *, budget: int = 10, seed: int = 0, **settings: Any) 
 def _opened(name: str, settings: dict[str, Any]) -> Iterator[tuple[KernelEvaluator, Problem, SpaceSpec]]:
     """Within it, the device is this process's alone."""
     # Imported here, so that the commands that need no kernel do not load them.
-    from tunewright_trainables.kernels.exclusive import exclusive_use
+    from tunewright_trainables.kernels.devices import exclusive_use
 
     if name not in (names := template_names()):
         raise InputError(f"`{name}` is no built-in kernel; {suggest(name, names)}")

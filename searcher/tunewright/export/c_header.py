@@ -11,8 +11,8 @@ from tunewright.core.errors import InputError
 from tunewright.export.c_expressions import Untranslatable, string_literal, translate
 from tunewright.export.c_launches import backend_of, plan_function, size_codes, source_name
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError
-from tunewright_kernels.forest import FULL_SPEED, LARGEST_SIZE, Forest
 from tunewright_kernels.profiles import Entry, ProfileSet
+from tunewright_kernels.profiles.forest import FULL_SPEED, LARGEST_SIZE, Forest
 from tunewright_kernels.templates import TEMPLATES, get_template
 from tunewright_kernels.templates.recipe import Recipe
 

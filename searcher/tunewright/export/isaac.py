@@ -9,8 +9,8 @@ import numpy as np
 from tunewright.core.errors import InputError
 from tunewright.export.results import write_text
 from tunewright.profiles.isaac import ABSENT, TEMPLATES, VERSION, Legend, Tree, entries_of, read_database
-from tunewright_kernels.forest import FULL_SPEED, LARGEST_SIZE, Forest
 from tunewright_kernels.profiles import Entry, ProfileSet
+from tunewright_kernels.profiles.forest import FULL_SPEED, LARGEST_SIZE, Forest
 
 SAMPLE_COUNT = 60_000
 MAX_LEAVES = 2_048

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tunewright_kernels.forest import FULL_SPEED, Feature, Forest, Split, feature_values
+from tunewright_kernels.profiles.forest import FULL_SPEED, Feature, Forest, Split, feature_values
 
 if TYPE_CHECKING:
     from sklearn.ensemble import ExtraTreesRegressor

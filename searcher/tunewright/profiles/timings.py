@@ -10,7 +10,7 @@ import numpy as np
 
 from tunewright.core.trial import Params, Status, Trial, canonical
 from tunewright.profiles.selector import CrossValidation, cross_validate, train_forest
-from tunewright_kernels.forest import Forest
+from tunewright_kernels.profiles.forest import Forest
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,17 @@
-"""The device that a search file is checked against, and the one that a worker opens."""
+"""The device that a search file is checked against, the one that a worker opens, and taking turns on it."""
 
-from contextlib import suppress
+import fcntl
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from tunewright.core.errors import TunewrightError
-from tunewright.core.trainable import DeviceDescription
+from tunewright.core.trainable import DeviceDescription, hardware_of
 from tunewright_kernels.backends.device import Device, DeviceInfo
 from tunewright_kernels.backends.discovery import choose_device, list_devices, open_device
 from tunewright_kernels.errors import KernelError, NoDeviceError
@@ -30,6 +36,15 @@ _ANY_GPU = DeviceInfo(
     tensor_cores=True,
     compute_capability=90,
 )
+
+
+@contextmanager
+def exclusive_use(device: DeviceDescription) -> Iterator[None]:
+    """Keeps a user's processes from timing on one device at once. The lock of one that dies is freed."""
+    name = hashlib.sha256(hardware_of(device).encode()).hexdigest()[:16]
+    with Path(tempfile.gettempdir(), f"tunewright-{os.getuid()}-{name}.lock").open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def device_info(

@@ -9,12 +9,11 @@ from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, KernelEvaluator
 from tunewright.core.trial import Job, Metrics, Problem, Status, TrialFailure
 from tunewright_kernels import errors
-from tunewright_kernels.measurement.compilation import Compilation
-from tunewright_kernels.measurement.testbed import Testbed
+from tunewright_kernels.measurement.testbed import Compilation, Testbed
 from tunewright_kernels.measurement.timing import Method
 from tunewright_kernels.templates import Template
 from tunewright_kernels.vendors import is_vendor
-from tunewright_kernels.vendors.installed import installed_vendors
+from tunewright_kernels.vendors.routine import installed_vendors
 from tunewright_trainables.kernels.devices import describe, open_assigned
 
 _STATUSES = {

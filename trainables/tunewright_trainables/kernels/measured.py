@@ -1,11 +1,13 @@
-"""What the built-in kernels and users' own have in common: their device, and how they are measured on it."""
+"""What the built-in kernels and users' own have in common: their sizes, device and way of measuring."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, WithJsonSchema
 
+from tunewright.core.errors import InputError, suggest
+from tunewright.core.parameters import is_number
 from tunewright.core.trainable import (
     DeviceDescription,
     DeviceWish,
@@ -15,12 +17,12 @@ from tunewright.core.trainable import (
 )
 from tunewright.core.trial import Problem
 from tunewright.core.user_code import blaming_user_code
-from tunewright.core.validation import any_case_schema
+from tunewright.core.validation import any_case_schema, find_ignoring_case
 from tunewright_kernels.backends import BACKENDS
 from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
+from tunewright_kernels.launching.plan import check_problem
 from tunewright_kernels.measurement.timing import POWER_METRICS, Method
-from tunewright_kernels.plan import check_problem
 from tunewright_kernels.templates import Template
 from tunewright_trainables.kernels.devices import device_info
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator
@@ -28,6 +30,28 @@ from tunewright_trainables.kernels.evaluator import TemplateEvaluator
 # Only some devices give these.
 DEVICE_METRICS = (*POWER_METRICS, *(name for backend in BACKENDS.values() for name in backend.metrics))
 CACHE_MEANING = "`cold` or `warm`: whether a timed run finds its data cached. Default: cold on a GPU only."
+
+
+def complete_sizes(
+    names: Sequence[str], fixed: Mapping[str, Any], key: str, shape: Mapping[str, Any] | None
+) -> dict[str, int]:
+    """`fixed` stands under `key` in the search file; `shape` overrides it."""
+    sizes = _checked(names, fixed, key) | _checked(names, shape or {}, "shapes")
+    for name in names:
+        if name not in sizes:
+            raise InputError("is required; add it", f"{key if shape is None else 'shapes'}.{name}")
+    return {name: sizes[name] for name in names}
+
+
+def _checked(names: Sequence[str], given: Mapping[str, Any], key: str) -> dict[str, int]:
+    sizes = {}
+    for name, size in given.items():
+        if not (known := find_ignoring_case(names, name)):
+            raise InputError(f"unknown size; {suggest(name, names)}", f"{key}.{name}")
+        if not is_number(size) or size < 1 or size != int(size):
+            raise InputError(f"should be a whole number from 1, not {size!r}", f"{key}.{name}")
+        sizes[known] = int(size)
+    return sizes
 
 
 def _in_lower_case(value: Any) -> Any:

@@ -21,8 +21,7 @@ from tunewright.core.validation import case_folded, find_ignoring_case, validate
 from tunewright_kernels import vendors
 from tunewright_kernels.templates import Template
 from tunewright_trainables.kernels.family import Family
-from tunewright_trainables.kernels.measured import DEVICE_METRICS, MeasuredKernel
-from tunewright_trainables.kernels.sizes import complete_sizes
+from tunewright_trainables.kernels.measured import DEVICE_METRICS, MeasuredKernel, complete_sizes
 
 
 class TemplateKernel(MeasuredKernel):

@@ -20,8 +20,7 @@ from tunewright.core.user_code import FunctionReference
 from tunewright.core.validation import validate
 from tunewright_kernels.backends import BACKEND_OF_SUFFIX, BACKENDS
 from tunewright_trainables.kernels.includes import Source
-from tunewright_trainables.kernels.measured import DEVICE_METRICS, MeasuredKernel
-from tunewright_trainables.kernels.sizes import complete_sizes
+from tunewright_trainables.kernels.measured import DEVICE_METRICS, MeasuredKernel, complete_sizes
 from tunewright_trainables.kernels.user_settings import KernelSettings
 from tunewright_trainables.kernels.user_template import UserTemplate, evaluate
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tunewright.core.trial import Metrics, Params
 from tunewright_trainables.data.folds import Fold, fit_scaling
 from tunewright_trainables.data.labelled import LabelledData
-from tunewright_trainables.models.classifier_options import Hyperparameters
+from tunewright_trainables.models.classifier import Hyperparameters
 from tunewright_trainables.models.dense import DenseLearner, Task
 from tunewright_trainables.models.evaluator import ModelEvaluator
 from tunewright_trainables.models.training import fit

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...dtypes import as_dtype
+from ...backends.dtypes import as_dtype
 from ..workload import Expected, Workload
 from .recipe import Epilogue, sum_dtype
 

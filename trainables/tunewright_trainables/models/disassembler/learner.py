@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tunewright.core.trial import Metrics, Params
 from tunewright_trainables.models.disassembler.network import Network
-from tunewright_trainables.models.disassembler.options import Hyperparameters
 from tunewright_trainables.models.disassembler.scoring import score, score_baseline
 from tunewright_trainables.models.disassembler.store import Store
+from tunewright_trainables.models.disassembler.trainable import Hyperparameters
 from tunewright_trainables.models.evaluator import ModelEvaluator
 from tunewright_trainables.models.learner import KerasLearner, Turn, build_optimizer
 from tunewright_trainables.models.training import fit

@@ -6,8 +6,8 @@ import keras
 import tensorflow as tf
 from keras import layers, ops
 
-from tunewright_trainables.models.disassembler.codecs import INPUT_CODEC, OUTPUT_CODEC
-from tunewright_trainables.models.disassembler.options import Hyperparameters
+from tunewright_trainables.models.disassembler.store import INPUT_CODEC, OUTPUT_CODEC
+from tunewright_trainables.models.disassembler.trainable import Hyperparameters
 
 _CELLS = {"gru": layers.GRU, "lstm": layers.LSTM, "rnn": layers.SimpleRNN}
 # Keras's recurrent layers obey a mask, and warn that they do not pass it on. Attention makes its own.

@@ -8,8 +8,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tunewright.core.trial import Metrics
-from tunewright_trainables.models.disassembler.codecs import OUTPUT_CODEC
-from tunewright_trainables.models.disassembler.store import Block, Store
+from tunewright_trainables.models.disassembler.store import OUTPUT_CODEC, Block, Store
 
 # From opcodes and true texts to the texts written and the summed loss.
 Predictor = Callable[[NDArray[np.uint8], NDArray[np.uint8]], tuple[NDArray[np.integer], float]]

@@ -4,20 +4,43 @@ import itertools
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import Field, field_validator
 
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import Placement
 from tunewright_trainables.data.cache import content_key, prepared
 from tunewright_trainables.models.base import COST_METRICS, TrainsOnExamples
-from tunewright_trainables.models.disassembler.options import DisassemblerSettings, Hyperparameters
 from tunewright_trainables.models.disassembler.store import Store, write_store
+from tunewright_trainables.models.options import Count, SharedSettings, TrainingOptions
 
 if TYPE_CHECKING:
     from tunewright_trainables.models.disassembler.learner import DisassemblerEvaluator
 
 _SCORES = ("character_error", "exact_match", "loss")
 _DATA_REMEDY = "give ELF binaries or files of opcode|disassembly lines, relative to the search file"
+
+
+class Hyperparameters(TrainingOptions):
+    cell: Literal["gru", "lstm", "rnn"] = Field("gru", description="The recurrent cell.")
+    units: Count = Field(96, description="The width of the encoder and the decoder.")
+    embedding_size: Count = Field(32, description="Numbers for each digit and character.")
+    dropout: float = Field(0.0, ge=0, lt=1, description="The share dropped before the output layer.")
+    learning_rate: float = Field(0.005, gt=0)
+    epochs: Count = 10
+
+
+class DisassemblerSettings(Hyperparameters, SharedSettings):
+    data: list[str] = Field(
+        min_length=1, description="x86 ELF binaries, or files of opcode|disassembly lines."
+    )
+    max_records: Count | None = Field(None, description="The most distinct opcodes to read. Default: all.")
+
+    @field_validator("data", mode="before", json_schema_input_type=str | list[str])
+    @classmethod
+    def _one_file_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
 
 class Disassembler(TrainsOnExamples[DisassemblerSettings]):

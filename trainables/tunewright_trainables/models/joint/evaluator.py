@@ -14,8 +14,8 @@ from tunewright.core.trial import Job, Metrics, Params, canonical
 from tunewright_kernels.library.network import Layer, Weights
 from tunewright_trainables.data.folds import Fold, fit_scaling
 from tunewright_trainables.data.labelled import LabelledData
+from tunewright_trainables.models.classifier import Hyperparameters
 from tunewright_trainables.models.classifier_network import ClassifierEvaluator
-from tunewright_trainables.models.classifier_options import Hyperparameters
 from tunewright_trainables.models.dense import DenseLearner
 from tunewright_trainables.models.joint.serving import Server
 from tunewright_trainables.models.joint.space import layer_sizes

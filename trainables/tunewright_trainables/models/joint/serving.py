@@ -13,12 +13,11 @@ from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Status, TrialFailure
 from tunewright_kernels.backends.device import Device
 from tunewright_kernels.errors import KernelError
+from tunewright_kernels.launching.plan import check_problem, plan_profile
 from tunewright_kernels.library.network import Network, Weights
 from tunewright_kernels.measurement.timing import time_in_turns
-from tunewright_kernels.plan import check_problem, plan_profile
-from tunewright_trainables.kernels.devices import describe, open_assigned
+from tunewright_trainables.kernels.devices import describe, exclusive_use, open_assigned
 from tunewright_trainables.kernels.evaluator import as_failure
-from tunewright_trainables.kernels.exclusive import exclusive_use
 from tunewright_trainables.models.joint.space import DTYPE, TEMPLATE, layer_sizes
 
 # Of a row's largest logit, or of 1. It leaves room for float32 sums in another order.

@@ -10,7 +10,7 @@ from tunewright.core.parameters import Domain, parse_domain
 from tunewright.core.trainable import SpaceSpec, UnsupportedProblem
 from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import UnsupportedError
-from tunewright_kernels.plan import check_problem
+from tunewright_kernels.launching.plan import check_problem
 from tunewright_kernels.templates.gemm import gemm_template
 
 DTYPE = "float32"

@@ -18,8 +18,7 @@ from tunewright.core.trainable import (
 )
 from tunewright.core.validation import validate
 from tunewright_trainables.kernels.devices import device_info
-from tunewright_trainables.models.classifier import Classifier
-from tunewright_trainables.models.classifier_options import ClassifierSettings, Hyperparameters
+from tunewright_trainables.models.classifier import Classifier, ClassifierSettings, Hyperparameters
 from tunewright_trainables.models.joint.space import domains_of, genome, layer_sizes, tiling_space
 
 if TYPE_CHECKING:

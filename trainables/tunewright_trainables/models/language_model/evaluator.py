@@ -14,8 +14,8 @@ from tunewright_trainables.data.cache import content_key
 from tunewright_trainables.models.evaluator import ModelEvaluator
 from tunewright_trainables.models.language_model.archive import write_archive
 from tunewright_trainables.models.language_model.learner import LanguageLearner
-from tunewright_trainables.models.language_model.options import Hyperparameters, LanguageModelSettings
 from tunewright_trainables.models.language_model.text import FoldText
+from tunewright_trainables.models.language_model.trainable import Hyperparameters, LanguageModelSettings
 from tunewright_trainables.models.training import fit
 
 

@@ -12,8 +12,8 @@ from tunewright_trainables.corpus.compiler import Compiler, Verdict
 from tunewright_trainables.corpus.definitions import split_definitions
 from tunewright_trainables.corpus.vocabulary import Vocabulary
 from tunewright_trainables.models.language_model.network import Network
-from tunewright_trainables.models.language_model.options import Hyperparameters, LanguageModelSettings
 from tunewright_trainables.models.language_model.text import START, FoldText, windows
+from tunewright_trainables.models.language_model.trainable import Hyperparameters, LanguageModelSettings
 from tunewright_trainables.models.learner import KerasLearner, Turn, build_optimizer
 
 # Fixed, so that no hyperparameter changes how much context a scored token has.

@@ -3,8 +3,8 @@
 import keras
 import tensorflow as tf
 
-from tunewright_trainables.models.language_model.options import Hyperparameters
 from tunewright_trainables.models.language_model.text import PADDING
+from tunewright_trainables.models.language_model.trainable import Hyperparameters
 
 _CELLS = {"lstm": keras.layers.LSTM, "gru": keras.layers.GRU, "rnn": keras.layers.SimpleRNN}
 _LARGEST_GRADIENT = 5.0

@@ -4,21 +4,51 @@ import importlib.util
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import Field
 
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import Placement
 from tunewright_trainables.corpus.build import prepare_corpus
 from tunewright_trainables.corpus.compiler import Compiler
 from tunewright_trainables.corpus.database import Corpus
-from tunewright_trainables.corpus.vocabulary import Vocabulary
+from tunewright_trainables.corpus.vocabulary import Vocabulary, VocabularyKind
 from tunewright_trainables.data.folds import plain_folds
 from tunewright_trainables.models.base import COST_METRICS, ModelTrainable
-from tunewright_trainables.models.language_model.options import Hyperparameters, LanguageModelSettings
 from tunewright_trainables.models.language_model.text import FoldText
+from tunewright_trainables.models.options import Count, SharedSettings, TrainingOptions
 
 if TYPE_CHECKING:
     from tunewright_trainables.models.language_model.evaluator import LanguageModelEvaluator
+
+
+class Hyperparameters(TrainingOptions):
+    cell: Literal["lstm", "gru", "rnn"] = Field("lstm", description="The recurrent cell.")
+    vocabulary: VocabularyKind = Field(
+        "char", description="`greedy` makes one token of each OpenCL keyword and operator."
+    )
+    layers: Count = Field(1, description="Recurrent layers.")
+    layer_size: Count = Field(128, description="Units in each layer.")
+    embedding_size: Count = Field(32, description="Numbers for each token.")
+    dropout: float = Field(0.0, ge=0, lt=1, description="The share dropped after each layer.")
+    sequence_length: Count = Field(32, description="Tokens that a gradient reaches back.")
+    learning_rate: float = Field(0.01, gt=0)
+    learning_rate_decay: float = Field(0.05, ge=0, lt=1)
+    temperature: float = Field(0.7, gt=0, description="Below 1, samples keep to likelier tokens.")
+
+
+class LanguageModelSettings(Hyperparameters, SharedSettings):
+    corpus: str | None = Field(
+        None,
+        min_length=1,
+        description="A folder of OpenCL source or a built corpus. Default: the kernels of gputools.",
+    )
+    defines: list[str] = Field(default=[], description="Macros for a folder, as in [TILE=16].")
+    holdout: float | None = Field(0.2, gt=0, lt=1)
+    samples: int = Field(16, ge=0, description="Kernels to draw and compile after the last epoch.")
+    prompt: str = Field("__kernel void ", description="How each sample starts.")
+    sample_length: Count = Field(1000, description="The most tokens in a sample.")
 
 
 class LanguageModel(ModelTrainable[LanguageModelSettings]):

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from pydantic import Field, field_validator
 
 from tunewright.core.errors import InputError
-from tunewright_trainables.models import classifier_options
+from tunewright_trainables.models import classifier
 from tunewright_trainables.models.options import Count
 
 Precision = Literal["float16", "bfloat16", "float32", "float64"]
@@ -18,7 +18,7 @@ def _as_a_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-class Schedule(classifier_options.Hyperparameters):
+class Schedule(classifier.Hyperparameters):
     """As the shared loop counts: `epochs` is the total, so a longer last step goes on from a checkpoint."""
 
     precisions: list[Precision]
@@ -29,7 +29,7 @@ class Schedule(classifier_options.Hyperparameters):
         return self.precisions[bisect.bisect_left(self.switches, epoch)]
 
 
-class Hyperparameters(classifier_options.Hyperparameters):
+class Hyperparameters(classifier.Hyperparameters):
     precisions: list[Precision] = Field(
         default=["float16", "float32"], min_length=1, description="The precisions to train in, in order."
     )
@@ -54,7 +54,7 @@ class Hyperparameters(classifier_options.Hyperparameters):
         return Schedule(**self.model_dump(exclude={"epochs"}), epochs=total, switches=switches)
 
 
-class ProgressiveSettings(Hyperparameters, classifier_options.ClassifierSettings):
+class ProgressiveSettings(Hyperparameters, classifier.ClassifierSettings):
     task: Literal["classifier", "autoencoder"] = Field(
         "classifier", description="An autoencoder rebuilds the features."
     )

@@ -1,6 +1,7 @@
-"""Parallel text as each fold's arrays and vocabularies, prepared once for each content."""
+"""Parallel text as each fold's arrays and vocabularies, prepared once, and how translations are scored."""
 
 import json
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,6 @@ from numpy.typing import NDArray
 from tunewright_trainables.data.cache import content_key, prepared
 from tunewright_trainables.data.folds import plain_folds
 from tunewright_trainables.models.seq2seq.options import DataSettings
-from tunewright_trainables.models.seq2seq.scoring import quality, token_by_token
 from tunewright_trainables.models.seq2seq.text import (
     Pair,
     Tokens,
@@ -23,6 +23,38 @@ from tunewright_trainables.models.seq2seq.text import (
 )
 
 Rows = NDArray[np.int32]
+
+
+def quality(outputs: Sequence[Tokens], targets: Sequence[Sequence[Tokens]]) -> dict[str, float]:
+    """Where a source has several targets, its output is compared with the nearest."""
+    nearest = [
+        min((edit_distance(output, target), len(target)) for target in accepted)
+        for output, accepted in zip(outputs, targets, strict=True)
+    ]
+    return {
+        "exact_match": sum(edits == 0 for edits, _ in nearest) / len(nearest),
+        "token_error": sum(edits for edits, _ in nearest) / sum(length for _, length in nearest),
+    }
+
+
+def edit_distance(first: Sequence[str], second: Sequence[str]) -> int:
+    row = list(range(len(second) + 1))
+    for index, token in enumerate(first, 1):
+        above, row = row, [index]
+        for column, other in enumerate(second):
+            row.append(min(row[-1] + 1, above[column + 1] + 1, above[column] + (token != other)))
+    return row[-1]
+
+
+def token_by_token(training: Sequence[Pair], sources: Sequence[Tokens]) -> list[Tokens]:
+    """Replaces each token with the one most often at the same relative place in its targets."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for pair in training:
+        stretch = len(pair.target) / len(pair.source)
+        for place, token in enumerate(pair.source):
+            counts[token][pair.target[int((place + 0.5) * stretch)]] += 1
+    usual = {token: counted.most_common(1)[0][0] for token, counted in counts.items()}
+    return [tuple(usual.get(token, token) for token in source) for source in sources]
 
 
 @dataclass(frozen=True)

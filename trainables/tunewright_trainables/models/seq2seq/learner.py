@@ -13,12 +13,11 @@ from tunewright.core.trial import Metrics, Params, Status, TrialFailure
 from tunewright_trainables.models.evaluator import ModelEvaluator
 from tunewright_trainables.models.learner import KerasLearner, Turn, build_optimizer
 from tunewright_trainables.models.seq2seq import replicas
-from tunewright_trainables.models.seq2seq.dataset import Rows, Split
+from tunewright_trainables.models.seq2seq.dataset import Rows, Split, quality
 from tunewright_trainables.models.seq2seq.network import Network
 from tunewright_trainables.models.seq2seq.options import Hyperparameters, Seq2seqSettings
-from tunewright_trainables.models.seq2seq.scoring import quality
 from tunewright_trainables.models.seq2seq.text import Tokens, Vocabulary, bucketed_batches
-from tunewright_trainables.models.seq2seq.throughput import Throughput
+from tunewright_trainables.models.seq2seq.trainable import Throughput
 from tunewright_trainables.models.training import fit
 
 _SCORING_BATCH_SIZE = 256

@@ -1,7 +1,11 @@
 """The `seq2seq` trainable, as the driver sees it: checks settings, data and resources, without TensorFlow."""
 
+import csv
+import io
+import json
 import math
-from collections.abc import Mapping, Sequence
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,17 +14,49 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from tunewright.core.errors import InputError
 from tunewright.core.options import Resources
 from tunewright.core.trainable import Outline, Placement
-from tunewright.core.trial import Trial
+from tunewright.core.trial import Metrics, Trial
 from tunewright_trainables.models.base import COST_METRICS, TrainsOnExamples
 from tunewright_trainables.models.seq2seq.dataset import load_splits
 from tunewright_trainables.models.seq2seq.options import Hyperparameters, Seq2seqSettings
 from tunewright_trainables.models.seq2seq.text import find_cmudict
-from tunewright_trainables.models.seq2seq.throughput import windows_table
 
 if TYPE_CHECKING:
     from tunewright_trainables.models.seq2seq.learner import Seq2seqEvaluator
 
 _SCORES = ("exact_match", "token_error", "loss")
+
+
+class Throughput:
+    def __init__(self, warmup_steps: int, window_steps: int) -> None:
+        self._warmup_steps, self._window_steps = warmup_steps, window_steps
+        self._steps: list[tuple[int, float]] = []
+
+    def add_step(self, tokens: int, seconds: float) -> None:
+        self._steps.append((tokens, seconds))
+
+    def windows(self) -> list[float]:
+        """The rate in each full window after the warm-up; until one is full, in the part there is."""
+        steps = self._steps[self._warmup_steps :]
+        size = min(self._window_steps, len(steps)) or 1
+        windows = (steps[start : start + size] for start in range(0, len(steps) - size + 1, size))
+        return [sum(tokens for tokens, _ in each) / sum(seconds for _, seconds in each) for each in windows]
+
+    def metrics(self) -> Metrics:
+        rates = self.windows()
+        return {
+            "tokens_per_second": statistics.fmean(rates) if rates else None,
+            "tokens_per_second_std": statistics.pstdev(rates) if rates else None,
+        }
+
+
+def windows_table(trials: Iterable[Trial]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["trial", "window", "tokens_per_second", "parameters"])
+    for trial in sorted(trials, key=lambda trial: trial.number):
+        for window, rate in enumerate(trial.metrics.get("windows", ()), 1):
+            writer.writerow([trial.number, window, rate, json.dumps(trial.params)])
+    return text.getvalue()
 
 
 class Seq2seq(TrainsOnExamples[Seq2seqSettings]):

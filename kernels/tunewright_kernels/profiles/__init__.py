@@ -9,12 +9,11 @@ from typing import Any, Final, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
-from tunewright_kernels.errors import ProfilesError
-from tunewright_kernels.expressions import parse, satisfies
-from tunewright_kernels.forest import Forest, Record
-
-from .files import atomic_write
-from .templates.recipe import Launch, Recipe
+from ..errors import ProfilesError
+from ..expressions import parse, satisfies
+from ..files import atomic_write
+from ..templates.recipe import Launch, Recipe
+from .forest import Forest, Record
 
 FORMAT: Final = "tunewright-profiles"
 VERSION: Final = 1

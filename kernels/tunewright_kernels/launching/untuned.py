@@ -5,10 +5,10 @@ from math import prod
 
 import numpy as np
 
-from .backends.device import Buffer, Device, Dispatch, View
-from .backends.views import indexed, is_dense
-from .templates.base import read_source, type_defines
-from .templates.recipe import Launch
+from ..backends.device import Buffer, Device, Dispatch, View
+from ..backends.views import indexed, is_dense
+from ..templates.base import read_source, type_defines
+from ..templates.recipe import Launch
 
 _GROUP_SIZE = 256
 _DIMENSIONS = 4

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .backends.device import Buffer, Device, DeviceInfo, Dispatch
-from .errors import InvalidConfiguration, UnsupportedError
-from .expressions import ExpressionError, parse
-from .templates import Template
-from .templates.base import MAX_ELEMENTS
-from .templates.gemm.strides import Strides
-from .templates.recipe import Launch, Recipe
-from .vendors import is_vendor
-from .vendors.installed import vendor_routine
-from .vendors.routine import Routine
+from ..backends.device import Buffer, Device, DeviceInfo, Dispatch
+from ..errors import InvalidConfiguration, UnsupportedError
+from ..expressions import ExpressionError, parse
+from ..templates import Template
+from ..templates.base import MAX_ELEMENTS
+from ..templates.gemm.strides import Strides
+from ..templates.recipe import Launch, Recipe
+from ..vendors import is_vendor
+from ..vendors.routine import Routine, vendor_routine
 
 MAX_GROUPS = 2**31 - 1
 
