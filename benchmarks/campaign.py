@@ -10,7 +10,7 @@ import numpy as np
 import tunewright
 from tunewright.formats.tables import read_table
 from tunewright.profiles.entries import Selector
-from tunewright.profiles.recorded import read_timings
+from tunewright.profiles.timings import read_timings
 from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.profiles import ProfileSet

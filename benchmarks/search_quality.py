@@ -30,7 +30,7 @@ from sklearn.neural_network import MLPClassifier
 
 from tunewright import strategies
 from tunewright.api.comparison import Recording, best_so_far, simulate
-from tunewright.cli.output import print_table
+from tunewright.cli.common import print_table
 from tunewright.core.score import Prior
 from tunewright.core.space import Space
 from tunewright.strategies.options import SearchOptions

@@ -6,7 +6,7 @@ import click
 from search_peers import KT_GENETIC, PEERS, TPE
 
 from tunewright.api.comparison import standard_error
-from tunewright.cli.output import print_table
+from tunewright.cli.common import print_table
 
 MARKS = (50, 100, 200)
 # Each of ours at a number of trials must reach the best of these rivals at theirs, plus a margin.

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from tunewright.export.c_header import write_c
+from tunewright.export.c.header import write_c
 from tunewright.profiles.selector import as_forest, fit_regressor
 from tunewright_kernels import Library
 from tunewright_kernels.backends.device import Dispatch

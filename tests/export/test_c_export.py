@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tunewright.core.errors import InputError
-from tunewright.export.c_header import write_c
+from tunewright.export.c.header import write_c
 from tunewright.profiles.selector import as_forest, fit_regressor
 from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.expressions import parse

@@ -9,7 +9,7 @@ import pytest
 from tunewright import Run, Status, Trial
 from tunewright.core.trial import Problem
 from tunewright.export import Results, export
-from tunewright.export.frame import to_dataframe
+from tunewright.export.tables import to_dataframe
 
 
 def results(trials):

@@ -14,17 +14,13 @@ from tunewright.core.trial import Problem, Status
 from tunewright.report import page, render
 from tunewright.report.allowance import Allowance
 from tunewright.report.axes import goal_axis
-from tunewright.report.columns import columns_of
-from tunewright.report.levels import levels_of
+from tunewright.report.columns import columns_of, levels_of
 from tunewright.report.sections.best import best, difference
 from tunewright.report.sections.campaign import campaign as campaign_section
 from tunewright.report.sections.comparison import comparison
-from tunewright.report.sections.curves import curves
-from tunewright.report.sections.effects import effects, medians
 from tunewright.report.sections.failures import failures
-from tunewright.report.sections.history import history, improvements
-from tunewright.report.sections.importance import importance
-from tunewright.report.sections.pareto import pareto
+from tunewright.report.sections.objective import curves, history, improvements, pareto
+from tunewright.report.sections.parameters import effects, importance, medians
 from tunewright.report.sections.table import table
 from tunewright.report.sections.timeline import timeline
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from tunewright.cli.disassemble import disassemble
+from tunewright.cli.datasets import disassemble
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Job

@@ -11,7 +11,7 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.objective import comparison_groups
 from tunewright.core.trial import Trial, describe
 from tunewright.driver.model_export import export_model
-from tunewright.export import MODEL_FORMAT, Results, export
+from tunewright.export import MODEL_FORMAT, Results, export, find_format
 from tunewright.ledger import Ledger, is_running
 from tunewright.ledger.metadata import RunMetadata
 from tunewright.profiles.entries import selectors_of
@@ -108,7 +108,7 @@ class Run:
 
     def to_dataframe(self) -> "pd.DataFrame":
         """A row for each trial, with the columns of the CSV export. What a trial lacks is missing."""
-        from tunewright.export.frame import to_dataframe
+        from tunewright.export.tables import to_dataframe
 
         return to_dataframe(Results(self.folder, self.facts, self._trials, []))
 
@@ -136,7 +136,7 @@ class Run:
         if format.lower() == MODEL_FORMAT:
             export_model(self.folder, self.facts, lambda: self.best, Path(to))
             return
-        if format.lower() in ("csv", "t4", "tensorboard") and not self.objective.rank(self._trials):
+        if not find_format(format).needs_winner and not self.objective.rank(self._trials):
             export(Results(self.folder, self.facts, self._trials, []), format, Path(to))
         trials, winners = (
             [trial for trial in group if (device or "").lower() in (trial.device_kind or "").lower()]

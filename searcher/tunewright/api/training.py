@@ -6,10 +6,10 @@ from typing import Any
 
 from tunewright.api.run import Run
 from tunewright.core.errors import InputError
-from tunewright.export.kernels import merge_profiles
+from tunewright.export.results import merge_profiles
 from tunewright.profiles.entries import Selector, selectors_of
 from tunewright.profiles.evaluation import report
-from tunewright.profiles.recorded import read_timings
+from tunewright.profiles.timings import read_timings
 from tunewright_kernels.profiles import ProfileSet
 
 

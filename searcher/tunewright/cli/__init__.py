@@ -5,21 +5,7 @@ from typing import Any
 
 import click
 
-from tunewright.cli import (
-    bench,
-    comparison,
-    completion,
-    corpus,
-    disassemble,
-    importing,
-    jobs,
-    kernels,
-    reference,
-    report,
-    results,
-    searches,
-    status,
-)
+from tunewright.cli import datasets, jobs, kernels, results, search_files, searches
 from tunewright.core.errors import TunewrightError
 
 INTERRUPTED = 130
@@ -47,20 +33,6 @@ def main() -> None:
         signal.signal(stop, signal.default_int_handler)
 
 
-for _module in (
-    searches,
-    reference,
-    completion,
-    jobs,
-    results,
-    status,
-    report,
-    kernels,
-    bench,
-    comparison,
-    corpus,
-    importing,
-    disassemble,
-):
+for _module in (search_files, searches, jobs, results, kernels, datasets):
     for _command in _module.COMMANDS:
         main.add_command(_command)

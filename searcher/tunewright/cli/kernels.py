@@ -1,12 +1,15 @@
 """Commands about devices and profiles."""
 
+import re
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tunewright.cli.output import json_option, print_json, print_table
+import tunewright
+from tunewright.cli.common import json_option, print_json, print_selector_reports, print_table
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import describe
 
@@ -92,4 +95,84 @@ def _parse_size(text: str) -> tuple[str, int]:
     return name, int(size)
 
 
-COMMANDS = (devices, select)
+OPERATIONS = ("fill", "saxpy", "reduction")
+DTYPES = ("int32", "int64", "float32", "float64")
+SIZES = ("4KB", "64KB", "1MB", "16MB", "256MB")
+_UNIT_BYTES = {"K": 2**10, "M": 2**20, "G": 2**30}
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--operation", "operations", type=click.Choice(OPERATIONS), multiple=True, default=OPERATIONS)
+@click.option("--dtype", "dtypes", type=click.Choice((*DTYPES, "float16")), multiple=True, default=DTYPES)
+@click.option("--size", "sizes", multiple=True, default=SIZES, help="Of one array; 1KB is 1,024 bytes.")
+@click.option("--budget", type=click.IntRange(min=1), default=8, help="Configurations to try for each case.")
+@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0)
+@click.option("--device", help="An id or part of a name. [default: a GPU, else the CPU]")
+@click.option("--out", type=click.Path(path_type=Path), help="[default: a new folder under runs/]")
+def bench(
+    operations: tuple[str, ...],
+    dtypes: tuple[str, ...],
+    sizes: tuple[str, ...],
+    budget: int,
+    seed: int,
+    device: str | None,
+    out: Path | None,
+) -> None:
+    """Time fill, saxpy and a reduction: default, tuned and in NumPy.
+
+    --operation, --dtype and --size may each be repeated.
+    """
+    sizes_bytes = sorted(set(map(_parse_bytes, sizes)))
+
+    from tunewright.api.bench import markdown_table, run_suite
+
+    suite = run_suite(
+        list(dict.fromkeys(operations)),
+        list(dict.fromkeys(dtypes)),
+        sizes_bytes,
+        budget=budget,
+        seed=seed,
+        device=device,
+        out=out,
+        notice=partial(click.echo, err=True),
+    )
+    click.echo(markdown_table(suite.cases))
+    click.echo(
+        f"\n{suite.device.name}, {suite.device.driver}. "
+        "Kernel times are the device's own, without the launch; NumPy's are the host's."
+    )
+    for note in suite.skipped:
+        click.echo(f"\nSkipped {note}")
+
+
+def _parse_bytes(text: str) -> int:
+    if not (match := re.fullmatch(r"([1-9][0-9]{0,8}) ?([KMG])I?B?", text.upper())):
+        raise InputError(
+            f"`{text}` is not a size; write a whole number and KB, MB or GB, as in 64KB", "--size"
+        )
+    return int(match[1]) * _UNIT_BYTES[match[2]]
+
+
+def _names(_context: click.Context, _option: click.Parameter, text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--to", required=True, type=click.Path(path_type=Path), help="The profiles file to merge into.")
+@click.option("--max-profiles", type=click.IntRange(1), help="Keep at most this many for each entry.")
+@click.option("--sizes", default="", callback=_names, help="A table's shape columns, as in m,n,k.")
+@click.option("--params", default="", callback=_names, help="Its columns that identify a candidate.")
+@click.option("--time", default="value", show_default=True, help="Its column of times.")
+@click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Use only these of its rows.")
+@click.option("--operation", help="The name to file it under. [default: the table's]")
+@click.option("--dtype", default="float32", show_default=True, help="The type to file it under.")
+@click.option("--device", default="recorded", show_default=True, help="The device kind to file it under.")
+@json_option
+def train(sources: tuple[Path, ...], where: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Train the selector from run folders, or from a table of timings."""
+    filters = {name: value for name, _, value in (text.partition("=") for text in where)}
+    (print_json if as_json else print_selector_reports)(tunewright.train(sources, where=filters, **options))
+
+
+COMMANDS = (devices, select, bench, train)

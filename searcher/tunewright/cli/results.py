@@ -1,27 +1,27 @@
-"""Commands that read a run's folder."""
+"""Commands that read a run's folder: its trials, its progress, its exports and its report."""
 
+from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 
 import tunewright
-from tunewright.cli.completion import folders, formats
-from tunewright.cli.output import (
+from tunewright.cli.common import (
+    folder_argument,
+    formats,
     json_option,
     print_front,
     print_json,
-    print_selector_reports,
     print_table,
     print_winners,
 )
-from tunewright.core.trial import Status, describe
-
-_folder = click.argument("folder", type=click.Path(path_type=Path), shell_complete=folders)
+from tunewright.core.trial import Problem, Status, describe
 
 
 @click.command()
-@_folder
+@folder_argument
 @json_option
 def trials(folder: Path, as_json: bool) -> None:
     """List every finished trial."""
@@ -47,7 +47,7 @@ def trials(folder: Path, as_json: bool) -> None:
 
 
 @click.command()
-@_folder
+@folder_argument
 @click.option("--front", is_flag=True, help="List the Pareto front of several objectives.")
 @json_option
 def best(folder: Path, as_json: bool, front: bool = False) -> None:
@@ -65,16 +65,21 @@ def best(folder: Path, as_json: bool, front: bool = False) -> None:
         print_json(run.best.record())
 
 
+class _FormatOption(click.Option):
+    """Lists the formats only when its help is shown, since they are slow to import."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        from tunewright.export import FORMATS, MODEL_FORMAT, Content
+
+        names = {each: [name for name in FORMATS if FORMATS[name].content is each] for each in Content}
+        listed = "".join(f"{', '.join(names[each])}: {each}. " for each in Content)
+        self.help = f"{listed}{MODEL_FORMAT}: the best model, trained again."
+        return super().get_help_record(ctx)
+
+
 @click.command()
-@_folder
-@click.option(
-    "--format",
-    "format_name",
-    required=True,
-    shell_complete=formats,
-    help="yaml or json: the best config. csv, t4 or tensorboard: all trials. "
-    "For kernels: profiles, c or isaac. For models: model.",
-)
+@folder_argument
+@click.option("--format", "format_name", cls=_FormatOption, required=True, shell_complete=formats)
 @click.option("--to", "path", required=True, type=click.Path(path_type=Path), help="The file to write.")
 @click.option("--device", help="Only the results on the device with this in its name.")
 def export(folder: Path, format_name: str, path: Path, device: str | None) -> None:
@@ -83,26 +88,94 @@ def export(folder: Path, format_name: str, path: Path, device: str | None) -> No
     click.echo(f"Wrote {path}", err=True)
 
 
-def _names(_context: click.Context, _option: click.Parameter, text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+_MOST_LISTED = 8
 
 
 @click.command()
-@click.argument("sources", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--to", required=True, type=click.Path(path_type=Path), help="The profiles file to merge into.")
-@click.option("--max-profiles", type=click.IntRange(1), help="Keep at most this many for each entry.")
-@click.option("--sizes", default="", callback=_names, help="A table's shape columns, as in m,n,k.")
-@click.option("--params", default="", callback=_names, help="Its columns that identify a candidate.")
-@click.option("--time", default="value", show_default=True, help="Its column of times.")
-@click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Use only these of its rows.")
-@click.option("--operation", help="The name to file it under. [default: the table's]")
-@click.option("--dtype", default="float32", show_default=True, help="The type to file it under.")
-@click.option("--device", default="recorded", show_default=True, help="The device kind to file it under.")
+@folder_argument
 @json_option
-def train(sources: tuple[Path, ...], where: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Train the selector from run folders, or from a table of timings."""
-    filters = {name: value for name, _, value in (text.partition("=") for text in where)}
-    (print_json if as_json else print_selector_reports)(tunewright.train(sources, where=filters, **options))
+def status(folder: Path, as_json: bool) -> None:
+    """Show how a run is getting on, also from another terminal."""
+    found = tunewright.status(folder)
+    if as_json:
+        print_json(found)
+        return
+    reason = f" ({found['reason'].splitlines()[0]})" if found["reason"] else ""
+    click.echo(f"{found['name']}: {found['state']}{reason}")
+    for heading, text in _rows(found):
+        click.echo(f"  {heading:<10} {text}")
 
 
-COMMANDS = (trials, best, export, train)
+def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if shapes := found["shapes"]:
+        yield "shapes", f"{_out_of(shapes['tuned'], shapes['total'])} tuned"
+    counts = ", ".join(f"{count:,} {name}" for name, count in found["counts"].items())
+    yield "trials", _out_of(found["done"], found["total"]) + (f": {counts}" if counts else "")
+    yield from _best_rows(found)
+    if rate := found["trials_per_second"]:
+        pace = f"{rate:,.1f} trials a second" if rate >= 1 else f"a trial every {1 / rate:,.1f} s"
+        yield "rate", pace
+    if found["seconds_left"] is not None:
+        yield "time left", f"about {timedelta(seconds=round(found['seconds_left']))}"
+    if found["state"] == "running":
+        names = found["workers"]
+        listed = ", ".join(names[:_MOST_LISTED]) + (", …" if names[_MOST_LISTED:] else "")
+        yield "workers", f"{len(names)}: {listed}" if names else "none yet"
+    if found["dashboard"]:
+        yield "dashboard", found["dashboard"]
+    if found["resume"]:
+        yield "go on with", found["resume"]
+
+
+def _best_rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    goals = [
+        name
+        for names in found["objective"].values()
+        for name in (names if isinstance(names, list) else [names])
+    ]
+
+    def result(trial: dict[str, Any]) -> str:
+        return f"{describe({name: trial['metrics'][name] for name in goals})} (trial {trial['number']})"
+
+    if best := found["best"]:
+        yield "best", result(best)
+        yield "", describe(best["params"])
+    elif winners := found.get("winners"):
+        for index, trial in enumerate(winners[-_MOST_LISTED:]):
+            yield "" if index else "best", f"{Problem(**trial['problem'])}: {result(trial)}"
+        if earlier := len(winners[:-_MOST_LISTED]):
+            yield "", f"and {earlier} more, which `tunewright best` lists"
+    else:
+        yield "best", "none yet"
+
+
+def _out_of(done: int, total: int | None) -> str:
+    return f"{done:,} of {max(done, total):,}" if total else f"{done:,}"
+
+
+@click.command()
+@click.argument("folders", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--to", "path", required=True, type=click.Path(path_type=Path), help="The HTML file to write.")
+def report(folders: tuple[Path, ...], path: Path) -> None:
+    """Write one HTML page about a run, or comparing several."""
+    tunewright.Run(folders[0]).report(path, beside=folders[1:])
+    click.echo(f"Wrote {path}", err=True)
+
+
+@click.command()
+@folder_argument
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8270, show_default=True, help="0 takes any free one."
+)
+def view(folder: Path, port: int) -> None:
+    """Serve a run's report on this machine, and keep it up to date."""
+    from tunewright.api.view import LiveReport
+    from tunewright.report.server import PageServer
+
+    with PageServer(LiveReport(folder).latest, port) as server:
+        click.echo(server.url)
+        click.echo(f"Showing {folder}; Ctrl-C stops the view, and not the search.", err=True)
+        server.serve_forever()
+
+
+COMMANDS = (trials, best, export, status, report, view)

@@ -1,21 +1,30 @@
-"""Commands that check, start and resume searches."""
+"""Commands that check, start and resume searches, and that compare strategies."""
 
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import tunewright
-from tunewright.cli.completion import folders
-from tunewright.cli.examples import init
-from tunewright.cli.output import json_option, print_json, print_selector_reports, print_winners
+from tunewright.cli.common import (
+    folder_argument,
+    folders,
+    json_option,
+    print_json,
+    print_selector_reports,
+    print_table,
+    print_winners,
+    strategies,
+)
 from tunewright.core.errors import TunewrightError
 
 if TYPE_CHECKING:
     from tunewright.api import Run
+    from tunewright.api.comparison import Convergence
 
 
 def _parse_overrides(
@@ -62,6 +71,8 @@ def _executor(default: str | None) -> Callable[..., Any]:
 @json_option
 def check(file: Path, overrides: dict[str, Any], as_json: bool) -> None:
     """Validate a search file without starting anything."""
+    from tunewright.strategies import STRATEGIES
+
     summary = tunewright.check(file, overrides=overrides)
     if as_json:
         print_json(summary)
@@ -79,7 +90,10 @@ def check(file: Path, overrides: dict[str, Any], as_json: bool) -> None:
     )
     click.echo(f"{file} is valid.")
     click.echo(f"  space   {', '.join(summary['parameters'])}: {extent}")
-    unlimited = "all of it" if summary["strategy"] == "grid" else "until `search.time` is used up"
+    if built_in := STRATEGIES.get(summary["strategy"]):
+        unlimited = "all of it" if built_in.exhaustive else "until `search.time` is used up"
+    else:
+        unlimited = "any number of trials"
     trials = f"up to {budget:,} trials" if budget else unlimited
     click.echo(f"  search  {summary['strategy']}, {trials}, to {goals}")
 
@@ -107,7 +121,7 @@ def profile(file: Path, out: Path | None, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path), shell_complete=folders)
+@folder_argument
 @set_option
 @_executor(None)
 @_address
@@ -143,4 +157,64 @@ def _see_through(launch: Callable[[], "Run"], folder: Path) -> None:
         print_winners(finished)
 
 
-COMMANDS = (init, check, run, profile, resume)
+_count = click.IntRange(min=1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("tables", nargs=-1, required=True)
+@click.option(
+    "--strategies",
+    "--strategy",
+    "names",
+    shell_complete=strategies,
+    help="Built-in names or FILE.py:CLASS, with commas between.  [default: all but grid]",
+)
+@click.option("--seeds", type=_count, default=10, help="Searches for each strategy and table.")
+@click.option("--budget", type=_count, default=100, help="Trials in each search.")
+@click.option(
+    "--in-flight", type=_count, default=1, help="Trials running at once, as with that many workers."
+)
+@click.option("--prior", "priors", multiple=True, help="Earlier results to learn from; may be repeated.")
+@click.option("--plot", type=click.Path(path_type=Path), help="Draw the convergence: a .png, .svg or .pdf.")
+@json_option
+def compare(
+    tables: tuple[str, ...],
+    names: str | None,
+    seeds: int,
+    budget: int,
+    in_flight: int,
+    priors: tuple[str, ...],
+    plot: Path | None,
+    as_json: bool,
+) -> None:
+    """Show which strategy needs the fewest trials on recorded TABLES."""
+    from tunewright.api import comparison
+
+    results = comparison.compare(
+        tables,
+        None if names is None else names.replace(",", " ").split(),
+        seeds=seeds,
+        budget=budget,
+        in_flight=in_flight,
+        prior=priors,
+        plot=plot,
+        notice=partial(click.echo, err=True),
+    )
+    results += comparison.averaged(results)
+    marks = sorted({max(budget // part, 1) for part in (4, 2, 1)})
+    if as_json:
+        print_json([vars(each) | {"mean": {mark: each.mean(mark) for mark in marks}} for each in results])
+        return
+    click.echo(f"The fraction of the optimum after a number of trials, over {seeds} seed{'s' * (seeds > 1)}")
+    print_table(
+        ["table", "strategy", *(f"at {mark}" for mark in marks)],
+        ([each.table, each.strategy, *(_cell(each, mark) for mark in marks)] for each in results),
+    )
+
+
+def _cell(result: "Convergence", trials: int) -> str:
+    error = result.error(trials)
+    return f"{result.mean(trials):.3f}" + ("" if error is None else f" ± {error:.3f}")
+
+
+COMMANDS = (check, run, profile, resume, compare)

@@ -166,8 +166,10 @@ def _several(outlines: Sequence[Outline]) -> Schema:
 
 def _trainable() -> Schema:
     function = {"type": "string", "pattern": ".:."}
+    described = {"description": "Your own Trainable or kernel Template, as FILE.py:CLASS."}
+    own_class = mapping({"class": function | described}) | {"minProperties": 1}
     kernels = {"type": "array", "minItems": 1, "items": any_case_schema(template_names())}
-    return {"anyOf": [*any_case_schema(built_in_names())["anyOf"], function, kernels]}
+    return {"anyOf": [*any_case_schema(built_in_names())["anyOf"], function, own_class, kernels]}
 
 
 def _parameter() -> Schema:

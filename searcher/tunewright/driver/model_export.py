@@ -14,7 +14,8 @@ from tunewright.core.trial import Trial, TrialFailure
 from tunewright.driver.provenance import Changes, project_folder
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.process import call_in_a_child
-from tunewright.export.results import refuse_the_ledger, writing
+from tunewright.export.results import refuse_the_ledger
+from tunewright.formats.files import writing
 from tunewright.ledger.metadata import CALLABLE, RunMetadata
 from tunewright_kernels.files import atomic_write
 

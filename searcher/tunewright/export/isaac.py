@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.errors import InputError
-from tunewright.export.results import write_text
-from tunewright.profiles.isaac import ABSENT, TEMPLATES, VERSION, Legend, Tree, entries_of, read_database
+from tunewright.formats.files import write_text
+from tunewright.formats.isaac import ABSENT, TEMPLATES, VERSION, Legend, Tree, entries_of, read_database
+from tunewright.profiles.selector import Trees
 from tunewright_kernels.profiles import Entry, ProfileSet
 from tunewright_kernels.profiles.forest import FULL_SPEED, LARGEST_SIZE, Forest
 
@@ -73,29 +74,16 @@ def _predict_all(forest: Forest, shapes: np.ndarray) -> np.ndarray:
             ],
             np.float32,
         )
-    splits = np.array(forest.splits, float).reshape(-1, 4)
-    feature, left, right = splits[:, [0, 2, 3]].astype(int).T
-    leaves = np.array(forest.leaves)
-    votes = np.zeros((len(shapes), forest.profile_count))
-    for root in forest.roots:
-        nodes = np.full(len(shapes), root)
-        while len(walking := np.flatnonzero(nodes >= 0)):
-            at = nodes[walking]
-            nodes[walking] = np.where(values[feature[at], walking] <= splits[at, 1], left[at], right[at])
-        votes += leaves[~nodes]
-    return votes / (FULL_SPEED * len(forest.roots))
+    return Trees(forest.roots, forest.splits, forest.leaves).predict(values.T) / FULL_SPEED
 
 
 def write_isaac(profiles: ProfileSet, path: Path) -> None:
-    """Entries for other templates and types in an existing file are kept."""
+    """Writes a database, keeping its entries for other templates and types."""
     _check_fits(profiles)
-    try:
-        database = _existing(path)
-        for entry in profiles.entries:
-            database.setdefault(entry.operation, {})[entry.dtype] = _stored(entry)
-        write_text(path, json.dumps(database, separators=(",", ":")) + "\n")
-    except OSError as error:
-        raise InputError(f"cannot write it ({error.strerror}); choose another path", file=str(path)) from None
+    database = _existing(path)
+    for entry in profiles.entries:
+        database.setdefault(entry.operation, {})[entry.dtype] = _stored(entry)
+    write_text(path, json.dumps(database, separators=(",", ":")) + "\n")
 
 
 def _check_fits(profiles: ProfileSet) -> None:

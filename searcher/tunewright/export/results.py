@@ -1,8 +1,7 @@
-"""What an export is made from, and how it reaches the disk."""
+"""A run's results, from which every export and the report are made."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,44 +9,51 @@ from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Trial
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
-from tunewright_kernels.files import atomic_write
+from tunewright.ledger.metadata import RunMetadata
+from tunewright.profiles.entries import Selector, selectors_of
+from tunewright_kernels.errors import ProfilesError
+from tunewright_kernels.profiles import ProfileSet
 
 
-@dataclass(frozen=True)
+@dataclass
 class Results:
     folder: Path
+    # The ledger's rows. Read them through `metadata`.
     facts: dict[str, Any]
     trials: list[Trial]
     # The best trial of each shape and kind of device.
     winners: list[Trial]
 
-    @property
+    @cached_property
+    def metadata(self) -> RunMetadata:
+        return RunMetadata.of(self.facts)
+
+    @cached_property
     def objective(self) -> Objective:
-        """Its goals alone: a trial itself says which requirements it missed."""
-        return Objective.parse(self.facts["objective"])
+        return self.metadata.goals
+
+    def selectors(self) -> list[Selector]:
+        """One for each device, operation and type; none unless it is a kernel's run."""
+        return selectors_of([(self.metadata, self.trials)])
+
+    def profiles(self) -> ProfileSet:
+        if not (selectors := self.selectors()):
+            raise InputError("only a kernel's run has profiles; use yaml, json or csv", file=str(self.folder))
+        return ProfileSet(selector.entry() for selector in selectors)
 
 
 def refuse_the_ledger(path: Path) -> None:
-    """That of any run, and not only of the one being read."""
+    """Raises InputError if `path` is the ledger of any run, and not only of the one being read."""
     target = path.resolve()
     if target.name.startswith(LEDGER_NAME) and (target.parent / LEDGER_NAME).exists():
         raise InputError("is the run's own record; choose another path", file=str(path))
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
+def merge_profiles(profiles: ProfileSet, path: Path) -> None:
+    """Writes a profiles file, keeping its entries for other devices, operations and types."""
     try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"cannot be written ({error.strerror}); choose another path", file=str(path)
-        ) from None
-
-
-def write_text(path: Path, text: str) -> None:
-    """A file keeps its old content until the new one is whole."""
-    if path.exists() and not path.is_file():
-        path.write_text(text, encoding="utf-8")  # a pipe or a device, which must not be replaced
-        return
-    with atomic_write(path.resolve()) as draft:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        if path.is_file() and path.stat().st_size:
+            profiles = ProfileSet.load(path).merged(profiles)
+        profiles.save(path)
+    except ProfilesError as error:
+        raise InputError(str(error)) from None

@@ -9,7 +9,8 @@ from typing import Any
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
 from tunewright.core.trial import Trial
-from tunewright.export.results import Results, write_text
+from tunewright.export.results import Results
+from tunewright.formats.files import write_text
 from tunewright.formats.recorded.from_json import T4_STATUSES
 
 _INVALIDITIES = {status: word for word, status in T4_STATUSES.items()}
@@ -19,7 +20,7 @@ _UNITS = {"time_ms": "ms", "gflops": "GFLOP/s", "gbps": "GB/s", "power_w": "W", 
 def write_t4(results: Results, path: Path) -> None:
     directions = {goal.metric: goal.direction for goal in results.objective.goals}
     # The readers of T4 know the unit by this spelling.
-    metadata = {"timeunit": "miliseconds", "name": results.facts["name"], "directions": directions}
+    metadata = {"timeunit": "miliseconds", "name": results.metadata.name, "directions": directions}
     records = [_record(trial, list(directions)) for trial in results.trials]
     document = {"schema_version": "1.0.0", "metadata": metadata, "results": records}
     try:

@@ -1,1 +1,1 @@
-"""Reads the files that users and other tuners write: YAML, tables and recorded results."""
+"""Reads the files that users and other tuners write: YAML, tables, recorded results and ISAAC's databases."""

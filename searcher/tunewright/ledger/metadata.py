@@ -106,6 +106,8 @@ class RunMetadata(_Record):
     @classmethod
     def of(cls, facts: Mapping[str, Any]) -> Self:
         """From the ledger's rows."""
+        if facts.get("trainable") == "replay":  # earlier releases named its table only in the settings
+            facts = {"recorded_table": (facts.get("settings") or {}).get("file"), **facts}
         try:
             return cls.model_validate(facts)
         except ValidationError as error:

@@ -1,1 +1,1 @@
-"""Tuning over many shapes, and the selector that is trained from it."""
+"""Tunes a kernel over many shapes, and trains the selector that picks a profile for each."""

@@ -1,4 +1,4 @@
-"""Turns timings into the entries of a profiles file: it prunes, then trains the forest."""
+"""Turns timings into the entries of a profiles file: it keeps a few profiles, then trains the forest."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
-from tunewright.core.trial import Params, Status, Trial, canonical
+from tunewright.core.trial import Params, Problem, Status, Trial, canonical
 from tunewright.ledger.metadata import RunMetadata
 from tunewright.profiles.timings import TimingTable
 from tunewright.study.loop import NOTICEABLE_GAIN
@@ -24,7 +24,7 @@ _ACCEPTED_LOSS_ON_ONE_SHAPE = 0.1
 _UNCOVERED = 1e-3
 
 
-def prune(table: TimingTable, max_profiles: int | None = None) -> tuple[list[int], float]:
+def choose_subset(table: TimingTable, max_profiles: int | None = None) -> tuple[list[int], float]:
     """The columns to keep, and the speed lost by that, as a geometric mean over the shapes.
 
     It starts from the best single profile, which may win nowhere. That one stays, as the safe
@@ -58,7 +58,7 @@ def prune(table: TimingTable, max_profiles: int | None = None) -> tuple[list[int
     return kept, loss(kept)
 
 
-RunRecord = tuple[Mapping[str, Any], Sequence[Trial]]
+prune = choose_subset  # its released name
 
 
 @dataclass(frozen=True)
@@ -76,16 +76,19 @@ class Selector:
     faults: Sequence[Trial] = ()
 
     @cached_property
-    def pruning(self) -> tuple[list[int], float]:
-        """Vendors take no part, so that the file serves as well where they are not installed."""
+    def subset(self) -> tuple[list[int], float]:
+        """Our candidates that are kept, and the speed lost by that.
+
+        Vendors take no part, so that the file serves as well where they are not installed.
+        """
         own = [at for at, params in enumerate(self.candidates.profiles) if not is_vendor(params)]
         room = self.max_profiles and max(1, self.max_profiles - bool(self._winning_vendors))
-        kept, loss = prune(self.candidates.keeping(own), room)
+        kept, loss = choose_subset(self.candidates.keeping(own), room)
         return [own[at] for at in kept], loss
 
     @cached_property
     def own(self) -> TimingTable:
-        return self.candidates.keeping(self.pruning[0])
+        return self.candidates.keeping(self.subset[0])
 
     @cached_property
     def _winning_vendors(self) -> list[int]:
@@ -97,7 +100,7 @@ class Selector:
         return sorted(winners, key=lambda at: -(times[:, at] < to_beat[:, 0]).sum())
 
     def entry(self) -> Entry:
-        table = self.candidates.keeping([*self.pruning[0], *self._winning_vendors][: self.max_profiles])
+        table = self.candidates.keeping([*self.subset[0], *self._winning_vendors][: self.max_profiles])
         bans = [_ban(trial) for trial in self.faults if trial.params in table.profiles]
         constraints = list(dict.fromkeys([*self.extras.get("constraints", ()), *bans]))
         return Entry(
@@ -112,51 +115,54 @@ class Selector:
         )
 
 
-def selectors_of(runs: Sequence[RunRecord], max_profiles: int | None = None) -> list[Selector]:
+def selectors_of(
+    runs: Sequence[tuple[RunMetadata | Mapping[str, Any], Sequence[Trial]]], max_profiles: int | None = None
+) -> list[Selector]:
     """One for each device, operation and type on which one of our kernels worked in these runs."""
     groups: dict[tuple[str | None, str, str], list[Trial]] = defaultdict(list)
-    sources: dict[tuple[str | None, str, str], list[Mapping[str, Any]]] = defaultdict(list)
-    for facts, trials in runs:
-        keys = set()
+    # For each group, the runs that share in it, by their place.
+    members: dict[tuple[str | None, str, str], dict[int, RunMetadata]] = defaultdict(dict)
+    weights: dict[str, float] = {}
+    for place, (given, trials) in enumerate(runs):
+        run = given if isinstance(given, RunMetadata) else RunMetadata.of(given)
+        weights |= run.weights
         for trial in trials:
             if trial.problem:
-                keys.add(key := (trial.device_kind, trial.problem.operation, trial.problem.dtype))
+                key = trial.device_kind, trial.problem.operation, trial.problem.dtype
                 groups[key].append(trial)
-        for key in keys:
-            sources[key].append(facts)
-    weights = {problem: weight for facts, _ in runs for problem, weight in facts.get("weights", {}).items()}
+                members[key][place] = run
     selectors = []
     for (kind, operation, dtype), trials in groups.items():
-        facts, *others = sources[kind, operation, dtype]
-        device = next(device for device in facts["devices"] if device["kind"] == kind)
+        run, *others = members[kind, operation, dtype].values()
+        device = next(device for device in run.devices if device["kind"] == kind)
+        problem = next(trial.problem for trial in trials if trial.problem)
         for other in others:
-            _require_alike(facts, other, device, f"{operation} {dtype}")
-        if objective := _other_than_speed(facts):
+            _require_alike(run, other, device, problem)
+        if objective := _other_than_speed(run):
             # Among several, the table of times would pick the fastest.
             profiles = [trial.params for trial in objective.rank(t for t in trials if not t.missed)[:1]]
         else:
             profiles = _candidates(trials)
         if not all(map(is_vendor, profiles)):
-            table = TimingTable.from_trials(trials, profiles, weights, facts["seed"])
-            limit = max_profiles or facts.get("max_profiles")
+            table = TimingTable.from_trials(trials, profiles, weights, run.seed)
+            limit = max_profiles or run.max_profiles
             faults = [trial for trial in trials if trial.status in (Status.WRONG_RESULT, Status.CRASHED)]
-            extras = facts["entries"][f"{operation} {dtype}"]
+            extras = run.kernel_record(problem).model_dump()
             selectors.append(Selector(device, operation, dtype, table, limit, extras, faults))
     return selectors
 
 
-def _require_alike(
-    one: Mapping[str, Any], other: Mapping[str, Any], device: dict[str, Any], name: str
-) -> None:
-    """Refuses two runs, given by their facts, whose timings must not share a table."""
-    if one["entries"][name] != other["entries"][name]:
+def _require_alike(one: RunMetadata, other: RunMetadata, device: dict[str, Any], problem: Problem) -> None:
+    """Refuses two runs whose timings must not share a table."""
+    name = f"{problem.operation} {problem.dtype}"
+    if one.kernel_record(problem).model_dump() != other.kernel_record(problem).model_dump():
         raise InputError(f"the runs differ in the kernel or constraints of {name}; train them apart")
     if objective := _other_than_speed(one) or _other_than_speed(other):
         goals = " and ".join(f"{goal.direction} `{goal.metric}`" for goal in objective.goals)
         raise InputError(
             f"a selector picks the fastest kernel, and a run of {name} was to {goals}; export that run alone"
         )
-    first, second = (RunMetadata.of(facts).method_on(device) for facts in (one, other))
+    first, second = one.method_on(device), other.method_on(device)
     if differences := [
         f"{key}: {first[key]} and {second[key]}" for key in first if first[key] != second[key]
     ]:
@@ -166,12 +172,9 @@ def _require_alike(
         )
 
 
-def _other_than_speed(facts: Mapping[str, Any]) -> Objective | None:
+def _other_than_speed(run: RunMetadata) -> Objective | None:
     """The run's objective, unless it is served by the fastest kernel, as a campaign's always is."""
-    if "objective" not in facts or facts.get("command") == "profile":
-        return None
-    objective = Objective.parse(facts["objective"])
-    return None if objective.is_speed else objective
+    return None if run.is_campaign or run.goals.is_speed else run.goals
 
 
 def _ban(trial: Trial) -> str:

@@ -10,7 +10,7 @@ from tunewright_kernels.vendors import is_vendor
 
 
 def report(selector: Selector) -> dict[str, Any]:
-    """Plain JSON. The oracle is the fastest of our candidates, pruned or not, so pruning cannot flatter."""
+    """Its accuracy as plain JSON. The oracle is the fastest of all our candidates, kept or not."""
     table, candidates = selector.own, selector.candidates
     vendors = [at for at, params in enumerate(candidates.profiles) if is_vendor(params)]
     with np.errstate(invalid="ignore"):
@@ -38,7 +38,7 @@ def report(selector: Selector) -> dict[str, Any]:
         "dtype": selector.dtype,
         "candidates": len(candidates.profiles) - len(vendors),
         "profiles": len(table.profiles),
-        "pruning_loss": selector.pruning[1],
+        "pruning_loss": selector.subset[1],
         "forest": _summary(unseen, table.weights),
         "best_single": _summary(single, table.weights),
         "shapes": shapes,

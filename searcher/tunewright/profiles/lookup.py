@@ -7,7 +7,7 @@ from typing import Any
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.trial import describe
 from tunewright.core.validation import find_ignoring_case
-from tunewright.profiles.isaac import WORKSPACE_LIMIT, IsaacEntry, entries_of, read_database, workspace
+from tunewright.formats.isaac import WORKSPACE_LIMIT, IsaacEntry, entries_of, read_database, workspace
 from tunewright_kernels.backends.discovery import list_devices
 from tunewright_kernels.errors import ProfilesError
 from tunewright_kernels.expressions import satisfies

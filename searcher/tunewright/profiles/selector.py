@@ -1,4 +1,4 @@
-"""Train the forest that picks a profile for a shape, and measure how well it picks.
+"""Trains the forest that picks a profile for a shape, and measures how well it picks.
 
 Times are a table of shapes by profiles, in any one unit: nan is unknown and inf is failed.
 """
@@ -6,15 +6,12 @@ Times are a table of shapes by profiles, in any one unit: nan is unknown and inf
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tunewright_kernels.profiles.forest import FULL_SPEED, Feature, Forest, Split, feature_values
-
-if TYPE_CHECKING:
-    from sklearn.ensemble import ExtraTreesRegressor
 
 TREE_COUNT = 32
 THRESHOLD_DIGITS = 4
@@ -46,6 +43,28 @@ class CrossValidation(Accuracy):
 
     best_single: Accuracy
     best_single_index: int
+
+
+class Trees(NamedTuple):
+    """The trees of a `Forest`, which here predict for many shapes at once."""
+
+    roots: tuple[int, ...]
+    splits: tuple[Split, ...]
+    leaves: tuple[tuple[int, ...], ...]
+
+    def predict(self, rows: ArrayLike) -> np.ndarray:
+        """For each row of feature values, each profile's mean leaf value."""
+        values, leaves = np.asarray(rows, np.float32), np.array(self.leaves)
+        splits = np.array(self.splits, float).reshape(-1, 4)
+        feature, left, right = splits[:, [0, 2, 3]].astype(int).T
+        votes = np.zeros((len(values), leaves.shape[1]))
+        for root in self.roots:
+            nodes = np.full(len(values), root)
+            while len(walking := np.flatnonzero(nodes >= 0)):
+                at = nodes[walking]
+                nodes[walking] = np.where(values[walking, feature[at]] <= splits[at, 1], left[at], right[at])
+            votes += leaves[~nodes]
+        return votes / len(self.roots)
 
 
 def train_forest(
@@ -117,8 +136,8 @@ def checked_table(
 
 def fit_regressor(
     sizes: np.ndarray, fractions: np.ndarray, weights: np.ndarray, seed: int
-) -> tuple[list[Feature], "ExtraTreesRegressor"]:
-    """A model that predicts from `feature_values` exactly what its stored form will, times FULL_SPEED.
+) -> tuple[list[Feature], Trees]:
+    """Trees that predict from `feature_values` each profile's fraction of the best speed, times FULL_SPEED.
 
     Every tree sees every shape and grows in full, so a tuned shape gets its own measurements back.
     Random thresholds make the forest blend its neighbours' between shapes.
@@ -132,32 +151,25 @@ def fit_regressor(
     targets = np.rint(FULL_SPEED * _with_guesses(fractions, logs))
     model = ExtraTreesRegressor(TREE_COUNT, random_state=seed)
     model.fit(logs, targets, sample_weight=weights)
-    for estimator in model.estimators_:
-        tree = estimator.tree_
-        is_split = tree.children_left >= 0
-        columns = tree.feature[is_split]
-        tree.threshold[is_split] = _raw_thresholds(
-            tree.threshold[is_split], logs[:, columns], values[:, columns]
-        )
-        np.rint(tree.value, out=tree.value)
-    return features, model
-
-
-def as_forest(features: Sequence[Feature], model: "ExtraTreesRegressor") -> Forest:
-    """Equal leaves are stored once: most are one shape's measurements, which every tree repeats."""
     roots: list[int] = []
     splits: list[Split] = []
+    # Equal leaves are stored once: most are one shape's measurements, which every tree repeats.
     leaves: dict[tuple[int, ...], int] = {}
-    for estimator in model.estimators_:
-        tree = estimator.tree_
+    for tree in (estimator.tree_ for estimator in model.estimators_):
         is_split = tree.children_left >= 0
         nodes = len(splits) + np.cumsum(is_split) - 1
-        rows = tree.value[~is_split, :, 0].astype(int).tolist()
+        rows = np.rint(tree.value[~is_split, :, 0]).astype(int).tolist()
         nodes[~is_split] = [~leaves.setdefault(tuple(row), len(leaves)) for row in rows]
         roots.append(int(nodes[0]))
-        columns = tree.feature, tree.threshold, nodes[tree.children_left], nodes[tree.children_right]
-        splits += zip(*(column[is_split].tolist() for column in columns), strict=True)
-    return Forest(features=tuple(features), roots=tuple(roots), splits=tuple(splits), leaves=tuple(leaves))
+        columns = tree.feature[is_split]
+        thresholds = _raw_thresholds(tree.threshold[is_split], logs[:, columns], values[:, columns])
+        left, right = nodes[tree.children_left[is_split]], nodes[tree.children_right[is_split]]
+        splits += zip(columns.tolist(), thresholds.tolist(), left.tolist(), right.tolist(), strict=True)
+    return features, Trees(tuple(roots), tuple(splits), tuple(leaves))
+
+
+def as_forest(features: Sequence[Feature], trees: Trees) -> Forest:
+    return Forest(features=tuple(features), **trees._asdict())
 
 
 def _features(sizes: np.ndarray) -> list[Feature]:

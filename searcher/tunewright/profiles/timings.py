@@ -1,14 +1,20 @@
-"""The time of each profile on each shape."""
+"""The time of each profile on each shape, from trials or from a table that was recorded elsewhere."""
 
 import math
+import statistics
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from tunewright.core.errors import InputError
 from tunewright.core.trial import Params, Status, Trial, canonical
+from tunewright.formats.tables import Table, read_table
+from tunewright.ledger.metadata import problem_key
 from tunewright.profiles.selector import CrossValidation, cross_validate, train_forest
 from tunewright_kernels.profiles.forest import Forest
 
@@ -31,7 +37,7 @@ class TimingTable:
         weights: Mapping[str, float] | None = None,
         seed: int = 0,
     ) -> Self:
-        """The trials are of one operation and type on one kind of device. `weights` is by problem."""
+        """The trials are of one operation and type on one kind of device. `weights` is a run's."""
         problems = {str(trial.problem): trial.problem for trial in trials if trial.problem}
         # Where several runs timed a cell, a finalist's figure is the one to keep.
         timings = {
@@ -47,7 +53,7 @@ class TimingTable:
             [tuple(problem.sizes.values()) for problem in problems.values()],
             list(profiles),
             np.array([[timings.get((name, key), math.nan) for key in keys] for name in problems]),
-            np.array([(weights or {}).get(name, 1.0) for name in problems]),
+            np.array([(weights or {}).get(problem_key(problem), 1.0) for problem in problems.values()]),
             seed,
         )
 
@@ -67,3 +73,50 @@ class TimingTable:
 
     def cross_validate(self) -> CrossValidation | None:
         return cross_validate(self.size_names, self.shapes, self.times, weights=self.weights, seed=self.seed)
+
+
+def read_timings(
+    path: Path, sizes: Sequence[str], params: Sequence[str], time: str, where: Mapping[str, str]
+) -> TimingTable:
+    """Reads a table with a row for each shape and candidate.
+
+    An empty time is a failure, a missing row is unknown, and repeated rows give their median.
+    """
+    table = read_table(path)
+    if not (sizes and params):
+        columns = ", ".join(table.names)
+        raise InputError(
+            f"say which columns are --sizes and which are --params; it has {columns}", file=str(path)
+        )
+    shapes = list(zip(*map(table.integers, sizes), strict=True))
+    candidates = list(zip(*map(table.column, params), strict=True))
+    times = table.numbers(time)
+    cells = defaultdict(list)
+    for row in _rows_where(table, where):
+        if (value := times[row]) is not None and value <= 0:
+            raise table.error(row, table.find(time), "a time must be above 0; leave it empty for a failure")
+        cells[shapes[row], candidates[row]].append(math.inf if value is None or math.isnan(value) else value)
+    rows = {shape: at for at, shape in enumerate(dict.fromkeys(shape for shape, _ in cells))}
+    columns_of = {
+        candidate: at for at, candidate in enumerate(dict.fromkeys(candidate for _, candidate in cells))
+    }
+    matrix = np.full((len(rows), len(columns_of)), math.nan)
+    for (shape, candidate), repeats in cells.items():
+        matrix[rows[shape], columns_of[candidate]] = statistics.median(repeats)
+    if not np.isfinite(matrix).any():
+        raise InputError(
+            f"has no time in `{time}` in the rows asked for; check --where and --time", file=str(path)
+        )
+    profiles = [dict(zip(map(table.find, params), candidate, strict=True)) for candidate in columns_of]
+    return TimingTable(tuple(map(table.find, sizes)), list(rows), profiles, matrix, np.ones(len(rows)))
+
+
+def _rows_where(table: Table, where: Mapping[str, str]) -> list[int]:
+    rows = list(range(len(table)))
+    for name, wanted in where.items():
+        cells = table.column(name)
+        spellings = {
+            cell: {str(cell).lower(), f"{cell:g}" if isinstance(cell, float) else ""} for cell in set(cells)
+        }
+        rows = [row for row in rows if str(wanted).lower() in spellings[cells[row]]]
+    return rows

@@ -1,7 +1,8 @@
 """Turns runs into one HTML page that needs nothing else."""
 
-from tunewright.report.destination import write_report
-from tunewright.report.page import render
-from tunewright.report.source import Source
+from tunewright.report.page import render, write_report
+from tunewright.report.results import ReportedResults
 
-__all__ = ["Source", "render", "write_report"]
+__all__ = ["ReportedResults", "Source", "render", "write_report"]
+
+Source = ReportedResults  # its released name

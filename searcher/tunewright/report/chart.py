@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tunewright.core.trial import Trial
 from tunewright.report.axes import Axis
-from tunewright.report.source import outcome_of
+from tunewright.report.results import outcome_of
 from tunewright.report.wording import number
 
 _SERIES_COLOURS = 8

@@ -1,5 +1,6 @@
-"""One parameter or metric over many trials: its distinct values in order, and each trial's among them."""
+"""One parameter or metric over many trials: its distinct values in order, and their layout along an axis."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
@@ -8,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from tunewright.core.parameters import is_number
-from tunewright.report.wording import ABSENT, spelled
+from tunewright.report.axes import Axis, Tick, linear_axis, log_axis
+from tunewright.report.wording import ABSENT, clipped, number, spelled
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,73 @@ def _cell(record: Mapping[str, Any], name: str) -> Any:
         return ABSENT
     value = record[name]
     return value if is_number(value) else spelled(value)
+
+
+_MOST_SLOTS = 12
+_PARTS_OF_A_RANGE = 10
+# About this many fit under a small chart.
+_LABEL_CHARACTERS = 40
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A parameter in equal slots along an axis: one for each value, or for each part of a range."""
+
+    axis: Axis
+    count: int
+    # For each trial: its slot, and its place on the axis.
+    slots: np.ndarray
+    places: np.ndarray
+
+    def span(self, slot: int) -> tuple[float, float]:
+        return slot / self.count, (slot + 1) / self.count
+
+
+def levels_of(column: Column, spec: Any) -> Levels:
+    """`spec` is the parameter's entry in the search file, if it has one."""
+    is_range = len(column.numbers) > _MOST_SLOTS
+    ordered = _PARTS_OF_A_RANGE if is_range else len(column.numbers)
+    words, word_slots = _word_slots(column)
+    count = ordered + len(words)
+    if is_range:
+        axis = _range_axis(column, spec)
+        along = ordered * axis.place(column.numbers)
+        # A word's label needs the room of the range's last part.
+        shown = [tick for tick in axis.ticks if not words or tick.at < 0.85]
+        ticks = [Tick(tick.at * ordered / count, tick.label) for tick in shown]
+    else:
+        along = np.arange(ordered) + 0.5
+        labels = list(map(number, column.numbers))
+        stride = math.ceil(count * (1 + max(map(len, labels), default=0)) / _LABEL_CHARACTERS)
+        ticks = [Tick((at + 0.5) / count, labels[at]) for at in range(0, ordered, stride)]
+    room = (2 if is_range and len(words) == 1 else 1) / count
+    ticks += [Tick((at + 0.5) / count, clipped(word, 40), room) for at, word in enumerate(words, ordered)]
+    places = np.concatenate([along, ordered + word_slots + 0.5])[column.codes]
+    slots = places.astype(int)
+    # Trials with one value are scattered across its slot, or they would hide each other.
+    scatter = np.random.default_rng(0).uniform(-0.25, 0.25, len(places))
+    places += np.where(is_range & (slots < ordered), 0, scatter)
+    return Levels(Axis(column.name, ticks), count, slots, places / count)
+
+
+def _word_slots(column: Column) -> tuple[list[str], np.ndarray]:
+    """The labels, and each word's among them. The rarest of many words share the last."""
+    labels = [word or "absent" for word in column.words]
+    if len(labels) <= _MOST_SLOTS:
+        return labels, np.arange(len(labels))
+    counts = np.bincount(column.codes)[len(column.numbers) :]
+    common = np.sort(np.argsort(-counts, kind="stable")[: _MOST_SLOTS - 1])
+    slots = np.full(len(labels), len(common))
+    slots[common] = np.arange(len(common))
+    return [*(labels[at] for at in common), f"{len(labels) - len(common)} others"], slots
+
+
+def _range_axis(column: Column, spec: Any) -> Axis:
+    numbers = np.array(column.numbers, dtype=float)
+    if isinstance(spec, Mapping) and "choices" not in spec:
+        logarithmic = "log" in spec or "pow2" in spec
+    else:
+        logarithmic = numbers[0] > 0 and np.median(numbers) < numbers[-1] / 8
+    if logarithmic:
+        return log_axis(column.name, numbers)
+    return linear_axis(column.name, numbers, whole=all(isinstance(each, int) for each in column.numbers))

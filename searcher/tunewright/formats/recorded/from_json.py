@@ -10,7 +10,7 @@ from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
 from tunewright.core.trial import Status, canonical
 from tunewright.core.validation import validate
-from tunewright.formats.recorded.columns import FAILURE_WORDS, Columns, refuse_too_many_columns
+from tunewright.formats.recorded.results import FAILURE_WORDS, Columns, refuse_too_many_columns
 from tunewright.formats.tables import Cell
 
 T4_STATUSES = {

@@ -7,7 +7,7 @@ from itertools import dropwhile
 
 from tunewright.core.errors import InputError
 from tunewright.core.trial import Status, canonical
-from tunewright.formats.recorded.columns import FAILURE_WORDS, Columns, refuse_too_many_columns
+from tunewright.formats.recorded.results import FAILURE_WORDS, Columns, refuse_too_many_columns
 from tunewright.formats.tables import Cell, Number, Table
 
 _NO_RESULT = {*FAILURE_WORDS, *Status, "", "na", "n/a", "#n/a", "null", "none", "error"} - {Status.OK}

@@ -1,9 +1,9 @@
-"""Results that were measured earlier: a table, a Kernel Tuner cache or T4 results."""
+"""Recorded results, whatever the file's format: as a reader gives them, and as a search replays them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean, mean
 from typing import Any
 
@@ -12,10 +12,34 @@ from tunewright.core.listed_space import ListedSpace
 from tunewright.core.parameters import is_number
 from tunewright.core.space import ABSENT, MAX_PARAMETERS, Point
 from tunewright.core.trial import Metrics, Outcome, Params, Status, canonical
-from tunewright.formats.recorded.columns import Columns
-from tunewright.formats.recorded.from_json import json_columns
-from tunewright.formats.recorded.from_table import table_columns
-from tunewright.formats.tables import Cell, parse_table, read_text
+from tunewright.formats.tables import Cell, Number
+
+MAX_COLUMNS = 2_000
+# The words that Kernel Tuner writes in place of a time, in lower case.
+FAILURE_WORDS = {
+    "compilationfailedconfig": Status.BUILD_FAILED,
+    "runtimefailedconfig": Status.FAILED,
+    "invalidconfig": Status.INVALID,
+}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What each format's reader gives."""
+
+    # A cell is a number, the JSON text of any other value, or None where the parameter is absent.
+    parameters: Mapping[str, Sequence[Cell]]
+    metrics: Mapping[str, Sequence[Number | None]]
+    # The metric that the recording was made to improve.
+    main: str
+    # By row, where the file says how it failed: the status and the message, which may be empty.
+    failures: Mapping[int, tuple[Status, str]] = field(default_factory=dict)
+    direction: str = "minimize"
+
+
+def refuse_too_many_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(f"may have {MAX_COLUMNS:,} parameters and metrics, not {count:,}; drop some")
 
 
 class Recorded:
@@ -76,23 +100,6 @@ class Recorded:
     def _metrics_of(self, rows: Sequence[int]) -> Metrics:
         means = {name: _mean([cells[row] for row in rows]) for name, cells in self._metrics.items()}
         return {name: value for name, value in means.items() if value is not None}
-
-
-def read_recorded(
-    path: str | Path, metrics: Sequence[str] = (), parameters: Sequence[str] | None = None
-) -> Recorded:
-    """A table does not say which columns are which: `metrics` and `parameters` name those that are known."""
-    path = Path(path)
-    text = read_text(path)
-    try:
-        if text.lstrip().startswith("{"):
-            return Recorded(json_columns(text))
-        return Recorded(table_columns(parse_table(text, path), metrics, parameters))
-    except RecursionError:
-        raise InputError("nests too deeply to be recorded results; check the path", file=str(path)) from None
-    except InputError as error:
-        error.file = error.file or str(path)
-        raise
 
 
 def _indexed(cells: Sequence[Cell]) -> tuple[list[Any], list[int]]:

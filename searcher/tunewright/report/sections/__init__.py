@@ -1,1 +1,1 @@
-"""Each module computes one section of the page; the template of the same name shows it."""
+"""Computes the sections of the page; the template with a section's name shows it."""

@@ -1,14 +1,13 @@
 """The best configuration: how well it is known, and what it gains."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from tunewright.core.objective import Objective
 from tunewright.core.parameters import is_number
 from tunewright.core.trial import Params, Trial
-from tunewright.report.source import Source
+from tunewright.ledger.metadata import RunMetadata
+from tunewright.report.results import ReportedResults
 from tunewright.report.wording import counted, number
 
 _LEADERS = 5
@@ -68,50 +67,50 @@ class Best:
         ]
 
 
-def best(source: Source) -> Best | None:
-    if not source.ranked:
+def best(results: ReportedResults) -> Best | None:
+    if not results.ranked:
         return None
-    leaders = [measured(source, trial) for trial in source.ranked[:_LEADERS]]
-    return Best(leaders, _gain(source, leaders[0]))
+    leaders = [measured(results, trial) for trial in results.ranked[:_LEADERS]]
+    return Best(leaders, _gain(results, leaders[0]))
 
 
-def measured(source: Source, trial: Trial) -> Measurement:
-    metric, metrics = source.objective.metric, trial.metrics
+def measured(results: ReportedResults, trial: Trial) -> Measurement:
+    metric, metrics = results.objective.metric, trial.metrics
     value = metrics[metric]
     if trial.problem and metric in _KERNEL_METRICS and metrics.get("runs", 0) > 1 and "spread" in metrics:
         timings = f"half the interquartile range of {counted(metrics['runs'], 'timing')}"
         basis = f"{timings}, made in turns with the other finalists" if trial.finalist else timings
         return Measurement(trial, value, value * metrics["spread"] / 2, basis)
     if is_number(deviation := metrics.get(f"{metric}_std")):
-        return Measurement(trial, value, deviation, _deviation_basis(source.facts, trial, metric))
+        return Measurement(trial, value, deviation, _deviation_basis(results.metadata, trial, metric))
     return Measurement(trial, value, None, "")
 
 
-def _deviation_basis(facts: Mapping[str, Any], trial: Trial, metric: str) -> str:
-    config = {**(facts.get("settings") or {}), **trial.params}
-    if facts.get("trainable") == "timeit":
+def _deviation_basis(metadata: RunMetadata, trial: Trial, metric: str) -> str:
+    config = {**(metadata.settings or {}), **trial.params}
+    if metric == "time_ms" and "time_ms_min" in trial.metrics:
         return "the standard deviation of its repeated timings"
     if isinstance(folds := config.get("folds"), int) and not config.get("holdout"):
         return f"the standard deviation over {counted(folds, 'fold')}"
     return f"the standard deviation that the trial reported as {metric}_std"
 
 
-def _gain(source: Source, winner: Measurement) -> Gain | None:
-    if source.default and source.default.ok:
-        trial = source.default
-    elif len(source.ranked) > 1:
-        by_cost = sorted(source.ranked, key=lambda trial: source.objective.cost(trial.metrics))
+def _gain(results: ReportedResults, winner: Measurement) -> Gain | None:
+    if results.default and results.default.ok:
+        trial = results.default
+    elif len(results.ranked) > 1:
+        by_cost = sorted(results.ranked, key=lambda trial: results.objective.cost(trial.metrics))
         trial = by_cost[len(by_cost) // 2]
     else:
         return None
-    baseline = measured(source, trial)
-    amount = source.sign * (float(baseline.value) - winner.value)
-    headline = difference(source.objective, winner.value, baseline.value)
+    baseline = measured(results, trial)
+    amount = results.sign * (float(baseline.value) - winner.value)
+    headline = difference(results.objective, winner.value, baseline.value)
     first = winner.trial.metrics.get("first_time_ms")
-    apart = winner.trial.finalist and not trial.finalist and source.objective.metric == "time_ms"
-    at_first = difference(source.objective, first, baseline.value) if apart and first else None
+    apart = winner.trial.finalist and not trial.finalist and results.objective.metric == "time_ms"
+    at_first = difference(results.objective, first, baseline.value) if apart and first else None
     return Gain(
-        baseline, trial is source.default, amount, _joint_spread(winner, baseline), headline, at_first
+        baseline, trial is results.default, amount, _joint_spread(winner, baseline), headline, at_first
     )
 
 

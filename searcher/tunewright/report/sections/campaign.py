@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.trial import Params
-from tunewright.profiles.entries import Selector, selectors_of
+from tunewright.profiles.entries import Selector
 from tunewright.profiles.evaluation import report
 from tunewright.report.allowance import Allowance, evenly
 from tunewright.report.axes import log_axis
 from tunewright.report.chart import Chart, Dot, series_look
-from tunewright.report.source import Source
+from tunewright.report.results import ReportedResults
 from tunewright.report.wording import assignments, number
 
 _MOST_MAPS = 3
@@ -36,7 +36,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Entry:
+class SelectorSummary:
     """One operation and type on one kind of device. Profiles are numbered as in profiles.json."""
 
     # As `tunewright profile` prints it.
@@ -57,12 +57,11 @@ class Entry:
         return abs(math.log2(speedup)) / max(1, *(abs(math.log2(each)) for each in self.speedups))
 
 
-def campaign(source: Source, allowance: Allowance) -> list[Entry]:
-    selectors = selectors_of([(source.facts, source.trials)])
-    return [_entry(selector, allowance) for selector in selectors]
+def campaign(results: ReportedResults, allowance: Allowance) -> list[SelectorSummary]:
+    return [_summarise(selector, allowance) for selector in results.selectors()]
 
 
-def _entry(selector: Selector, allowance: Allowance) -> Entry:
+def _summarise(selector: Selector, allowance: Allowance) -> SelectorSummary:
     summary = report(selector)
     shapes = [
         Shape(
@@ -77,7 +76,7 @@ def _entry(selector: Selector, allowance: Allowance) -> Entry:
         if row["profile"] is not None
     ]
     listed = [shapes[at] for at in evenly(len(shapes), allowance.listed_rows)]
-    return Entry(
+    return SelectorSummary(
         summary,
         selector.own.profiles,
         Counter(shape.winner for shape in shapes),

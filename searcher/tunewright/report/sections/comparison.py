@@ -11,9 +11,9 @@ import numpy as np
 from tunewright.core.trial import canonical
 from tunewright.report.axes import goal_axis
 from tunewright.report.chart import Chart, series_look
+from tunewright.report.results import ReportedResults
 from tunewright.report.sections.best import Measurement, difference, measured
-from tunewright.report.sections.history import add_best_so_far, empty_charts, improvements
-from tunewright.report.source import Source
+from tunewright.report.sections.objective import add_best_so_far, empty_charts, improvements
 
 _MOST_CONTESTS = 200
 _CONDITIONS = ("trainable", "settings")
@@ -56,58 +56,60 @@ class Comparison:
     differences: list[str]
 
 
-def comparison(sources: Sequence[Source]) -> Comparison | None:
-    if len(sources) < 2:
+def comparison(runs: Sequence[ReportedResults]) -> Comparison | None:
+    if len(runs) < 2:
         return None
     grounds: dict[Ground, dict[int, Measurement]] = defaultdict(dict)
-    for run, source in enumerate(sources):
-        for scope, ranking in source.rankings.items():
+    for run, results in enumerate(runs):
+        for scope, ranking in results.rankings.items():
             shape = str(scope.problem) if scope.problem else None
-            ground = Ground(source.goals_in_words, scope.device_kind, shape, _recorded_table(source))
-            grounds[ground][run] = measured(source, ranking[0])
+            ground = Ground(results.goals_in_words, scope.device_kind, shape, _recorded_table(results))
+            grounds[ground][run] = measured(results, ranking[0])
     shared = {ground: bests for ground, bests in grounds.items() if len(bests) > 1}
     apart = {
         run: [ground for ground, bests in grounds.items() if run in bests]
-        for run in range(len(sources))
+        for run in range(len(runs))
         if not any(run in bests for bests in shared.values())
     }
     seen = [{ground[at] for ground in grounds} for at in range(len(Ground._fields))]
     differences = [
         name.replace("_", " ") for name, kinds in zip(Ground._fields, seen, strict=True) if len(kinds) > 1
     ]
-    contests = [_contest(sources, *item) for item in list(shared.items())[:_MOST_CONTESTS]]
+    contests = [_contest(runs, *item) for item in list(shared.items())[:_MOST_CONTESTS]]
     return Comparison(contests, len(shared), apart, differences)
 
 
-def _recorded_table(source: Source) -> str | None:
-    if source.facts.get("trainable") != "replay":
+def _recorded_table(results: ReportedResults) -> str | None:
+    if results.metadata.recorded_table is None:
         return None
-    digest = "".join(source.facts.get("hashes", {}).values())[:6]
-    return f"{Path(source.facts['settings']['file']).name} ({digest})"
+    digest = "".join(results.metadata.hashes.values())[:6]
+    return f"{Path(results.metadata.recorded_table).name} ({digest})"
 
 
-def _contest(sources: Sequence[Source], ground: Ground, bests: dict[int, Measurement]) -> Contest:
-    rivals = {run: sources[run] for run in bests}
+def _contest(runs: Sequence[ReportedResults], ground: Ground, bests: dict[int, Measurement]) -> Contest:
+    rivals = {run: runs[run] for run in bests}
     objective = next(iter(rivals.values())).objective
     order = sorted(bests, key=lambda run: objective.costs(bests[run].trial.metrics))
     leading = bests[order[0]].value
     standings = [Standing(run, bests[run], difference(objective, bests[run].value, leading)) for run in order]
-    if any(source.is_campaign for source in rivals.values()):
+    if any(results.is_campaign for results in rivals.values()):
         return Contest(ground, standings, [], [])
-    conditions = {name: [source.facts.get(name) for source in rivals.values()] for name in _CONDITIONS}
-    conditions["require"] = [source.objective.require for source in rivals.values()]
+    conditions = {
+        name: [getattr(results.metadata, name) for results in rivals.values()] for name in _CONDITIONS
+    }
+    conditions["require"] = [results.objective.require for results in rivals.values()]
     caveats = [name for name, values in conditions.items() if len(set(map(canonical, values))) > 1]
     return Contest(ground, standings, _charts(rivals), caveats)
 
 
-def _charts(rivals: dict[int, Source]) -> Sequence[Chart]:
-    sources = list(rivals.values())
+def _charts(rivals: dict[int, ReportedResults]) -> Sequence[Chart]:
+    runs = list(rivals.values())
     lows = [
         each.sign
         * improvements(np.array([t.number for t in each.ranked]), each.sign * each.values(each.ranked))[1]
-        for each in sources
+        for each in runs
     ]
-    charts = empty_charts(sources, goal_axis(sources[0].objective, np.concatenate(lows)))
-    for run, source in rivals.items():
-        add_best_so_far(charts, source, series_look(run))
+    charts = empty_charts(runs, goal_axis(runs[0].objective, np.concatenate(lows)))
+    for run, results in rivals.items():
+        add_best_so_far(charts, results, series_look(run))
     return charts

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tunewright.core.trial import Params, Status, Trial
 from tunewright.report.allowance import Allowance, evenly
-from tunewright.report.source import Source, outcome_of
+from tunewright.report.results import ReportedResults, outcome_of
 from tunewright.report.wording import excerpt
 
 _EXAMPLES = 3
@@ -33,22 +33,22 @@ class Failures:
     misses: Counter[str]
 
 
-def failures(source: Source, allowance: Allowance) -> Failures | None:
+def failures(results: ReportedResults, allowance: Allowance) -> Failures | None:
     groups = defaultdict(list)
-    for trial in source.trials:
+    for trial in results.trials:
         if outcome_of(trial) == "failed":
             groups[trial.status, _NUMBERS.sub("#", (trial.error or "").partition("\n")[0])].append(trial)
-    misses = Counter(text for trial in source.succeeded for text in trial.missed)
+    misses = Counter(text for trial in results.succeeded for text in trial.missed)
     if not (groups or misses):
         return None
     largest = sorted(groups.values(), key=len, reverse=True)[: allowance.causes]
-    return Failures([_cause(source, group, allowance) for group in largest], len(groups), misses)
+    return Failures([_cause(results, group, allowance) for group in largest], len(groups), misses)
 
 
-def _cause(source: Source, trials: list[Trial], allowance: Allowance) -> Cause:
-    examples = source.with_logs([trials[at] for at in evenly(len(trials), _EXAMPLES)])
+def _cause(results: ReportedResults, trials: list[Trial], allowance: Allowance) -> Cause:
+    examples = results.with_logs([trials[at] for at in evenly(len(trials), _EXAMPLES)])
     examples = [replace(trial, log=excerpt(trial.log, allowance.log_characters)) for trial in examples]
-    return Cause(trials[0].status, len(trials), examples, _shared(trials, source.succeeded))
+    return Cause(trials[0].status, len(trials), examples, _shared(trials, results.succeeded))
 
 
 def _shared(failed: list[Trial], succeeded: list[Trial]) -> Params:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.trial import Trial
-from tunewright.export.columns import distinct_names
+from tunewright.export.tables import distinct_names
 from tunewright.formats.yaml import dump_document
 from tunewright.report.allowance import Allowance, thinned
 from tunewright.report.columns import Column, columns_of
-from tunewright.report.source import Source
+from tunewright.report.results import ReportedResults
 from tunewright.report.wording import ABSENT, clipped, excerpt, number
 
 FULL_DIGITS = 6
@@ -42,40 +42,42 @@ class Table:
         return len(self.text) + len(self.codes)
 
 
-def table(source: Source, allowance: Allowance) -> Table | None:
-    if not source.trials:
+def table(results: ReportedResults, allowance: Allowance) -> Table | None:
+    if not results.trials:
         return None
-    details = _details(source, allowance)
-    width = max(len(trial.params) + len(trial.metrics) for trial in source.trials)
-    roomy = len(source.trials) * width * _BYTES_PER_FULL_CELL <= allowance.table_bytes
-    limit = len(source.trials)
+    details = _details(results, allowance)
+    width = max(len(trial.params) + len(trial.metrics) for trial in results.trials)
+    roomy = len(results.trials) * width * _BYTES_PER_FULL_CELL <= allowance.table_bytes
+    limit = len(results.trials)
     while True:
-        rows = [source.trials[at] for at in thinned(source.trials, limit, {*details, *source.landmarks})]
-        packed = _packed(source, rows, FULL_DIGITS if roomy else _FEWER_DIGITS, details)
+        rows = [results.trials[at] for at in thinned(results.trials, limit, {*details, *results.landmarks})]
+        packed = _packed(results, rows, FULL_DIGITS if roomy else _FEWER_DIGITS, details)
         if packed.size <= allowance.table_bytes or not limit:
             return packed
         limit = int(0.9 * limit * allowance.table_bytes / packed.size)
 
 
-def _details(source: Source, allowance: Allowance) -> dict[int, dict[str, str]]:
+def _details(results: ReportedResults, allowance: Allowance) -> dict[int, dict[str, str]]:
     """Of the leading trials first, taking each shape in turn."""
-    leading = [trial for rivals in zip_longest(*source.rankings.values()) for trial in rivals if trial]
-    wanted = [*leading[:1], *filter(None, [source.default]), *source.front, *leading, *source.trials]
+    leading = [trial for rivals in zip_longest(*results.rankings.values()) for trial in rivals if trial]
+    wanted = [*leading[:1], *filter(None, [results.default]), *results.front, *leading, *results.trials]
     chosen = list(islice({trial.number: trial for trial in wanted}.values(), allowance.detailed_trials))
     return {
         trial.number: {
             "config": dump_document(trial.params),
             "log": excerpt(trial.log, allowance.log_characters),
         }
-        for trial in source.with_logs(chosen)
+        for trial in results.with_logs(chosen)
     }
 
 
-def _packed(source: Source, rows: list[Trial], digits: int, details: dict[int, dict[str, str]]) -> Table:
-    ranks = {trial.number: at for ranking in source.rankings.values() for at, trial in enumerate(ranking, 1)}
+def _packed(
+    results: ReportedResults, rows: list[Trial], digits: int, details: dict[int, dict[str, str]]
+) -> Table:
+    ranks = {trial.number: at for ranking in results.rankings.values() for at, trial in enumerate(ranking, 1)}
     metrics = {column.name: column for column in columns_of([trial.metrics for trial in rows])}
-    goals = [metrics.pop(goal.metric) for goal in source.objective.goals if goal.metric in metrics]
-    shapes = [Column.of("shape", [str(trial.problem) for trial in rows])] if source.is_campaign else []
+    goals = [metrics.pop(goal.metric) for goal in results.objective.goals if goal.metric in metrics]
+    shapes = [Column.of("shape", [str(trial.problem) for trial in rows])] if results.is_campaign else []
     context = [
         Column.of("seconds", [float(f"{trial.seconds:.2g}") for trial in rows]),
         Column.of("worker", [trial.worker for trial in rows]),

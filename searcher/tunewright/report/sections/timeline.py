@@ -9,7 +9,7 @@ from tunewright.core.trial import Trial
 from tunewright.report.allowance import Allowance
 from tunewright.report.axes import Axis, time_axis
 from tunewright.report.chart import Chart
-from tunewright.report.source import Source, outcome_of
+from tunewright.report.results import ReportedResults, outcome_of
 from tunewright.report.wording import counted, duration
 
 _MOST_LANES = 64
@@ -34,41 +34,41 @@ class Timeline:
     sliced: bool
 
 
-def timeline(source: Source, allowance: Allowance) -> Timeline | None:
-    if not source.clock.seconds:
+def timeline(results: ReportedResults, allowance: Allowance) -> Timeline | None:
+    if not results.clock.seconds:
         return None
     by_worker = defaultdict(list)
-    for trial in source.trials:
+    for trial in results.trials:
         by_worker[trial.worker, trial.device_kind].append(trial)
     busiest = sorted(by_worker, key=lambda worker: -len(by_worker[worker]))[:_MOST_LANES]
-    sliced = len(source.trials) > allowance.bars
-    axis, lanes = time_axis(source.clock.seconds, margin=0), []
+    sliced = len(results.trials) > allowance.bars
+    axis, lanes = time_axis(results.clock.seconds, margin=0), []
     for worker in sorted(busiest, key=lambda worker: (worker[1] or "", len(worker[0]), worker[0])):
         trials, chart = by_worker[worker], Chart(axis, Axis("", []))
         if sliced:
-            _add_slices(chart, source, trials, min(_MOST_SLICES, allowance.bars // len(busiest) + 1))
+            _add_slices(chart, results, trials, min(_MOST_SLICES, allowance.bars // len(busiest) + 1))
         else:
-            _add_trials(chart, source, trials)
-        for pause in source.clock.pauses[: allowance.listed_rows // len(busiest) + 1]:
+            _add_trials(chart, results, trials)
+        for pause in results.clock.pauses[: allowance.listed_rows // len(busiest) + 1]:
             chart.add_rule(pause, "pause", "A pause")
-        busy = min(sum(trial.seconds for trial in trials) / source.clock.seconds, 1)
+        busy = min(sum(trial.seconds for trial in trials) / results.clock.seconds, 1)
         lanes.append(Lane(*worker, len(trials), busy, chart))
     return Timeline(lanes, len(by_worker), sliced)
 
 
-def _add_trials(chart: Chart, source: Source, trials: list[Trial]) -> None:
-    for at, (trial, start, end) in enumerate(zip(trials, *source.clock.spans(trials), strict=True)):
-        look = "best" if source.landmarks.get(trial.number) == "best" else outcome_of(trial)
+def _add_trials(chart: Chart, results: ReportedResults, trials: list[Trial]) -> None:
+    for at, (trial, start, end) in enumerate(zip(trials, *results.clock.spans(trials), strict=True)):
+        look = "best" if results.landmarks.get(trial.number) == "best" else outcome_of(trial)
         hint = f"Trial {trial.number}: {trial.status}, {duration(trial.seconds)}"
         # Two shades keep neighbours apart.
         chart.add_box((start, end), (0, 1), look, hint, trial.number, 0.7 if at % 2 and look != "best" else 1)
     chart.boxes.sort(key=lambda box: box.look in ("best", "failed"))
 
 
-def _add_slices(chart: Chart, source: Source, trials: list[Trial], count: int) -> None:
+def _add_slices(chart: Chart, results: ReportedResults, trials: list[Trial], count: int) -> None:
     """Each is as high as the worker was busy, and stacked by outcome."""
-    edges = np.linspace(0, source.clock.seconds, count + 1)
-    starts, ends = source.clock.spans(trials)
+    edges = np.linspace(0, results.clock.seconds, count + 1)
+    starts, ends = results.clock.spans(trials)
     outcomes = np.array(list(map(outcome_of, trials)))
     floor = np.zeros(count)
     for outcome in dict.fromkeys(sorted(outcomes.tolist(), reverse=True)):

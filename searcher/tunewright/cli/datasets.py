@@ -1,11 +1,12 @@
-"""The command that turns folders of OpenCL source into a corpus for `language_model`."""
+"""Commands that build training data for the built-in models."""
 
+import itertools
 import shutil
 from pathlib import Path
 
 import click
 
-from tunewright.cli.output import json_option, print_json, print_table
+from tunewright.cli.common import json_option, print_json, print_table
 from tunewright.core.errors import InputError
 
 
@@ -21,6 +22,7 @@ def corpus(
     sources: tuple[Path, ...], to: Path | None, defines: tuple[str, ...], list_files: bool, as_json: bool
 ) -> None:
     """Build a corpus from folders or files of OpenCL source, or describe a built one."""
+    from tunewright.formats.files import replacing
     from tunewright_trainables.corpus.build import prepare_corpus
     from tunewright_trainables.corpus.database import Corpus
 
@@ -45,16 +47,29 @@ def corpus(
         print_table(("what", "count"), ((name.replace("_", " "), f"{count:,}") for name, count in counts))
     if to:
         built.check_usable(", ".join(map(str, sources)))
-        _copy(path, to)
+        with replacing(to) as target:
+            shutil.copyfile(path, target)
         click.echo(f"Wrote {to}", err=True)
 
 
-def _copy(built: Path, to: Path) -> None:
-    from tunewright.export.results import writing
-    from tunewright_kernels.files import atomic_write
+@click.command()
+@click.argument("binaries", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--to", required=True, type=click.Path(path_type=Path), help="The records file to write.")
+@click.option("--max-records", type=click.IntRange(min=1), help="Stop after this many. [default: all]")
+def disassemble(binaries: tuple[Path, ...], to: Path, max_records: int | None) -> None:
+    """Write the distinct x86 instructions of ELF binaries as opcode|disassembly lines."""
+    from tunewright.formats.files import replacing
+    from tunewright_trainables.data.elf import read_instructions
+    from tunewright_trainables.data.records import distinct
 
-    with writing(to), atomic_write(to) as draft:
-        shutil.copyfile(built, draft)
+    if to.is_file() and to.stat().st_size:
+        raise InputError("exists; delete it or choose another path", file=str(to))
+    count = 0
+    with replacing(to) as target, target.open("w") as file:
+        for opcode, text in distinct(itertools.chain(*map(read_instructions, binaries)), max_records):
+            file.write(f"{opcode}|{text}\n")
+            count += 1
+    click.echo(f"Wrote {count:,} records to {to}", err=True)
 
 
-COMMANDS = (corpus,)
+COMMANDS = (corpus, disassemble)

@@ -8,8 +8,9 @@ from string import Template
 from typing import Any
 
 from tunewright.core.errors import InputError
-from tunewright.export.c_expressions import Untranslatable, string_literal, translate
-from tunewright.export.c_launches import backend_of, plan_function, size_codes, source_name
+from tunewright.export.c.expressions import Untranslatable, string_literal, translate
+from tunewright.export.c.launches import backend_of, plan_function, size_codes, source_name
+from tunewright.formats.files import write_text
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError
 from tunewright_kernels.profiles import Entry, ProfileSet
 from tunewright_kernels.profiles.forest import FULL_SPEED, LARGEST_SIZE, Forest
@@ -30,10 +31,9 @@ def write_c(profiles: ProfileSet, path: Path) -> None:
         except (Untranslatable, UnsupportedError) as error:
             raise InputError(f"{entry.operation} {entry.dtype} on {entry.device_kind}: {error}") from None
     target = path if path.suffix == ".h" else path / HEADER_NAME
-    target.parent.mkdir(parents=True, exist_ok=True)
     for name, text in header.sources.items():
-        (target.parent / name).write_bytes(text.encode())
-    target.write_text(header.text(), encoding="ascii")
+        write_text(target.parent / name, text)
+    write_text(target, header.text())
 
 
 class _Header:
@@ -59,7 +59,7 @@ class _Header:
         self._entries.append(fields)
 
     def text(self) -> str:
-        template = (resources.files(__package__) / "c_template.h").read_text(encoding="ascii")
+        template = (resources.files(__package__) / "template.h").read_text(encoding="ascii")
         return Template(template).substitute(
             self._limits,
             largest_size=LARGEST_SIZE,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.export.c_expressions import Code, Untranslatable, string_literal, translate
+from tunewright.export.c.expressions import Code, Untranslatable, string_literal, translate
 from tunewright_kernels.backends import BACKENDS, DEFAULT_BACKEND
 from tunewright_kernels.profiles import Entry
 from tunewright_kernels.templates.recipe import Launch, Recipe

@@ -1,18 +1,47 @@
-"""Prints results on standard output."""
+"""What the commands share: options, completion in the shell, and the printing of results."""
 
 import json
 import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from tunewright.core.trial import Trial, describe
+from tunewright_trainables.summaries import SUMMARIES
 
 if TYPE_CHECKING:
     from tunewright.api import Run
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def folders(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    return [CompletionItem(typed, type="dir")]
+
+
+folder_argument = click.argument("folder", type=click.Path(path_type=Path), shell_complete=folders)
+
+
+def formats(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tunewright.export import FORMAT_NAMES
+
+    return [name for name in FORMAT_NAMES if name.startswith(typed.lower())]
+
+
+def strategies(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tunewright.strategies import STRATEGIES
+
+    earlier, comma, last = typed.rpartition(",")
+    return [earlier + comma + name for name in STRATEGIES if name.startswith(last.lower())]
+
+
+def built_ins(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    return [
+        CompletionItem(name, help=line) for name, line in SUMMARIES.items() if name.startswith(typed.lower())
+    ]
 
 
 def print_json(value: Any) -> None:
