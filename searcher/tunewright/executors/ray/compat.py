@@ -86,7 +86,8 @@ def share_the_token(home: Path) -> None:
     """Keeps a new cluster's token in the user's home folder, although its processes have `home` as theirs."""
     # Ray reads a token through the link, but refuses to make one through it.
     resolve_name("ray._private.authentication.authentication_token_setup:ensure_token_if_auth_enabled")()
-    (home / ".ray").symlink_to(Path.home() / ".ray")
+    if (folder := Path.home() / ".ray").is_dir():
+        (home / ".ray").symlink_to(folder)
 
 
 @optional("It is not known whether the dashboard asks for a token, which `ray get-auth-token` prints")

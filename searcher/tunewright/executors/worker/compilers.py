@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Job, Status, TrialFailure, canonical
@@ -22,20 +22,17 @@ _MIN_CONTEXTS = 4
 _VERDICTS = (Status.BUILD_FAILED, Status.INVALID, Status.TIMED_OUT, Status.CRASHED)
 
 
-class Compilers:
-    """Compiles a worker's coming jobs. This one is for a trainable that has nothing to compile ahead."""
-
+class Compilers(Protocol):
     # How many jobs the worker would like to be told of at once.
-    window = 1
+    window: int
     # Whether they compile while a kernel is timed, and so want new jobs as each one ends.
-    overlapping = False
+    overlapping: bool = False
 
     def prepare(self, jobs: Sequence[Job], upcoming: Sequence[Job]) -> bool:
         """Returns once `jobs` may run, and says whether the trial's process may have been lost meanwhile.
 
         A TrialFailure is the outcome of `jobs`.
         """
-        return False
 
     def close(self) -> None:
         """May be called from another thread."""
@@ -43,14 +40,14 @@ class Compilers:
 
 def compilers_for(
     device: DeviceDescription, cores: int, child: Child, new: Callable[[], Child], timeout: float | None
-) -> Compilers:
+) -> Compilers | None:
     """The compilers that suit a device. `child` runs the trials, and `new` makes one that only compiles."""
     if device["type"] == "gpu":
         if device["backend"] != "cuda":
             cores = min(cores, max(_MIN_CONTEXTS, device["global_memory_bytes"] // _DEVICE_BYTES_PER_CONTEXT))
         return _WhileTiming(child, [new() for _ in range(cores)], timeout)
     helpers = [new() for _ in range(min(cores, _MAX_IN_A_BATCH) - 1)]
-    return _BetweenTimings(child, helpers, timeout) if helpers else Compilers()
+    return _BetweenTimings(child, helpers, timeout) if helpers else None
 
 
 class _BetweenTimings(Compilers):

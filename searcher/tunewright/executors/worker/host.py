@@ -59,7 +59,7 @@ class Host:
         self._environment = dict(environment)
         self._machine = machine or socket.gethostname()
         self._child = Child({})
-        self._compilers = Compilers()
+        self._compilers: Compilers | None = None
 
     def open(self, package: Package, contents: Mapping[str, bytes] | None = None) -> Opened:
         """Starts the trainable. `contents` are its files, for a host that has answered `needs_files`."""
@@ -84,12 +84,10 @@ class Host:
         if compiles_ahead:
             compiler = partial(Child, self._environment, opens=(package, replace(placement, cpus=1)))
             self._compilers = compilers_for(device, placement.cpus, self._child, compiler, self._timeout)
-        return Opened(
-            device=device,
-            hardware=f"{self._machine} {hardware_of(device)}",
-            batch_size=self._compilers.window,
-            sliding=self._compilers.overlapping,
-        )
+        opened = Opened(device=device, hardware=f"{self._machine} {hardware_of(device)}")
+        if self._compilers:
+            return replace(opened, batch_size=self._compilers.window, sliding=self._compilers.overlapping)
+        return opened
 
     def run(
         self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = (), pausing: bool = False
@@ -107,7 +105,11 @@ class Host:
             if error := self._set_up(jobs[0]):
                 return error
             # A kernel that hangs or crashes as it is compiled takes the set-up with it.
-            if self._compilers.prepare(jobs, upcoming) and (error := self._set_up(jobs[0])):
+            if (
+                self._compilers
+                and self._compilers.prepare(jobs, upcoming)
+                and (error := self._set_up(jobs[0]))
+            ):
                 return error
         except TrialFailure as failure:
             outcome = Outcome(failure.status, error=str(failure), log=failure.log[-LOG_TAIL_BYTES:])
@@ -146,7 +148,8 @@ class Host:
 
     def close(self) -> None:
         """May be called from another thread, to end a running trial."""
-        self._compilers.close()
+        if self._compilers:
+            self._compilers.close()
         self._child.stop()
 
     def _set_up(self, job: Job) -> TunewrightError | None:
