@@ -82,9 +82,7 @@ def test_one_key_in_two_cases_is_refused(project):
         ("settings:\n  rate: 0,01", "0,01"),
         ("settings:\n  rate: -1,5e-3", "-1,5e-3"),
         ("settings:\n  rows: 1,000,000", "1,000,000"),
-        ("space: {x: [0,5, 1,5]}", "0,5"),
         ("space: {x: [0,5; 1,5]}", "0,5"),
-        ("space: {x: [1, 2,5]}", "2,5"),
         ("space: {x: [0,001,0,01]}", "0,001"),
         ("space: {x: {uniform: [0, 1], step: 0,5}}", "0,5"),
         ("space:\n  x:\n  - 0,5", "0,5"),
@@ -107,8 +105,18 @@ def test_a_decimal_comma_is_named(project, line, number):
         *("'0,1'", "64,32,16", "{a: 1,b: 2}", "[x > 1,y > 2]"),
     ],
 )
-def test_other_commas_keep_their_meaning(text):
+def test_other_commas_keep_their_meaning(text, caplog):
     assert parse_assignment(f"a={text}") == ("a", parse_document(text))
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "items", "pair"),
+    [("[1,2, 4]", [1, 2, 4], "1,2"), ("[1, 2,5]", [1, 2, 5], "2,5"), ("[0,5, 1,5]", [0, 5, 1, 5], "0,5")],
+)
+def test_unevenly_spaced_numbers_mean_what_yaml_says_with_a_warning(text, items, pair, caplog):
+    assert parse_assignment(f"a={text}") == ("a", items)
+    assert f"`{pair}` is read as two items" in caplog.text and "decimal point" in caplog.text
 
 
 @pytest.mark.parametrize("line", [r'files: ["data\0.csv"]', r'search: {"\ud800": 1}'])

@@ -32,6 +32,7 @@ def test_a_guarded_division(project, case):
     assert outcomes(project.run(case("division-by-zero"), "--set", guarded), "unroll") == {0: "ok", 2: "ok"}
 
 
+@pytest.mark.slow
 def test_all_fail(project, case):
     project.run(case("all-fail"), status=1)
     for command in (["best", "out"], ["export", "out", "--format", "yaml", "--to", "best.yaml"]):
@@ -59,11 +60,13 @@ def test_exponent_numbers(project, case):
     assert project.json("best", "out")["params"] == {"rate": 0.00001}
 
 
+@pytest.mark.slow
 def test_half_written_output(project, case):
     assert outcomes(project.run(case("half-written-output")), "STRIDE") == {1: "ok", 2: "wrong_result"}
     assert project.json("best", "out")["params"] == {"STRIDE": 1}
 
 
+@pytest.mark.slow
 def test_hang_and_segfault(project, case):
     trials = project.run(case("hang-and-segfault"), "--set", "trial.timeout=1.5")
     assert outcomes(trials, "x") == {0: "timed_out", 1: "crashed", 2: "ok"}

@@ -218,4 +218,6 @@ def test_an_edited_file_is_read_or_refused(project, name):
             read(path)
         except (InputError, ExpressionError, ProfilesError) as error:
             refusals.append(str(error))
-    assert all(refusals)
+    # Nearly any text is a kernel's source, until it is compiled.
+    assert refusals or name == "input"
+    assert [text for text in refusals if re.search("Traceback|NoneType|object at 0x|pydantic", text)] == []

@@ -49,6 +49,12 @@ def test_the_examples_pass(errors, path):
     assert errors(path.read_text()) == [[], []]
 
 
+def test_a_users_own_classes_pass(errors):
+    assert errors("trainable: {class: mine.py:Mine}\nsearch: {strategy: mine.py:Nearby}") == [[], []]
+    for wrong in ("{klass: mine.py:Mine}", "{class: Mine}", "{}", "f.py:f\nsearch: {strategy: nearby}"):
+        assert all(errors(f"trainable: {wrong}")), wrong
+
+
 def test_the_shared_cases_pass_but_for_those_with_a_wrong_form(errors, shared):
     paths = [path for path in shared("cases").glob("*.yaml") if path.stem != "duplicate-key"]
     assert {path.stem for path in paths if any(errors(path.read_text()))} == {"misspelt-key", "log-from-zero"}

@@ -66,7 +66,8 @@ def users_entry(profiles, items="1", arguments=(), **fields):
     return Entry(**key | fields, size_names=("m", "n"), profiles=profiles, kernel=kernel)
 
 
-def test_c_python_and_scikit_learn_choose_alike(tmp_path):
+@pytest.mark.slow
+def test_c_python_and_the_trained_trees_choose_alike(tmp_path):
     fractions = np.random.default_rng(0).uniform(0.2, 1, (40, 6))
     features, model = fit_regressor(random_shapes(1, 40, 2, 14), fractions, np.ones(40), 0)
     entry = users_entry([{"TILE": tile} for tile in range(6)], forest=as_forest(features, model))
@@ -79,6 +80,7 @@ def test_c_python_and_scikit_learn_choose_alike(tmp_path):
     assert len(set(predicted)) == 6
 
 
+@pytest.mark.slow
 def test_launches_equal_pythons_for_every_built_in(tmp_path):
     entries, questions, expected = [], [], []
     templates = [
@@ -168,6 +170,7 @@ def test_names_stay_text(tmp_path):
     assert subprocess.check_output([tmp_path / "program"]).decode() == name
 
 
+@pytest.mark.slow
 def test_a_c_program_runs_a_gemm_from_the_export(tmp_path):
     (probe := tmp_path / "probe.c").write_text("#include <CL/cl.h>\nint main(void) { return 0; }\n")
     if compile_c(tmp_path, probe, "-DCL_TARGET_OPENCL_VERSION=120", "-lOpenCL").returncode:

@@ -86,6 +86,7 @@ def test_a_run_without_trials():
     assert list(frame.dtypes) == ["int64", "category", "float64", "string"]
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_trials():
     frame = to_dataframe(results([ok({"x": 1}), ok({})] * 50_000))
     assert (len(frame), frame.x.sum()) == (100_000, 50_000)

@@ -77,6 +77,24 @@ def test_columns_from_the_first_metric_on_are_not_parameters(read):
     assert read(text, parameters=["x", "size"]).params == [{"x": 1, "size": 7}]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "number,status,x,size,loss,seconds,error,first_metric\n0,ok,1,5,2,0.1,,size\n",
+        "x,size,loss,Status,number,error,seconds,first_metric,note\n1,5,2,ok,0,,0.1,size,good\n",
+    ],
+)
+def test_an_export_is_known_by_its_column_names(read, text):
+    recorded = read(text, metrics=["loss"])
+    assert recorded.params == [{"x": 1}]
+    assert outcomes(recorded)[0].metrics == {"value": 2, "loss": 2, "size": 5}
+
+
+def test_a_table_whose_result_has_a_name_of_ours_is_no_export(read):
+    recorded = read("number,x,error,seconds,status\n3,1,0.5,9,ok\n", metrics=["error"])
+    assert (recorded.params, recorded.values) == ([{"number": 3, "x": 1}], [0.5])
+
+
 def test_a_word_among_numbers_is_a_value_if_it_recurs_or_is_vouched_for(read):
     text = "x,value\n" + "1,2\n" * 10 + "auto,3\n"
     assert read(text + "auto,3\n").params == read(text, parameters=["x"]).params == [{"x": 1}, {"x": "auto"}]

@@ -14,7 +14,7 @@ from tunewright.core.space import Space
 from tunewright.core.trial import Outcome, Problem, Status, Trial
 from tunewright.ledger import Ledger
 from tunewright.profiles.campaign import Campaign
-from tunewright.profiles.entries import Selector, prune, selectors_of
+from tunewright.profiles.entries import Selector, choose_subset, selectors_of
 from tunewright.profiles.evaluation import report
 from tunewright.profiles.timings import TimingTable
 from tunewright.study.session import Session
@@ -70,6 +70,7 @@ def ledger(tmp_path):
         yield ledger
 
 
+@pytest.mark.slow
 def test_it_finds_each_shapes_best_with_a_fraction_of_the_trials(ledger):
     trials = campaign(ledger, Device())
     assert len(trials) < 60 * len(SIZES) / 3
@@ -83,6 +84,7 @@ def test_it_finds_each_shapes_best_with_a_fraction_of_the_trials(ledger):
 
 
 @pytest.mark.parametrize("dies_after", [1, 30, 63, 70, 100, 150])
+@pytest.mark.slow
 def test_a_killed_campaign_repeats_nothing(ledger, dies_after):
     with pytest.raises(KeyboardInterrupt):
         campaign(ledger, Device(dies_after))
@@ -99,6 +101,7 @@ def test_very_short_kernels_are_searched_only_once(ledger):
     assert len(later) == len(SIZES) - 1
 
 
+@pytest.mark.slow
 def test_each_kind_of_device_gets_its_own_entry(ledger):
     campaign(ledger, Device())
     entries = [selector.entry() for selector in selectors_of([(FACTS, campaign(ledger, Device(), "b"))])]
@@ -114,14 +117,14 @@ def table_of(times):
 
 def test_a_profile_that_is_second_everywhere_is_kept():
     table = table_of([[1, 3, 1.03, 9], [3, 1, 1.03, 9]])
-    assert prune(table)[0] == [2, 0, 1]
-    assert prune(table, max_profiles=1) == ([2], pytest.approx(1 - 1 / 1.03))
+    assert choose_subset(table)[0] == [2, 0, 1]
+    assert choose_subset(table, max_profiles=1) == ([2], pytest.approx(1 - 1 / 1.03))
 
 
 @given(arrays(float, (6, 5), elements=st.floats(1, 2) | st.sampled_from([np.nan, np.inf])), st.integers(1, 5))
 def test_pruning_loses_under_one_percent_or_stops_at_the_limit(times, limit):
     times[0, 0] = 1
-    kept, loss = prune(table_of(times), limit)
+    kept, loss = choose_subset(table_of(times), limit)
     assert len(set(kept)) == len(kept) <= limit
     assert loss < 0.01 or len(kept) == limit
 

@@ -41,6 +41,7 @@ def plain_gemm_choice(stored, shape):
 
 
 @pytest.mark.skipif(not REAL.is_dir(), reason="ISAAC's databases are not beside the checkout")
+@pytest.mark.slow
 def test_select_agrees_with_every_recorded_choice(project, monkeypatch):
     # Each database is parsed once, not once for each row.
     monkeypatch.setattr(lookup, "_read_entries", functools.cache(lookup._read_entries))
@@ -93,6 +94,7 @@ def test_a_damaged_database_is_neither_read_nor_overwritten(project, old, new, m
     assert path.read_text() == TOY.replace(old, new)
 
 
+@pytest.mark.slow
 def test_the_exported_tree_mostly_chooses_as_the_forest_does(project):
     rng = np.random.default_rng(0)
     tuned, unseen = (np.rint(2 ** rng.uniform(3, 13, (count, 3))).astype(int) for count in (24, 500))

@@ -7,9 +7,17 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.ensemble import ExtraTreesRegressor
 
-from tunewright.profiles.selector import as_forest, checked_table, cross_validate, fit_regressor, train_forest
-from tunewright_kernels.profiles.forest import Forest, feature_values
+from tunewright.profiles.selector import (
+    TREE_COUNT,
+    as_forest,
+    checked_table,
+    cross_validate,
+    fit_regressor,
+    train_forest,
+)
+from tunewright_kernels.profiles.forest import FULL_SPEED, Forest, feature_values
 
 RECORDED = Path(__file__).resolve().parents[3] / "shared" / "data" / "shapes"
 MNK = ("m", "n", "k")
@@ -59,6 +67,7 @@ def test_one_shape_gives_its_fractions_everywhere():
 
 @settings(derandomize=True, deadline=None, max_examples=20)
 @given(st.lists(st.tuples(*[st.integers(1, 50_000)] * 3), min_size=1, max_size=30, unique=True))
+@pytest.mark.slow
 def test_a_tuned_shape_gets_its_own_winner(shapes):
     rng = np.random.default_rng(0)
     times = rng.choice([1, 1.01, 1.5, 3, np.nan, np.inf], (len(shapes), 5))
@@ -100,7 +109,22 @@ def test_the_seed_decides_the_forest():
     assert first == again != other
 
 
-def test_the_stored_forest_chooses_as_scikit_learn_does():
+def test_the_trees_predict_as_scikit_learn_does_but_for_rounding():
+    tuned = random_shapes(40, seed=1)
+    sizes, fractions, weights = checked_table(MNK, tuned, tiled_times(tuned), None)
+    features, trees = fit_regressor(sizes, fractions, weights, seed=0)
+    values = np.array(
+        [feature_values(features, shape) for shape in tuned + random_shapes(2_000, seed=2)], float
+    )
+    logs = np.log(values).astype(np.float32)
+    model = ExtraTreesRegressor(TREE_COUNT, random_state=0).fit(logs[:40], np.rint(FULL_SPEED * fractions))
+    alike = np.isclose(trees.predict(values), model.predict(logs), atol=0.5).all(axis=1)
+    # A threshold is kept to four digits, so a shape right at one may go the other way.
+    assert alike[:40].all() and alike.mean() > 0.95
+
+
+@pytest.mark.slow
+def test_the_stored_forest_chooses_as_its_trees_do():
     tuned = random_shapes(40, seed=1)
     features, model = fit_regressor(*checked_table(MNK, tuned, tiled_times(tuned), None), seed=0)
     stored = Forest.model_validate_json(as_forest(features, model).model_dump_json())
@@ -162,6 +186,7 @@ def test_unseen_shapes_come_near_the_oracle():
         ("fmoe_mixed.csv.gz", "asm_1stage"),
     ],
 )
+@pytest.mark.slow
 def test_recorded_timings_come_near_the_oracle(file, stage):
     names, shapes, times = recorded_table(file, stage)
     result = cross_validate(names, shapes, times)

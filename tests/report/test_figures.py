@@ -43,6 +43,7 @@ def random_trials(trial):
     return draw
 
 
+@pytest.mark.slow
 def test_importance_finds_the_planted_parameters_and_the_effects_follow(source, random_trials):
     run = source(random_trials(150, lambda p, rng: 3 * p["c"] + (p["b"] == "v") + rng.gauss(0, 0.1)))
     found = importance(run)
@@ -55,6 +56,7 @@ def test_importance_finds_the_planted_parameters_and_the_effects_follow(source, 
 
 
 @pytest.mark.parametrize("count", [20, 120])
+@pytest.mark.slow
 def test_importance_ranks_nothing_in_noise(source, random_trials, count):
     found = importance(source(random_trials(count, lambda _, rng: rng.random())))
     assert found.score < 0.2 and not found.shares
@@ -150,6 +152,17 @@ def test_the_pause_before_a_resume_is_left_out_of_the_time(source, trial):
     assert timeline(run, Allowance()).lanes[0].busy == 1
 
 
+@pytest.mark.parametrize(
+    ("sessions", "pauses", "paused"),
+    [([999.0], [], 0), ([999.0, 1102.5], [103], 2), ([1102.5], [1, 3], 102)],
+    ids=["never-resumed", "resumed", "begun-by-an-earlier-release"],
+)
+def test_recorded_sessions_say_which_gaps_are_pauses(source, trial, sessions, pauses, paused):
+    ends = [1000.0, 1101.0, 1102.0, 1105.0, 1106.0, 1107.0]
+    run = source([trial(n, {"x": n}, 1.0, finished_at=end) for n, end in enumerate(ends)], sessions=sessions)
+    assert (run.clock.pauses.tolist(), run.clock.paused_seconds) == (pauses, paused)
+
+
 def test_a_sliced_timeline_keeps_each_workers_busy_time(source, trial):
     run = source([trial(n, {"x": n}, None if n % 5 == 0 else 1.0, worker=f"w{n % 2}") for n in range(100)])
     found = timeline(run, Allowance(bars=20))
@@ -243,9 +256,10 @@ def test_only_runs_that_measure_the_same_thing_are_ranked(source, trial):
     assert {"objective", "device kind"} <= set(found.differences)
 
 
-def test_replays_of_different_tables_are_not_ranked(source, trial):
+@pytest.mark.parametrize("replay", [{"trainable": "replay"}, {"recorded_table": "times.csv"}])
+def test_replays_of_different_tables_are_not_ranked(source, trial, replay):
     runs = [
-        source([trial(0, {"x": 1}, 1.0)], trainable="replay", settings={"file": name}, hashes={name: digest})
+        source([trial(0, {"x": 1}, 1.0)], settings={"file": name}, hashes={name: digest}, **replay)
         for name, digest in (("a/times.csv", "aaaa"), ("b/times.csv", "bbbb"))
     ]
     found = comparison(runs)

@@ -10,6 +10,8 @@ from tunewright.formats.yaml import parse_document
 from tunewright.report import page as page_module
 from tunewright.report.allowance import Allowance
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '</script></title></pre><img src=x onerror="window.injected=1">\'{{ 7*7 }}'
 
 

@@ -81,6 +81,7 @@ def test_a_busy_port_and_a_missing_folder_are_explained(project, recorded):
     assert f"port {port} is in use" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_command_prints_its_address_and_stops_quietly(project, recorded):
     with project.spawn("view", recorded([]).folder, "--port", 0) as view:
         try:
@@ -91,6 +92,7 @@ def test_the_command_prints_its_address_and_stops_quietly(project, recorded):
     assert view.returncode == 130
 
 
+@pytest.mark.slow
 def test_updates_keep_the_readers_place(recorded, trial, serve, visit):
     run = recorded([])
     page = visit(serve(run).url)

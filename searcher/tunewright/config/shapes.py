@@ -11,6 +11,7 @@ from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
 from tunewright.core.trainable import KernelTrainable
 from tunewright.core.trial import Problem
+from tunewright.core.validation import find_ignoring_case
 from tunewright.formats.tables import Table, read_table
 from tunewright_trainables.kernels.levels import LEVELS, level_shapes
 
@@ -50,9 +51,9 @@ def _entry(entry: Any, kernels: Sequence[KernelTrainable], folder: Path) -> Iter
         yield from _listed(entry, kernels)
     elif not isinstance(entry, str):
         raise InputError(f"{entry!r} is no shape; use {_FORMS}", "shapes")
-    elif entry.lower() in LEVELS:
+    elif level := find_ignoring_case(LEVELS, entry):
         for kernel in kernels:
-            for shape in level_shapes(entry.lower(), kernel.operation, kernel.size_names):
+            for shape in level_shapes(level, kernel.operation, kernel.size_names):
                 yield kernel, kernel.problem(shape), 1.0
     elif (folder / entry).exists():
         yield from _tabled(read_table(folder / entry), kernels)
@@ -65,7 +66,7 @@ def _entry(entry: Any, kernels: Sequence[KernelTrainable], folder: Path) -> Iter
 def _listed(entry: Mapping[str, Any], kernels: Sequence[KernelTrainable]) -> Iterator[_Match]:
     shape, weight = dict(entry), 1.0
     if _WEIGHT not in _lower_case_sizes(kernels):
-        for key in [key for key in shape if str(key).lower() == _WEIGHT]:
+        for key in [key for key in shape if find_ignoring_case([_WEIGHT], key)]:
             weight = shape.pop(key)
             if not is_number(weight) or not 0 < weight < math.inf:
                 raise InputError(f"should be a number above 0, not {weight!r}", f"shapes.{key}")
@@ -107,10 +108,9 @@ def _require_sizes(entry: Mapping[str, Any], names: Sequence[str]) -> None:
 def _refuse_misspelt_columns(table: Table, names: Sequence[str]) -> None:
     """Other columns are ignored, so a slip of the pen would pass unseen."""
     absent = [name.lower() for name in names if name not in table]
-    known = {name.lower() for name in names}
     for column in table.names:
         close = difflib.get_close_matches(column.lower(), absent, n=1, cutoff=0.8)
-        if close and column.lower() not in known:
+        if close and not find_ignoring_case(names, column):
             raise InputError(f"unknown column `{column}`; did you mean `{close[0]}`?", file=str(table.path))
 
 

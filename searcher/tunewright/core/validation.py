@@ -1,8 +1,8 @@
-"""Checks a section of a search file against a pydantic model, with one readable error."""
+"""Checks what users write: names in any letter case, and a section against a pydantic model."""
 
 import re
 import reprlib
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any, TypeVar
 
 import pydantic
@@ -11,14 +11,19 @@ from pydantic import WithJsonSchema
 from tunewright.core.errors import InputError, suggest
 
 
+def matches_ignoring_case(names: Iterable[str], given: object) -> list[str]:
+    """Those of `names` that `given` can mean: itself if it is one, else those that differ only in case."""
+    alike = [name for name in names if name.casefold() == str(given).casefold()]
+    return [str(given)] if given in alike else alike
+
+
 def find_ignoring_case(names: Iterable[str], given: object) -> str | None:
-    """The one of `names` that `given` means. Of two that differ only in case, it is the exact one."""
-    alike = [name for name in names if name.lower() == str(given).lower()]
-    return str(given) if given in alike else alike[-1] if alike else None
+    """The one of `names` that `given` means, if any."""
+    return next(reversed(matches_ignoring_case(names, given)), None)
 
 
 def any_case_pattern(names: Iterable[str]) -> str:
-    """For a JSON Schema, whose patterns take no flags."""
+    """A pattern for the names in any letter case. Those of a JSON Schema take no flags."""
     spelt = (re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", name) for name in names)
     return f"^({'|'.join(spelt)})$"
 
@@ -34,11 +39,11 @@ def any_case(names: Iterable[str]) -> Any:
     return Annotated[str, WithJsonSchema(any_case_schema(names))]
 
 
-def case_folded(data: dict[Any, Any], known: Container[str], section: str = "") -> dict[Any, Any]:
-    """`data`, with the keys that are `known` but for their letter case in lower case."""
+def case_folded(data: dict[Any, Any], known: Collection[str], section: str = "") -> dict[Any, Any]:
+    """`data`, with each key that is `known` in any letter case spelt as it is known."""
     given: dict[Any, Any] = {}
     for key in data:
-        name = str(key).lower() if str(key).lower() in known else key
+        name = find_ignoring_case(known, key) or key
         if name in given:
             raise InputError(
                 f"is given twice, also as `{given[name]}`; keep one", f"{section}.{key}".lstrip(".")

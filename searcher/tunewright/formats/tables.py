@@ -4,17 +4,19 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 
 from tunewright.core.errors import InputError, suggest
+from tunewright.core.validation import matches_ignoring_case
 from tunewright.formats.files import read_bytes
 
 Number = int | float
 Cell = Number | str | None
+# The line on which it starts, and its cells.
 Row = tuple[int, tuple[str, ...]]
 
 MAX_BYTES = 500_000_000
@@ -44,13 +46,11 @@ class Table:
         return len(self.lines)
 
     def __contains__(self, name: str) -> bool:
-        return any(known.casefold() == name.casefold() for known in self.names)
+        return bool(matches_ignoring_case(self.names, name))
 
     def find(self, name: str) -> str:
         """The column's name as the file spells it. Letter case only matters to break a tie."""
-        if name in self._cells:
-            return name
-        matches = [known for known in self.names if known.casefold() == name.casefold()]
+        matches = [name] if name in self._cells else matches_ignoring_case(self.names, name)
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -82,8 +82,8 @@ class Table:
         """The numbers with a decimal comma in a column that has words too, as `0,5` beside `auto`."""
         if self._separator == "," or any("," in word for word in self.words(name)):
             return {}
-        texts = [text for text in self._distinct[self.find(name)] if "," in text]
-        return {text: self._number_at(self.find(name), text) for text in texts}
+        name = self.find(name)
+        return {text: self._number_at(name, text) for text in self._distinct[name] if "," in text}
 
     def integers(self, name: str) -> Sequence[int]:
         """A column of whole numbers, such as sizes, where 64.0 is 64 and an empty cell is an error."""
@@ -133,15 +133,8 @@ class Table:
     @cached_property
     def _evident_decimal_marks(self) -> set[str]:
         """The marks in those numbers that can be read in only one way."""
-        return {
-            mark
-            for mark in ".,"
-            if any(
-                mark in text and _DECIMAL.fullmatch(text) and not _DECIMAL_OR_GROUPED.fullmatch(text)
-                for texts in self._distinct.values()
-                for text in texts
-            )
-        }
+        texts = filter(_DECIMAL.fullmatch, chain.from_iterable(self._distinct.values()))
+        return {*".,"} & {*"".join(filterfalse(_DECIMAL_OR_GROUPED.fullmatch, texts))}
 
     @cached_property
     def _distinct(self) -> dict[str, list[str]]:
@@ -155,25 +148,24 @@ def read_table(path: Path) -> Table:
 
 
 def parse_table(text: str, path: Path) -> Table:
+    """The table in `text`; errors name `path`."""
     try:
-        _refuse_oversize(text)
-        separator = max(_SEPARATORS, key=lambda candidate: _regularity(text, candidate))
-        width = _usual_width(_sample(text, separator))[0]
-        rows = _rows(text, separator, strict=True)
+        lines = _lines(text)
+        # csv.Sniffer, which pandas uses too, is misled by a title above the header and by decimal commas.
+        samples = {mark: [*islice(_rows(lines, mark, strict=False), _SAMPLE_ROWS)] for mark in _SEPARATORS}
+        separator = max(samples, key=lambda mark: _commonest(len(cells) for _, cells in samples[mark])[0])
+        _, width = _commonest(_width(cells) for _, cells in samples[separator])
+        rows = _rows(lines, separator, strict=True)
         # Whatever is narrower than the table and above it is a title.
         header = next((row for row in rows if _width(row[1]) >= width), None)
         if header is None:
             raise InputError("is empty; it needs a row of column names, then rows of values")
-        names = _column_names(header)
         # Files that were joined end to end repeat their header.
-        body = [_fit(row, len(names)) for row in rows if row[1] != header[1]]
-        if not body:
-            raise InputError("has column names but no rows; add some", f"line {header[0]}")
-        lines = [line for line, _ in body]
-        columns = _named_columns(names, body, header[0])
+        body = [row for row in rows if row[1] != header[1]]
+        columns = _columns(header, body)
     except InputError as error:
         raise InputError(error.message, error.key, str(path)) from None
-    return Table(path, list(columns), lines, columns, separator)
+    return Table(path, list(columns), [line for line, _ in body], columns, separator)
 
 
 def read_text(path: Path) -> str:
@@ -184,25 +176,23 @@ def read_text(path: Path) -> str:
         raise InputError("is not UTF-8 text; save it as CSV UTF-8", file=str(path)) from None
 
 
-def _refuse_oversize(text: str) -> None:
+def _lines(text: str) -> list[str]:
     if text.count("\n") > MAX_LINES:
         raise InputError(f"has over {MAX_LINES:,} lines; give a part of it")
-    start = 0
-    while len(text) - start > MAX_LINE_LENGTH:
-        if not (start := text.rfind("\n", start, start + MAX_LINE_LENGTH + 1) + 1):
-            raise InputError(f"has a line of over {MAX_LINE_LENGTH:,} characters; put each row on its own")
+    # The reader lets an open quote swallow the rest of the file, which shows if an empty last line goes too.
+    lines = [f"{line}\n" for line in text.split("\n")] + ["\n"]
+    if max(map(len, lines)) > MAX_LINE_LENGTH + 1:
+        raise InputError(f"has a line of over {MAX_LINE_LENGTH:,} characters; put each row on its own")
+    return lines
 
 
-def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
+def _rows(lines: list[str], separator: str, *, strict: bool) -> Iterator[Row]:
     """The rows that hold anything. Unless `strict`, they end quietly where the quoting breaks."""
-    # The reader lets an open quote swallow the rest of the file, which shows if this empty row goes too.
-    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
-    line, last_line = 1, text.count("\n") + 2
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
     try:
         for raw in reader:
-            cells = tuple(map(str.strip, raw))
-            if any(cells):
-                if reader.line_num == last_line:
+            if any(cells := tuple(map(str.strip, raw))):
+                if reader.line_num == len(lines):
                     raise csv.Error("a cell runs to the end of the file")
                 yield line, cells
             line = reader.line_num + 1
@@ -211,67 +201,44 @@ def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
             raise InputError(f"{error}; look for a quote that is not closed", f"line {line}") from None
 
 
-def _sample(text: str, separator: str) -> list[Row]:
-    return list(islice(_rows(text, separator, strict=False), _SAMPLE_ROWS))
-
-
 def _width(cells: Sequence[str]) -> int:
     return max(index for index, cell in enumerate(cells) if cell) + 1
 
 
-def _usual_width(rows: list[Row]) -> tuple[int, int]:
-    """The commonest width above 1, and how many rows have it."""
-    counts = Counter(width for _, cells in rows if (width := _width(cells)) > 1)
-    return max(counts.items(), key=lambda item: (item[1], item[0]), default=(1, 0))
-
-
-def _regularity(text: str, separator: str) -> int:
-    """How many of the first rows this separator splits into the same number of cells."""
-    counts = Counter(len(cells) for _, cells in _sample(text, separator) if len(cells) > 1)
-    return max(counts.values(), default=0)
+def _commonest(widths: Iterable[int]) -> tuple[int, int]:
+    """How many rows have the commonest width above 1, and that width."""
+    return max(((count, width) for width, count in Counter(widths).items() if width > 1), default=(0, 1))
 
 
 def _is_number(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in (_DECIMAL, _GROUPED, _NOT_FINITE))
 
 
-def _column_names(header: Row) -> Sequence[str]:
-    line, cells = header
-    names = cells[: _width(cells)]
-    numbers = [name for name in names if _is_number(name)]
+def _columns(header: Row, body: list[Row]) -> dict[str, Sequence[str]]:
+    place, width = f"line {header[0]}", _width(header[1])
+    names = header[1][:width]
+    numbers = list(filter(_is_number, names))
     # pandas calls nameless columns 0, 1, 2 and so on.
-    counted = len(numbers) > 1 and numbers == [str(index) for index in range(len(numbers))]
-    if 2 * len(numbers) >= len(names) and not counted:
-        raise InputError(
-            f"has values such as `{numbers[0]}` where column names should be; "
-            f"put a row of {len(names)} names above it",
-            f"line {line}",
-        )
-    return names
-
-
-def _fit(row: Row, width: int) -> Row:
-    line, cells = row
-    if len(cells) == width:
-        return row
-    if len(cells) < width or any(cells[width:]):
-        raise InputError(
-            f"the row that starts with `{cells[0][:40]}` has {len(cells)} cells, not {width}; "
-            "give it one for each column, with quotes round any that holds a separator, or delete it",
-            f"line {line}",
-        )
-    return line, cells[:width]
-
-
-def _named_columns(names: Sequence[str], body: list[Row], header_line: int) -> dict[str, Sequence[str]]:
+    counted = len(numbers) > 1 and numbers == list(map(str, range(len(numbers))))
+    if 2 * len(numbers) >= width and not counted:
+        message = f"has values such as `{numbers[0]}` where column names should be"
+        raise InputError(f"{message}; put a row of {width} names above it", place)
+    if not body:
+        raise InputError("has column names but no rows; add some", place)
+    for line, cells in body:
+        if len(cells) < width or any(cells[width:]):
+            raise InputError(
+                f"the row that starts with `{cells[0][:40]}` has {len(cells)} cells, not {width}; "
+                "give it one for each column, with quotes round any that holds a separator, or delete it",
+                f"line {line}",
+            )
     columns: dict[str, Sequence[str]] = {}
-    flat = [cell for _, cells in body for cell in cells]
     for index, name in enumerate(names):
-        cells = flat[index :: len(names)]
+        column = [cells[index] for _, cells in body]
         if name in columns:
-            raise InputError(f"two columns are called `{name}`; rename one", f"line {header_line}")
+            raise InputError(f"two columns are called `{name}`; rename one", place)
         if name:
-            columns[name] = cells
-        elif any(cells):
-            raise InputError(f"column {index + 1} has no name; name or delete it", f"line {header_line}")
+            columns[name] = column
+        elif any(column):
+            raise InputError(f"column {index + 1} has no name; name or delete it", place)
     return columns

@@ -1,5 +1,6 @@
 """YAML as plain data, read by YAML 1.2's rules: `no` is a word and `1e-5` a number."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from itertools import count, pairwise
@@ -10,63 +11,6 @@ import yaml
 
 from tunewright.core.errors import InputError
 from tunewright.formats.files import read_bytes
-
-NUMBER_WITH_COMMA = (
-    r"[-+]?[0-9]+(\.[0-9]{3})*,[0-9]+([eE][-+]?[0-9]+)?|[-+]?[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+)?"
-)
-_WHOLE_PART = re.compile(r"[-+]?(0|[1-9][0-9]*)")
-_FRACTION = re.compile(r"[0-9]+([eE][-+]?[0-9]+)?")
-# What nobody writes as an item of its own: the `01` of [0,01], and the `5; 1` of [0,5; 1,5].
-_NO_ITEM = re.compile(r"0[0-9]+([eE][-+]?[0-9]+)?|[0-9]+[; ] *[-+]?[0-9]+")
-_COMPARISON = re.compile("[<>]|[=!]=")
-
-
-def refuse_decimal_commas(node: yaml.Node) -> None:
-    """Looks at this node and its children. `[0,5]` passes, as nothing tells it from two numbers."""
-    if re.fullmatch(NUMBER_WITH_COMMA, _unquoted(node)):
-        raise _refusal(node, node.value, "or put it in quotes if it is text")
-    if isinstance(node, yaml.SequenceNode) and node.flow_style:
-        _check_items(node.value)
-    if isinstance(node, yaml.MappingNode) and node.flow_style:
-        for (_, value), (key, rest) in pairwise(node.value):
-            if _touch(value, key) and _FRACTION.fullmatch(_unquoted(key)) and rest.value == "":
-                raise _refusal(value, f"{value.value},{key.value}", "or put it in quotes if it is text")
-
-
-def _check_items(items: list[yaml.Node]) -> None:
-    pairs = list(pairwise(items))
-    touching = [_touch(*pair) for pair in pairs]
-    spaced = any(
-        left.end_mark.line == right.start_mark.line and not _touch(left, right) for left, right in pairs
-    )
-    # As in [0,5, 1,5]: spaces set the items apart, and no three stand together.
-    in_twos = spaced and not any(map(all, pairwise(touching)))
-    for (left, right), touch in zip(pairs, touching, strict=True):
-        before, after = _unquoted(left), _unquoted(right)
-        if _WHOLE_PART.fullmatch(before):
-            split = _NO_ITEM.fullmatch(after) or (in_twos and _FRACTION.fullmatch(after))
-        else:
-            split = before[-1:].isdigit() and after[:1].isdigit() and _COMPARISON.search(before)
-        if touch and split:
-            raise _refusal(left, f"{before},{after}", "or put a space after the comma if these are two items")
-
-
-def _unquoted(node: yaml.Node) -> str:
-    return node.value if isinstance(node, yaml.ScalarNode) and node.style is None else ""
-
-
-def _touch(left: yaml.Node, right: yaml.Node) -> bool:
-    """Whether nothing but the comma stands between two unquoted values."""
-    return bool(_unquoted(left) and _unquoted(right)) and right.start_mark.index == left.end_mark.index + 1
-
-
-def _refusal(node: yaml.Node, text: str, alternative: str) -> InputError:
-    return InputError(
-        f"`{text[-60:]}` looks like a number with a comma; "
-        f"write a decimal point and no thousands separator, {alternative}",
-        f"line {node.start_mark.line + 1}",
-    )
-
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
@@ -79,6 +23,9 @@ NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
 # Web pages put it in for a space, and YAML takes it for a letter.
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 _RETYPE_SPACES = "has a no-break space, as text copied from a web page does; type an ordinary one"
+_NUMBER_WITH_COMMA = r"[-+]?\d+(\.\d{3})*,\d+([eE][-+]?\d+)?|[-+]?\d{1,3}(,\d{3})+(\.\d+)?"
+# Neighbours in a list that nobody means as two items: [0,01], [0,5; 1,5] and [x < 1,5].
+_NO_TWO_ITEMS = r"[-+]?(0|[1-9]\d*),(0\d+([eE][-+]?\d+)?|\d+[; ] *[-+]?\d+)|(?=[^,]*[<>=])[^,]*\d,\d.*"
 _TOO_DEEP = f"nests deeper than {MAX_DEPTH} levels; flatten it"
 _TOO_MANY = f"holds over {MAX_VALUES:,} values, aliases expanded; use ranges"
 
@@ -123,7 +70,7 @@ class _Dumper(yaml.SafeDumper):
 for _tag, _pattern in _SCALARS.items():
     for _resolver in (_Loader, _Dumper):
         _resolver.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
-_Dumper.add_implicit_resolver("!comma", re.compile(f"(?:{NUMBER_WITH_COMMA})$"), None)
+_Dumper.add_implicit_resolver("!comma", re.compile(f"(?:{_NUMBER_WITH_COMMA})$"), None)
 _Loader.add_constructor(
     "tag:yaml.org,2002:int", lambda _, node: int(node.value, 16 if "x" in node.value else 10)
 )
@@ -138,14 +85,14 @@ def read_document(path: Path) -> Any:
 
 
 def parse_document(text: str | bytes, *, typed: bool = False) -> Any:
-    """Text that a person `typed` is also checked for slips that YAML allows."""
+    """The plain data in `text`. What a person `typed` is also checked for slips that YAML allows."""
     try:
         loader = _Loader(text)
         if (root := loader.get_single_node()) is None:
             return None
         for node in _nodes_within_limits(root):
             if typed:
-                refuse_decimal_commas(node)
+                _refuse_decimal_commas(node)
                 _refuse_stray_characters(node)
         return plain(loader.construct_document(root))
     except yaml.MarkedYAMLError as error:
@@ -190,6 +137,46 @@ def _nodes_within_limits(root: yaml.Node) -> list[yaml.Node]:
     return list(nodes)
 
 
+def _refuse_decimal_commas(node: yaml.Node) -> None:
+    """Refuses a comma in a number, where YAML would make text or a key of it. `[0,5]` is two numbers."""
+    suspects = [(node, _unquoted(node), _NUMBER_WITH_COMMA)]
+    if isinstance(node, yaml.SequenceNode):
+        joined = [_joined(left, right) for left, right in pairwise(node.value)]
+        suspects += [(left, text, _NO_TWO_ITEMS) for left, text in zip(node.value, joined, strict=False)]
+        _warn_of_pairs(joined, node)
+    if isinstance(node, yaml.MappingNode):
+        for (_, left), (key, value) in pairwise(node.value):
+            if value.value == "":
+                suspects.append((left, _joined(left, key), r".*,\d+([eE][-+]?\d+)?"))
+    for place, text, pattern in suspects:
+        if "," in text and re.fullmatch(pattern, text):
+            raise InputError(
+                f"`{text[-60:]}` looks like a number with a comma; write a decimal point and no thousands "
+                "separator, quotes round text, or a space after a comma between two items",
+                f"line {place.start_mark.line + 1}",
+            )
+
+
+def _warn_of_pairs(joined: list[str], node: yaml.Node) -> None:
+    """`[0,5, 1,5]` is four numbers, though its spaces suggest two."""
+    pairs = [text for text in joined if re.fullmatch(r"[-+]?\d+,\d+", text)]
+    one_line = node.start_mark.line == node.end_mark.line
+    in_twos = len(joined) > 1 and not any(map(all, pairwise(joined)))
+    if pairs and one_line and in_twos and all(map(_unquoted, node.value)):
+        message = "warning: line %d: `%s` is read as two items; for one number, write a decimal point"
+        logging.getLogger(__name__).warning(message, node.start_mark.line + 1, pairs[0])
+
+
+def _unquoted(node: yaml.Node) -> str:
+    return node.value if isinstance(node, yaml.ScalarNode) and node.style is None else ""
+
+
+def _joined(left: yaml.Node, right: yaml.Node) -> str:
+    """The text of two unquoted values with nothing but a comma between them; else empty."""
+    touch = _unquoted(left) and _unquoted(right) and right.start_mark.index == left.end_mark.index + 1
+    return f"{left.value},{right.value}" if touch else ""
+
+
 def _refuse_stray_characters(node: yaml.Node) -> None:
     if not isinstance(node, yaml.ScalarNode):
         return
@@ -211,7 +198,7 @@ def dump_document(document: Any, *, compact: bool = False) -> str:
 
 
 def dump_inline(value: list[Any] | Mapping[str, Any]) -> str:
-    """All on one line."""
+    """As YAML on one line."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=True, width=MAX_BYTES).strip()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.trial import describe
-from tunewright.core.validation import find_ignoring_case
+from tunewright.core.validation import find_ignoring_case, matches_ignoring_case
 from tunewright.formats.isaac import WORKSPACE_LIMIT, IsaacEntry, entries_of, read_database, workspace
 from tunewright_kernels.backends.discovery import list_devices
 from tunewright_kernels.errors import ProfilesError
@@ -77,9 +77,9 @@ def _objection(entry: AnyEntry, index: int, sizes: Mapping[str, int]) -> str | N
 
 
 def _matching(entries: Sequence[AnyEntry], field: str, wanted: str) -> list[AnyEntry]:
-    if found := [entry for entry in entries if getattr(entry, field).lower() == wanted.lower()]:
-        return found
     present = sorted({getattr(entry, field) for entry in entries})
+    if known := matches_ignoring_case(present, wanted):
+        return [entry for entry in entries if getattr(entry, field) in known]
     raise InputError(f"has no entry for the {field} `{wanted}`; it has {', '.join(present) or 'none'}")
 
 

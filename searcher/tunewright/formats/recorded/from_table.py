@@ -7,12 +7,14 @@ from itertools import dropwhile
 
 from tunewright.core.errors import InputError
 from tunewright.core.trial import Status, canonical
+from tunewright.core.validation import find_ignoring_case
 from tunewright.formats.recorded.results import FAILURE_WORDS, Columns, refuse_too_many_columns
 from tunewright.formats.tables import Cell, Number, Table
 
 _NO_RESULT = {*FAILURE_WORDS, *Status, "", "na", "n/a", "#n/a", "null", "none", "error"} - {Status.OK}
 _PROBLEM = ("device", "operation", "dtype")
-# What an export adds after `error`, where it applies.
+# The columns that every export has, and those that it adds after `error` where they apply.
+_EXPORT_COLUMNS = ("number", "status", "seconds", "error")
 _EXPORT_NOTES = ("missed", "first_metric")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+)|Err:\d+")
 # Among this many numbers, a single cell of text is a slip or a row of totals, and not a value like `auto`.
@@ -20,14 +22,14 @@ _MANY_NUMBERS = 10
 
 
 def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str] | None) -> Columns:
-    """Unless `parameters` lists them, they are the columns before the first metric."""
+    """Sorts the columns. Unless `parameters` lists them, those before the first metric are parameters."""
     refuse_too_many_columns(len(table.names))
-    own = list(dropwhile(lambda name: name.lower() in _EXPORT_NOTES, reversed(table.names)))[::-1]
-    exported = [name.lower() for name in (*own[:2], *own[-2:])] == ["number", "status", "seconds", "error"]
-    names = _exported_names(table, own[2:-2]) if exported else list(table.names)
-    has_status = exported or ("status" in table and {*map(str.lower, table.texts("status"))} <= {*Status, ""})
-    if has_status and not exported:
-        names.remove(table.find("status"))
+    has_status = "status" in table and {*map(str.lower, table.texts("status"))} <= {*Status, ""}
+    own = _export_columns(table, metrics) if has_status else {}
+    exported, status = bool(own), has_status and table.find("status")
+    names = [name for name in table.names if name not in (*own.values(), status)]
+    if exported:
+        names = _without_a_lone_problem(table, names)
     spelt = {name: _metric_column(table, name) for name in ("value", *metrics, *["time_ms"] * exported)}
     results = list(dict.fromkeys(column for column in spelt.values() if column in names))
     if not results:
@@ -36,8 +38,7 @@ def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str
             f"or name it under `objective` (the columns are {', '.join(table.names)})"
         )
     if parameters is None:
-        marked = exported and table.names[-1].lower() == "first_metric"
-        boundary = _metric_column(table, table.texts(table.names[-1])[0]) if marked else None
+        boundary = _metric_column(table, table.texts("first_metric")[0]) if "first_metric" in own else None
         first = names.index(boundary) if boundary in names else min(map(names.index, results))
         varied = names[:first] or [name for name in names if name not in results]
         _refuse_doubt(table, varied, [name for name in names if name not in (*varied, *results)])
@@ -66,8 +67,20 @@ def _metric_column(table: Table, metric: str) -> str | None:
     return next((table.find(name) for name in (f"metrics.{metric}", metric) if name in table), None)
 
 
-def _exported_names(table: Table, names: list[str]) -> list[str]:
-    """Without a kernel's problem where there is only one."""
+def _export_columns(table: Table, metrics: Sequence[str]) -> dict[str, str]:
+    """The columns that our export adds to a trial's own, as the file spells them; none in another table."""
+    own = {name: found for name in _EXPORT_COLUMNS if (found := find_ignoring_case(table.names, name))}
+    # In an export, a metric with one of these names has a column of its own.
+    if len(own) < len(_EXPORT_COLUMNS) or any(
+        _metric_column(table, each) in own.values() for each in metrics
+    ):
+        return {}
+    last = table.names[table.names.index(own["error"]) :]
+    return own | {name: found for name in _EXPORT_NOTES if (found := find_ignoring_case(last, name))}
+
+
+def _without_a_lone_problem(table: Table, names: list[str]) -> list[str]:
+    """Leaves out the columns of a kernel's problem where there is only one."""
     if tuple(names[: len(_PROBLEM)]) != _PROBLEM:
         return names
     # Nothing marks where the sizes end, but at least one parameter follows them.
