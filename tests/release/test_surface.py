@@ -5,6 +5,8 @@ import runpy
 from importlib import import_module
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "surface-0cd0dcc.json").read_text())
 surface = runpy.run_path(str(HERE / "surface.py"))
@@ -21,6 +23,8 @@ def accepts(now, then):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("tensorflow")
 def test_every_name_takes_the_arguments_that_it_took():
     now = surface["names"]()
     assert sorted(RELEASED["names"].keys() - now.keys()) == []

@@ -53,6 +53,7 @@ def test_the_profiles_choose_as_they_did(project, m, n, k, index):
     assert project.json("select", "profiles.json", "gemm_nn", f"m={m}", f"n={n}", f"k={k}")["index"] == index
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:.*profile")
 def test_the_profiles_run(project):
     """Filed under this machine's device, so that the library has no need of a default kernel."""
