@@ -1,9 +1,12 @@
 # Choose the interpreter of a new .venv with: make setup PYTHON=python3.12
 BIN := .venv/bin
 LOCK := requirements-dev.txt
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# The tests start hundreds of processes, which without bytecode would each compile the source.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest
+ON_ALL_CORES := --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+CUDA_FOLDERS = $(sort $(dir $(shell grep -rl --include='*.py' --exclude-dir=integrations mark.cuda tests/*/)))
 
-.PHONY: setup demo test test-quick test-integrations lint lock bench-gpu gpu-wheels
+.PHONY: setup demo test test-plain test-simulated test-quick test-integrations lint lock bench-gpu gpu-wheels
 
 setup:
 	@PYTHON="$(PYTHON)" scripts/install-python-packages $(LOCK)
@@ -12,13 +15,19 @@ setup:
 demo: setup
 	$(BIN)/python configs/demo.py
 
-# The CUDA tests run on two simulated GPUs, and also on a real one where there is one.
+# Side by side, so that each uses the cores while the other waits.
 test: setup
-	$(PYTEST) -m "$$($(BIN)/tunewright devices | grep -q cuda: || echo not cuda)"
-	SIMULATED_GPUS=2 scripts/simulated-gpu $(PYTEST) -m cuda
+	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync --old-file setup test-plain test-simulated
+
+# This includes the CUDA tests where there is a real GPU.
+test-plain: setup
+	$(PYTEST) $(ON_ALL_CORES) -m "$$($(BIN)/tunewright devices | grep -q cuda: || echo not cuda)"
+
+test-simulated: setup
+	SIMULATED_GPUS=2 scripts/simulated-gpu $(PYTEST) -m cuda $(CUDA_FOLDERS)
 
 test-quick: setup
-	$(PYTEST) -m "not (ray or slow or cuda)"
+	$(PYTEST) $(ON_ALL_CORES) -m "not (ray or slow or cuda)"
 
 # Heavy optional packages go to a folder of their own, where they cannot change the other tests.
 test-integrations: setup

@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -19,13 +20,30 @@ settings.load_profile("repeatable")
 SHARED = Path(__file__).parents[2] / "shared"
 # Left alone, Chromium calls home for updates and settings.
 QUIET_CHROMIUM = Path(__file__).with_name("quiet-chromium.txt").read_text().split()
+STARTUP = Path(__file__).with_name("startup")
+
+
+def pytest_configure():
+    runpy.run_path(STARTUP / "sitecustomize.py")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """One process runs a whole group, which is a file unless it names another. Long groups go first."""
+    groups = {}
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+        groups.setdefault(item.get_closest_marker("xdist_group").args, []).append(item)
+
+    def rank(group):
+        markers = {marker.name for item in group for marker in item.iter_markers()}
+        return -len({item.path for item in group}), "ray" not in markers, "slow" not in markers
+
+    items[:] = [item for group in sorted(groups.values(), key=rank) for item in group]
 
 
 @pytest.fixture

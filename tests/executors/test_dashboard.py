@@ -1,9 +1,11 @@
 """One search on a local cluster, held up in its last trial and watched from outside in every way."""
 
+import functools
+import ipaddress
 import json
 import os
 import re
-import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,6 +26,8 @@ import tunewright
 pytestmark = pytest.mark.ray
 NAME = 'net <b>"é"'
 GRAFANA = Path(__file__).parents[2] / "configs" / "grafana" / "dashboard.json"
+STRACE = ["strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", "trace=connect,sendto,sendmmsg", "-s", "0"]
+ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
 TRAINABLE = """
 import pathlib, time
 
@@ -57,15 +61,30 @@ def search(tmp_path_factory):
     folder = tmp_path_factory.mktemp("watched")
     (folder / "net.py").write_text(TRAINABLE)
     (folder / "net.yaml").write_text(json.dumps(SEARCH))
-    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(16)}
-    cluster = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 1}', "RAY_metrics_report_interval_ms": "1000"}
-    command = [sys.executable, "-m", "tunewright", "run", "net.yaml", "--out", "out", "--address", "local"]
-    with (folder / "stderr").open("w") as stderr:
-        driver = subprocess.Popen(command, cwd=folder, env=os.environ | token | cluster, stderr=stderr)
+    # A new user's environment, without the settings that would keep Ray quiet by themselves.
+    (home := folder / "home").mkdir()
+    env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | {
+        "HOME": str(home),
+        "RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 1}',
+        "RAY_metrics_report_interval_ms": "1000",
+    }
+    tracer = STRACE if shutil.which("strace") else []
+    command = [*tracer, sys.executable, "-m", "tunewright", "run", "net.yaml", "--out", "out"]
+    with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
+        process = subprocess.Popen(
+            command, cwd=folder, env=env, stdout=stdout, stderr=stderr, start_new_session=True
+        )
     try:
-        eventually(lambda: (folder / "held").exists() or driver.poll() is not None)
-        assert driver.poll() is None, (folder / "stderr").read_text()
-        (raylet,) = (each for each in psutil.Process(driver.pid).children() if each.name() == "raylet")
+        eventually(lambda: (folder / "held").exists() or process.poll() is not None)
+        assert process.poll() is None, (folder / "stderr").read_text()
+        (raylet,) = (each for each in psutil.Process(process.pid).children(True) if each.name() == "raylet")
+        driver = raylet.parent()
+        token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": (home / ".ray/auth_token").read_text().strip()}
+
+        @functools.cache
+        def interrupt():
+            driver.send_signal(signal.SIGINT)
+            return process.wait(timeout=120)
 
         def get(url):
             headers = {"Authorization": f"Bearer {token['RAY_AUTH_TOKEN']}"}
@@ -74,15 +93,16 @@ def search(tmp_path_factory):
 
         yield SimpleNamespace(
             folder=folder,
-            driver=driver,
+            interrupt=interrupt,
             token=token,
             get=get,
             dashboard=tunewright.status(folder / "out")["dashboard"],
             raylet=dict(argument.partition("=")[::2] for argument in raylet.cmdline()),
         )
     finally:
-        driver.terminate()
-        driver.wait()
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def test_status_tells_of_the_running_search(search, project):
@@ -214,10 +234,23 @@ ray.get(ray.remote(lambda: "free").remote(), timeout=90)
 
 
 def test_status_says_how_to_go_on_once_it_is_interrupted(search, project):
-    search.driver.send_signal(signal.SIGINT)
-    assert search.driver.wait() == 130
+    assert search.interrupt() == 130
+    assert (search.folder / "stdout").read_text().startswith("Best")
     found = project.json("status", search.folder / "out")
     assert (found["state"], found["reason"]) == ("stopped", "interrupted")
     assert found["resume"] == f"tunewright resume {search.folder / 'out'}"
     assert not (found["workers"] or found["dashboard"] or found["seconds_left"])
     assert len(list((search.folder / "out" / "tensorboard").iterdir())) == 3
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+def test_from_its_start_to_its_end_the_cluster_reaches_for_nothing_beyond_loopback(search):
+    search.interrupt()
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d+", search.dashboard)
+    calls = (search.folder / "calls").read_text()
+    addresses = {
+        ipaddress.ip_address((v4 or v6).removeprefix("::ffff:")) for v4, v6 in ADDRESS.findall(calls)
+    }
+    assert addresses
+    assert {address for address in addresses if not address.is_loopback} == set()
+    assert "htons(53)" not in calls

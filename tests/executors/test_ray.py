@@ -1,15 +1,18 @@
 """Searches on a real local cluster, which has two logical GPUs."""
 
 import http.client
+import json
 import os
 import time
 from pathlib import Path
 
 import pytest
 import ray
+from ray import tune
 
 import tunewright
 from tunewright.executors.ray.cluster import environment
+from tunewright.tune import Searcher
 
 pytestmark = pytest.mark.ray
 
@@ -92,3 +95,39 @@ def test_asha_stops_trials_in_the_actors(project):
     }
     trials = tunewright.search(search, out="out").trials
     assert [(trial.status, len(trial.epochs)) for trial in trials] == [("ok", 9), ("pruned", 1), ("ok", 9)]
+
+
+def test_a_users_tuner_with_our_searcher_and_asha_uses_up_a_space_of_objects(project):
+    class Model(tune.Trainable):
+        def step(self):
+            assert self.config["twice"] == 2 * self.config["x"]
+            return {"score": {"loss": self.config["shape"](self.config["x"]) + 1 / (1 + self.iteration)}}
+
+        def reset_config(self, new_config):
+            return True
+
+    space = {
+        "x": tune.randint(0, 4),
+        "shape": tune.choice([abs, lambda x: 10 + x]),
+        "twice": tune.sample_from(lambda config: 2 * config["x"]),
+    }
+    tuning = tune.TuneConfig(
+        search_alg=Searcher(),
+        scheduler=tune.schedulers.ASHAScheduler(max_t=4, reduction_factor=2),
+        metric="score/loss",
+        mode="min",
+        num_samples=50,
+        max_concurrent_trials=1,
+        reuse_actors=True,
+    )
+    checkpoints = tune.CheckpointConfig(checkpoint_at_end=False)
+    running = tune.RunConfig(storage_path=project.folder, verbose=0, checkpoint_config=checkpoints)
+    results = tune.Tuner(Model, param_space=space, tune_config=tuning, run_config=running).fit()
+
+    epochs = [result.metrics["training_iteration"] for result in results]
+    best = results.get_best_result().metrics["score"]["loss"]
+    assert (results.num_errors, best, len(epochs)) == (0, 0.25, 8)
+    (state,) = project.folder.glob("*/searcher-state-*")
+    stopped = [trial["shortfall"] > 0 for trial in json.loads(state.read_text())["trials"].values()]
+    assert any(stopped)
+    assert stopped == [count < 4 for count in epochs]

@@ -111,5 +111,6 @@ def isolated_terminal():
         # As in a local cluster, these turn off Ray's metadata queries, route probe and usage reports.
         (opened.home / "ray_bootstrap_config.yaml").write_text("{}")
         opened.run("export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_USAGE_STATS_ENABLED=0 no_proxy='*'")
+        opened.run("export RAY_enable_metrics_collection=0 RAY_enable_worker_prestart=0")
         opened.run("ip link set lo up")
         yield opened

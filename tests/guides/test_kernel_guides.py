@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 def terminal(terminal):
     for package in ("tensorflow", "keras"):
         (terminal.home / f"{package}.py").write_text(f"raise ModuleNotFoundError('no {package} here')")
-    terminal.run(f"export PYTHONPATH={terminal.home}")
+    terminal.run(f"export PYTHONPATH={terminal.home}:$PYTHONPATH")
     return terminal
 
 

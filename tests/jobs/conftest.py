@@ -66,7 +66,9 @@ class Machine:
     def start_ray(self, *options, **variables):
         role = [] if "--head" in options else ["--address", self.lab.address]
         start = ["ray", "start", *role, "--node-ip-address", self.ip, "--object-store-memory=80000000"]
-        return self.spawn(*start, "--disable-usage-stats", *options, **variables)
+        return self.spawn(
+            *start, "--disable-usage-stats", "--include-log-monitor=false", *options, **variables
+        )
 
     def unplug(self):
         self.lab.switch.run("ip", "link", "set", f"to-{self.name}", "down")

@@ -12,7 +12,7 @@ from tunewright_trainables.data.labelled import load_labelled
 from tunewright_trainables.models.base import COST_METRICS
 from tunewright_trainables.models.classifier import Classifier, Hyperparameters
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tensorflow")]
 
 
 @pytest.fixture(scope="module")

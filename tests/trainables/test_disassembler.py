@@ -16,7 +16,7 @@ from tunewright_trainables.data.records import read_records
 from tunewright_trainables.models.disassembler.store import INPUT_CODEC, OUTPUT_CODEC
 from tunewright_trainables.models.disassembler.trainable import Disassembler
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tensorflow")]
 CPU = Placement(cpus=1)
 MOVES = "".join(f"b0{value:02x}|mov {value:02x}\n" for value in range(256))
 on_x86_linux = pytest.mark.skipif(

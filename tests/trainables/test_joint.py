@@ -11,7 +11,7 @@ from tunewright.config.search import Search
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Job, Status, TrialFailure
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tensorflow")]
 DOCUMENT = {
     "trainable": "joint",
     "settings": {"holdout": 0.3, "epochs": 3, "learning_rate": 0.01, "batch_norm": True, "dropout": 0.1},

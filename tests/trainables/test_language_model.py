@@ -15,7 +15,7 @@ from tunewright_trainables.corpus.vocabulary import Vocabulary
 from tunewright_trainables.models.language_model.archive import write_archive
 from tunewright_trainables.models.language_model.trainable import LanguageModel
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tensorflow")]
 SMALL = {"corpus": "src", "layer_size": 32, "batch_size": 2, "sequence_length": 16, "samples": 0}
 
 

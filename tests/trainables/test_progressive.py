@@ -6,7 +6,7 @@ from tunewright.core.trainable import Placement
 from tunewright.core.trial import Job, Status, TrialFailure
 from tunewright_trainables.models.progressive.trainable import Progressive
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tensorflow")]
 CPU = Placement(cpus=1)
 SMALL = {"holdout": 0.3, "hidden_layers": 24, "learning_rate": 0.01, "batch_size": 64, "epochs": 2}
 

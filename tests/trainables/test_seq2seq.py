@@ -16,7 +16,7 @@ from tunewright_trainables.models.seq2seq.options import DataSettings
 from tunewright_trainables.models.seq2seq.text import RESERVED, bucketed_batches, read_cmudict
 from tunewright_trainables.models.seq2seq.trainable import Seq2seq, Throughput
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tensorflow")]
 WORDS = [word for length in (2, 3, 4) for word in itertools.product("abcd", repeat=length)]
 SETTINGS = {"source": "a.txt", "target": "b.txt", "units": 24, "learning_rate": 0.02, "batch_size": 32}
 

@@ -16,7 +16,7 @@ from tunewright_trainables.data.cache import cache_folder, prepared
 from tunewright_trainables.models import checkpoints
 from tunewright_trainables.models.classifier import Classifier
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tensorflow")]
 CPU = Placement(cpus=1)
 TABLE = "size,kind\n" + "".join(f"{5000 + row},{'small' if row < 20 else 'big'}\n" for row in range(40))
 

@@ -1,8 +1,6 @@
 import json
 import math
 import statistics
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -191,55 +189,3 @@ def test_a_concurrency_limiter_holds_suggestions_back():
 def test_bad_input_is_named(space, options, message):
     with pytest.raises(InputError, match=message):
         searcher_for(space, **options).suggest("0")
-
-
-TUNER = """
-    import json, sys
-    import tunewright
-    from ray import tune
-    from tunewright.tune import Searcher
-
-    class Model(tune.Trainable):
-        def step(self):
-            assert self.config["twice"] == 2 * self.config["x"]
-            return {"score": {"loss": self.config["shape"](self.config["x"]) + 1 / (1 + self.iteration)}}
-
-        def reset_config(self, new_config):
-            return True
-
-    space = {
-        "x": tune.randint(0, 4),
-        "shape": tune.choice([abs, lambda x: 10 + x]),
-        "twice": tune.sample_from(lambda config: 2 * config["x"]),
-    }
-    tuning = tune.TuneConfig(
-        search_alg=(searcher := Searcher()),
-        scheduler=tune.schedulers.ASHAScheduler(max_t=4, reduction_factor=2),
-        metric="score/loss",
-        mode="min",
-        num_samples=50,
-        max_concurrent_trials=1,
-        reuse_actors=True,
-    )
-    checkpoints = tune.CheckpointConfig(checkpoint_at_end=False)
-    running = tune.RunConfig(storage_path=sys.argv[1], verbose=0, checkpoint_config=checkpoints)
-    with tunewright.cluster():
-        results = tune.Tuner(Model, param_space=space, tune_config=tuning, run_config=running).fit()
-    epochs = [result.metrics["training_iteration"] for result in results]
-    print(json.dumps([results.num_errors, results.get_best_result().metrics["score"]["loss"], epochs]))
-"""
-
-
-@pytest.mark.ray
-def test_a_tuner_with_asha_uses_up_a_space_of_objects(project):
-    command = [sys.executable, project.write("script.py", TUNER), project.folder / "results"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    errors, best, epochs = json.loads(
-        next(line for line in done.stdout.splitlines() if line.startswith("[0,"))
-    )
-    assert (errors, best, len(epochs)) == (0, 0.25, 8)
-    (state,) = project.folder.glob("results/*/searcher-state-*")
-    stopped = [trial["shortfall"] > 0 for trial in json.loads(state.read_text())["trials"].values()]
-    assert any(stopped)
-    assert stopped == [count < 4 for count in epochs]
