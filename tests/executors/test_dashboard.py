@@ -229,8 +229,9 @@ ray.get(ray.remote(lambda: "free").remote(), timeout=90)
     ]
     assert displayed(afterwards) == [{"text/plain": "'free'"}], afterwards
     printed = "".join(output.get("text", "") for output in (*interrupted, *resumed, *afterwards))
-    # Importing Tune recommends ipywidgets.
-    assert [line for line in printed.splitlines() if "ipywidgets" not in line] == ["Recording to nb"]
+    # Importing Tune recommends ipywidgets, and on a busy machine the search says that it waits.
+    aside = re.compile("ipywidgets|^Waiting for a worker to start")
+    assert [line for line in printed.splitlines() if not aside.search(line)] == ["Recording to nb"]
 
 
 def test_status_says_how_to_go_on_once_it_is_interrupted(search, project):
