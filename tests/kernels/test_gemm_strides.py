@@ -95,7 +95,11 @@ def test_dense_strides_are_the_default_and_others_need_no_compiler(device, gemm,
         plan_profile(device, gemm, small_tile | {"split_k": 2}, "float32", SIZES, 2**30, strides)
         for strides in (None, DENSE, replace(DENSE, batch=9, stride_c=30, offset_a=1))
     )
-    assert dense == default
+    for given, usual in zip(dense.dispatches, default.dispatches, strict=True):
+        assert (
+            replace(given, arguments=tuple(dense.offsets.get(item, item) for item in given.arguments))
+            == usual
+        )
     for one, many in zip(default.dispatches, batched.dispatches, strict=True):
         assert many.kernel is one.kernel
 

@@ -218,6 +218,34 @@ def test_an_array_that_is_dropped_early_lives_until_the_work_is_done(program):
     assert memory() is None
 
 
+def test_a_pool_gets_its_array_back_only_after_the_work(program, cl_array):
+    import pyopencl as cl
+    from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+    a, pool = whole(4, 4), MemoryPool(ImmediateAllocator(program.queue))
+    resident = cl_array.to_device(program.queue, a, allocator=pool)
+    gate = cl.UserEvent(program.queue.context)
+    cl.enqueue_barrier(program.queue, wait_for=[gate])
+    try:
+        product = program.blas.gemm(resident, resident)
+        del resident
+        in_use = pool.active_blocks
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+    np.testing.assert_array_equal(product.get(), a @ a)
+    program.blas.finish()
+    assert (in_use, pool.active_blocks) == (1, 0)
+
+
+def test_slices_of_one_shape_share_a_plan(program):
+    a = whole(9, 7)
+    resident, plans = program.blas.to_device(a), len(program.blas._plans)
+    for row in range(6):
+        product = program.blas.gemm(resident[row : row + 3, 1:], resident[:6, 2:])
+        np.testing.assert_array_equal(product, a[row : row + 3, 1:] @ a[:6, 2:])
+    assert len(program.blas._plans) == plans + 1
+
+
 def test_host_memory_is_borrowed_through_dlpack(program):
     a, out = whole(4, 6), np.zeros((4, 8), np.float32)
     lent = LentBeforeVersion1(out[:, ::2])
@@ -283,6 +311,9 @@ def test_a_bad_batch_or_out_is_explained(program):
         program.blas.gemm(whole(2, 3, 3), whole(4, 3, 3))
     with pytest.raises(TypeError, match="out must be a NumPy array or a device array; got list"):
         program.blas.gemm(whole(1, 1), whole(1, 1), out=[[0]])
+    repeating = np.lib.stride_tricks.as_strided(np.zeros(2, np.float32), (2, 2), (0, 4))
+    with pytest.raises(ValueError, match="out has elements that share memory"):
+        program.blas.gemm(whole(2, 2), whole(2, 2), out=repeating)
     with pytest.raises(TypeError, match="integers and slices"):
         program.blas.to_device(whole(3))[[0, 1]]
 

@@ -3,10 +3,8 @@
 import ctypes
 import functools
 import sys
-import threading
 import uuid
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -27,7 +25,7 @@ from ..errors import (
     UnsupportedError,
 )
 from . import dlpack, nvrtc
-from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, View
+from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, Loans, View
 from .sensors import sensors_of
 from .views import extent
 
@@ -158,9 +156,7 @@ class CudaDevice(Device):
         super().__init__(info)
         self._index = int(info.id.removeprefix("cuda:"))
         self._stream = cupy.cuda.Stream.null
-        # Borrowed arrays, each with the event after which it is no longer in use.
-        self._borrowed: deque[tuple[Any, Sequence[Any]]] = deque()
-        self._handing_back = threading.Lock()
+        self._loans = Loans(lambda event: event.done)
         if stream is not None:
             self._adopt(stream)
 
@@ -291,7 +287,7 @@ class CudaDevice(Device):
     def finish(self) -> None:
         with self._selected():
             self._stream.synchronize()
-            self._hand_back()
+            self._loans.hand_back()
 
     def borrow(self, array: Any) -> View | None:
         kind, number = place = dlpack.device_of(array)
@@ -316,13 +312,9 @@ class CudaDevice(Device):
             yield
         finally:
             with self._selected():
-                self._hand_back()
-                self._borrowed.append((self._mark(), lenders))
-
-    def _hand_back(self) -> None:
-        with self._handing_back:
-            while self._borrowed and self._borrowed[0][0].done:
-                self._borrowed.popleft()
+                # A graph's work runs later, and asking after its events would end the capture.
+                if not (self._stream.ptr and self._stream.is_capturing()):
+                    self._loans.hold(lenders, until=self._mark())
 
     def lend(self, view: View, stream: int | None, **options: Any) -> Any:
         if stream != _NO_STREAM:
@@ -407,7 +399,8 @@ class CudaDevice(Device):
             try:
                 yield
             finally:
-                if previous != own:
+                # CuPy remembers that a thread has a context, so GPU 0's, the default, must stay.
+                if previous != own and (previous or self._index):
                     driver.ctxSetCurrent(previous)
         except _CUDA_ERRORS as error:
             if error.status == _OUT_OF_MEMORY:

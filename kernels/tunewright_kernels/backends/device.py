@@ -1,8 +1,9 @@
 """The little that kernels need from a device, whatever its backend."""
 
+import threading
 import time
 from abc import ABC, abstractmethod
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -96,6 +97,25 @@ class View:
     writable: bool = True
     aligned: bool = True
     """Whether the buffer starts where the widest vector may be read."""
+
+
+class Loans:
+    """Keeps other libraries' arrays alive while queued work uses them: a pool would hand their memory out."""
+
+    def __init__(self, is_done: Callable[[Any], bool]) -> None:
+        self._is_done = is_done
+        self._held: deque[tuple[Any, Sequence[Any]]] = deque()
+        self._lock = threading.Lock()
+
+    def hold(self, lenders: Sequence[Any], until: Any) -> None:
+        """`until` is the event after that work."""
+        self.hand_back()
+        self._held.append((until, lenders))
+
+    def hand_back(self) -> None:
+        with self._lock:
+            while self._held and self._is_done(self._held[0][0]):
+                self._held.popleft()
 
 
 class Device(ABC):

@@ -24,7 +24,7 @@ from ..errors import (
 )
 from . import dlpack
 from .cpu_driver import ask_for_huge_pages, pinning_new_threads
-from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, View
+from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, Loans, View
 from .dtypes import is_bfloat16
 from .sensors import sensors_of
 
@@ -146,6 +146,9 @@ class OpenCLDevice(Device):
         super().__init__(info)
         # The kernels launched within `time_queued_ms`.
         self._timed: list[Any] | None = None
+        self._loans = Loans(
+            lambda event: event.command_execution_status <= cl.command_execution_status.COMPLETE
+        )
         if queue is not None:
             self._context, self._queue = queue.context, queue
             return
@@ -227,6 +230,7 @@ class OpenCLDevice(Device):
 
     def finish(self) -> None:
         self._call(self._queue.finish)
+        self._loans.hand_back()
 
     @property
     def queue_address(self) -> int:
@@ -317,6 +321,7 @@ class OpenCLDevice(Device):
         yield
         done = cl.enqueue_marker(self._queue)
         self._queue.flush()
+        self._loans.hold(lenders, until=done)
         for queue in queues:
             cl.enqueue_barrier(queue, wait_for=[done])
         for array in arrays:

@@ -30,9 +30,9 @@ def extent(view: View) -> range:
     return range(view.offset + below, view.offset + above + 1)
 
 
-def may_repeat_elements(view: View) -> bool:
+def may_repeat_elements(view: View | np.ndarray) -> bool:
     """As a broadcast array does, which therefore cannot be written."""
-    covered = 1
+    covered = view.itemsize if isinstance(view, np.ndarray) else 1  # NumPy's strides count bytes
     for stride, side in sorted(zip(map(abs, view.strides), view.shape, strict=True)):
         if side > 1 and stride < covered:
             return bool(math.prod(view.shape))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..errors import InvalidConfiguration, UnsupportedError
 from ..expressions import ExpressionError, parse
 from ..templates import Template
 from ..templates.base import MAX_ELEMENTS
-from ..templates.gemm.strides import Strides
+from ..templates.gemm.strides import OFFSETS, Strides
 from ..templates.recipe import Launch, Recipe
 from ..vendors import is_vendor
 from ..vendors.routine import Routine, vendor_routine
@@ -26,15 +26,19 @@ class Plan:
     workspace_bytes: Mapping[str, int]
     routine: Routine | None = None
     """A call of a vendor's library, in place of the dispatches."""
+    offsets: Mapping[str, np.int32] = field(default_factory=dict)
+    """Where a strided GEMM's operands start. Kernels are given them at the launch."""
 
     def launch(self, device: Device, arguments: Mapping[str, Any]) -> None:
         if self.routine:
             self.routine.launch(arguments)
         else:
-            device.launch(self.dispatches, arguments)
+            device.launch(self.dispatches, {**arguments, **self.offsets})
 
     def time_ms(self, device: Device, arguments: Mapping[str, Any]) -> float:
-        return self.routine.time_ms(arguments) if self.routine else device.time_ms(self.dispatches, arguments)
+        if self.routine:
+            return self.routine.time_ms(arguments)
+        return device.time_ms(self.dispatches, {**arguments, **self.offsets})
 
 
 class Workspaces:
@@ -98,12 +102,14 @@ def plan_profile(
     """
     if strides:
         template.check_strides(sizes, strides)
+    offsets = strides.offsets() if strides else {}
     if not is_vendor(params):
         recipe = template.recipe(params, dtype)
-        return make_plan(device, _with_strides(recipe, strides) if strides else recipe, sizes, spare_bytes)
+        plan = make_plan(device, _with_strides(recipe, strides) if strides else recipe, sizes, spare_bytes)
+        return replace(plan, offsets=offsets)
     routine = vendor_routine(params["vendor"], device, template, dtype, sizes, strides)
     _check_workspaces(device.info, routine.workspace_bytes, spare_bytes)
-    return Plan((), routine.workspace_bytes, routine)
+    return Plan((), routine.workspace_bytes, routine, offsets)
 
 
 def make_plan(device: Device, recipe: Recipe, sizes: Mapping[str, int], spare_bytes: int) -> Plan:
@@ -144,9 +150,9 @@ def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare
 
 
 def _with_strides(recipe: Recipe, strides: Strides) -> Recipe:
-    """As constants, since an expression for each new offset would have to be parsed."""
-    given = {name: int(value) for name, value in vars(strides).items()}
-    scalars = {name: text for name, text in recipe.scalars.items() if name not in given}
+    """As constants, since an expression for each new stride would have to be parsed."""
+    given = {name: int(value) for name, value in vars(strides).items() if name not in OFFSETS}
+    scalars = {name: text for name, text in recipe.scalars.items() if name not in vars(strides)}
     return replace(recipe, scalars=scalars, constants={**recipe.constants, **given})
 
 

@@ -6,7 +6,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, Literal
 
@@ -87,7 +87,8 @@ class Runtime:
             raise TypeError(f"{name} must be a NumPy array or a device array; got {type(array).__name__}")
         if not (lent._view.writable if isinstance(lent, DeviceArray) else lent.flags.writeable):
             raise ValueError(f"{name} is read-only")
-        if isinstance(lent, DeviceArray) and not lent._dense and may_repeat_elements(lent._view):
+        dense = lent._dense if isinstance(lent, DeviceArray) else lent.flags.forc
+        if not dense and may_repeat_elements(lent._view if isinstance(lent, DeviceArray) else lent):
             raise ValueError(f"{name} has elements that share memory, as a broadcast array does")
         return lent
 
@@ -193,13 +194,19 @@ class Runtime:
         self, template: Template, dtype: np.dtype, shape: tuple[int, ...], strides: Strides | None = None
     ) -> tuple[Choice, Plan]:
         """Call it before allocating, since it is what refuses an oversized problem."""
-        key = template, dtype, shape, strides
+        key = template, dtype, shape, strides and strides.without_offsets()
         if (planned := self._plans.get(key)) is None:
             with self._lock:
                 planned = self._choose(template, dtype.name, shape, strides)
                 if len(self._plans) >= MAX_CACHED_SHAPES:
                     del self._plans[next(iter(self._plans))]
                 self._plans[key] = planned
+        elif strides and planned[1].offsets != (offsets := strides.offsets()):
+            # Slices of one shape share their kernels. A vendor's call is bound to its offsets.
+            if planned[1].routine:
+                with self._lock:
+                    return self._choose(template, dtype.name, shape, strides)
+            return planned[0], replace(planned[1], offsets=offsets)
         return planned
 
     def _choose(

@@ -1,11 +1,15 @@
 """Where the matrices of a GEMM lie in their buffers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from ...errors import InvalidConfiguration
 from ..base import MAX_ELEMENTS
+
+OFFSETS = ("offset_a", "offset_b", "offset_c", "offset_addend", "offset_bias")
 
 
 class Placement(NamedTuple):
@@ -49,6 +53,12 @@ class Strides:
             return Placement(self.offset_bias, 0, 0)
         ld = self.ld_addend if operand == "addend" else getattr(self, f"ld{operand}")
         return Placement(getattr(self, f"offset_{operand}"), ld, getattr(self, f"stride_{operand}"))
+
+    def offsets(self) -> dict[str, np.int32]:
+        return {name: np.int32(getattr(self, name)) for name in OFFSETS}
+
+    def without_offsets(self) -> "Strides":
+        return replace(self, **dict.fromkeys(OFFSETS, 0))
 
     def check(self, m: int, n: int) -> None:
         """Refuses what no kernel or library could do."""

@@ -79,6 +79,9 @@ class Stream:
     def __exit__(self, *args: object) -> None:
         _entered.by_device[runtime.getDevice()].pop()
 
+    def is_capturing(self) -> bool:
+        return False
+
     def synchronize(self) -> None:
         runtime.streamSynchronize(self.ptr)
 
