@@ -1,5 +1,6 @@
+import multiprocessing
 import pickle
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -38,6 +39,16 @@ def test_its_folder_is_an_ordinary_run_with_the_trials_of_a_search(project):
     project.cli("report", "mine", "--to", "report.html")
     project.cli("export", "mine", "--format", "csv", "--to", "trials.csv")
     assert "tunewright.Study(..., out='mine')" in project.cli("resume", "mine", status=2).stderr
+
+
+def test_a_forked_pool_that_outlives_it_does_not_keep_its_folder(project, monkeypatch, tmp_path_factory):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        with Study(source(), out="mine") as study:
+            monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+            trial = study.ask()
+            study.tell(trial, pool.submit(bowl, trial.params).result())
+        with Study(source(), out=study.folder) as again:
+            assert again.best.params == trial.params
 
 
 def test_opening_it_again_goes_on_as_if_unbroken(project):

@@ -60,7 +60,7 @@ class Study:
                     "needs epochs, which a Study is not told; remove it", "search.early_stopping"
                 )
         options, plan, priors = definition.options, definition.plan(None, None), priors_of(definition).about()
-        self.folder = Path(out) if out else new_run_folder(definition.name)
+        self.folder = (Path(out) if out else new_run_folder(definition.name)).absolute()
         self._id, self._lock = uuid.uuid4(), threading.RLock()
         # Each with the time at which it was asked for.
         self._open_tasks: dict[int, tuple[Task, float]] = {}
