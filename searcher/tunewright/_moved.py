@@ -52,7 +52,7 @@ MOVED: dict[str, str] = {
     "executors.own_modules": "executors.package",
     "executors.placement": "executors.resources",
     "executors.ray_actor": "executors.ray.actor",
-    "executors.ray_asha": "executors.asha",
+    "executors.ray_asha": "study.early_stopping",
     "executors.ray_cluster": "executors.ray.cluster",
     "executors.ray_head": "executors.ray.pool",
     "executors.ray_jobs": "executors.ray.jobs",

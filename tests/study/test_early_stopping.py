@@ -3,14 +3,13 @@ import pytest
 from tunewright.core.objective import Objective
 from tunewright.core.options import EarlyStopping
 from tunewright.core.trial import Epoch, Status, Trial
-from tunewright.executors.asha import Asha
 from tunewright.study.early_stopping import Pruner
 
 
 class Bench:
     def __init__(self, spec=None, require=None, planned_epochs=lambda _: None):
         objective, options = Objective.parse(spec or {"minimize": "v"}, require), EarlyStopping()
-        self.pruner, self.number = Pruner(objective, options, lambda: Asha(options), planned_epochs), 0
+        self.pruner, self.number = Pruner(objective, options, planned_epochs), 0
 
     def run(self, epochs, ending=Status.OK, **params):
         """The epoch after which it was stopped, if it was."""

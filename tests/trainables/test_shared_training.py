@@ -135,7 +135,8 @@ def test_only_a_model_on_unchanged_data_is_exported(project):
         with pytest.raises(InputError, match=message):
             export_model(project.folder, facts | changes, pytest.fail, project.folder / name)
 
-    refused("no built-in model", trainable="f.py:f")
+    project.write("f.py", "def f(config):\n    return 0\n")
+    refused("no built-in model", trainable="f.py:f", search="{trainable: 'f.py:f', space: {x: [1]}}")
     refused(r"must end in \.keras", "model.h5")
     # The name is checked after the data, which a moved project still has.
     before_moving = {"folder": "/moved/away", "hashes": {"/moved/away/data.csv": facts["hashes"][str(data)]}}

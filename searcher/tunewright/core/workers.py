@@ -6,7 +6,6 @@ from typing import Protocol
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.objective import Objective
-from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Epoch, Job, Outcome, Status, Trial
 
@@ -28,11 +27,6 @@ class Task:
     withdrawn: Callable[[], bool] = field(default=lambda: False)
 
 
-class Scheduler(Protocol):
-    def stops(self, number: int, rung: int, cost: float) -> bool:
-        """Enters a trial at a rung, which is a count of epochs, and says whether it is behind there."""
-
-
 class Workers(Protocol):
     # The URL of the page on which they can be watched.
     dashboard: str | None = None
@@ -44,10 +38,6 @@ class Workers(Protocol):
     def run(self, next_task: Callable[[], Task | None], device_kind: str | None = None) -> None:
         """Keeps the workers busy until `next_task` has nothing and no task is running."""
         raise TunewrightError("there are no workers")
-
-    def scheduler(self, options: EarlyStopping) -> Scheduler:
-        """A new one, with empty rungs."""
-        raise TunewrightError("these workers cannot stop a trial early")
 
     def meter(self, run: str, recorded: Mapping[Status, int]) -> "Observer":
         """What turns the run's progress into the cluster's metrics, counting on from `recorded`."""

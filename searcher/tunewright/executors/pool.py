@@ -13,11 +13,9 @@ from functools import partial
 from typing import Any, Literal, Self
 
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.options import EarlyStopping
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Epoch, Job, Outcome, Status
-from tunewright.core.workers import Observer, Scheduler, Task
-from tunewright.executors.asha import Asha
+from tunewright.core.workers import Observer, Task
 from tunewright.executors.package import Package
 from tunewright.executors.worker.host import Opened, Reply
 
@@ -195,9 +193,6 @@ class Pool(ABC):
                 self._idle.remove(worker)
                 self._busy[worker] = assignments[worker]
                 self._send(worker, starts_a_batch=True)
-
-    def scheduler(self, options: EarlyStopping) -> Scheduler:
-        return Asha(options)
 
     def meter(self, run: str, recorded: Mapping[Status, int]) -> Observer:
         return Observer()

@@ -4,11 +4,28 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from tunewright.core.objective import Objective, no_worse
 from tunewright.core.options import EarlyStopping
 from tunewright.core.parameters import is_number
 from tunewright.core.trial import Epoch, Metrics, Params, Trial
-from tunewright.core.workers import Scheduler
+
+
+class Asha:
+    """The rung rule of asynchronous successive halving, with the verdicts of Ray Tune's scheduler."""
+
+    def __init__(self, options: EarlyStopping) -> None:
+        self._percentile = (1 - 1 / options.reduction_factor) * 100
+        self._rewards_at: dict[int, dict[int, float]] = defaultdict(dict)
+
+    def stops(self, number: int, rung: int, cost: float) -> bool:
+        """Whether the trial is outside the best 1 / `reduction_factor` of those that came before it."""
+        rewards = self._rewards_at[rung]
+        if number in rewards:
+            return False
+        earlier, rewards[number] = list(rewards.values()), -cost
+        return bool(earlier and -cost < np.nanpercentile(earlier, self._percentile))
 
 
 @dataclass
@@ -25,13 +42,12 @@ class Pruner:
         self,
         objective: Objective,
         options: EarlyStopping,
-        new_scheduler: Callable[[], Scheduler],
         planned_epochs: Callable[[Params], int | None] = lambda _: None,
     ) -> None:
         self._objective, self._options, self._planned_epochs = objective, options, planned_epochs
-        self._by_goal = [new_scheduler() for _ in objective.goals]
+        self._by_goal = [Asha(options) for _ in objective.goals]
         # Epochs that miss a requirement compete apart, so that they set no bar for those that meet it.
-        self._by_gap = new_scheduler()
+        self._by_gap = Asha(options)
         self._costs_at: dict[int, list[tuple[float, ...]]] = defaultdict(list)
         self._running: dict[int, _Standing] = {}
         self._has_result = False

@@ -45,9 +45,7 @@ class TrialLoop:
         self._stopping = StoppingCriteria(session, scope, options, patience)
         self._pruner: Pruner | None = None
         if early := options.early_stopping:
-            self._pruner = Pruner(
-                session.objective, early, lambda: session.workers.scheduler(early), planned_epochs
-            )
+            self._pruner = Pruner(session.objective, early, planned_epochs)
         self._fail_fast = FailFast(space, self._proposer.seen, options.seed)
         self._may_give_up = False
         self._earlier = session.trials(scope)

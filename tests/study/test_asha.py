@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tunewright.core.options import EarlyStopping
-from tunewright.executors.asha import Asha
+from tunewright.study.early_stopping import Asha
 
 
 @pytest.mark.parametrize(("grace", "factor"), [(1, 2), (1, 3), (2, 4), (5, 7), (3, 100)])
