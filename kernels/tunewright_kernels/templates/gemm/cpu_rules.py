@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...backends.device import DeviceInfo
-from .recipe import STRIDED_BAND_ROWS, along_k, band_rows, sum_dtype
+from .recipe import STRIDED_PACKED_ROWS, along_k, packed_rows, sum_dtype
 
 SPLITS = [1, 2, 4, 8, 16, 32, 64, 128, 256]
 MIN_SLICE_DEPTH = 64
@@ -90,11 +90,12 @@ class CpuRules:
     def panel_rule(self, axis: str) -> str:
         """An expression for: what is packed fits local memory."""
         tile_cols = "tile_vectors" if axis == "k" else "tile_vectors * vector_width"
-        band = {0: "", 1: " + tile_rows"}.get(
-            band_rows(self._dtype, self._layout, axis, 1), f" + {STRIDED_BAND_ROWS} // tile_rows * tile_rows"
+        packed = {0: "", 1: " + tile_rows"}.get(
+            packed_rows(self._dtype, self._layout, axis, 1),
+            f" + {STRIDED_PACKED_ROWS} // tile_rows * tile_rows",
         )
         room = self._info.local_memory_bytes // self._itemsize
-        return f"(round_up(block_cols, {tile_cols}){band}) * block_depth <= {room}"
+        return f"(round_up(block_cols, {tile_cols}){packed}) * block_depth <= {room}"
 
     def starts(self) -> list[dict[str, Any]]:
         best, *others = (self._starts_along(axis) for axis in self.axes())
@@ -124,11 +125,11 @@ class CpuRules:
     def _start(self, axis: str, tile: tuple[int, int], width: int, depth: int, pack: bool) -> dict[str, Any]:
         rows, cols = self._sides(axis)
         tile_cols = tile[1] * (1 if axis == "k" else self.width)
-        band = band_rows(self._dtype, self._layout, axis, tile[0])
+        packed = packed_rows(self._dtype, self._layout, axis, tile[0])
         room = self._info.local_memory_bytes // self._itemsize
         block_cols = cover(BLOCK_COLS, min(cols, max(width, tile_cols)))
-        block_cols = min(block_cols, at_most(BLOCK_COLS, room // BLOCK_DEPTHS[0] - band - tile_cols))
-        fitting_depth = room // (_round_up(block_cols, tile_cols) + band)
+        block_cols = min(block_cols, at_most(BLOCK_COLS, room // BLOCK_DEPTHS[0] - packed - tile_cols))
+        fitting_depth = room // (_round_up(block_cols, tile_cols) + packed)
         # Threads that share too small a C would each pack the same panels, or read slivers of rows.
         cuts = max(1, rows // 192) * max(1, cols // (512 if rows > 8 else 2048))
         return {

@@ -19,7 +19,7 @@ ADD_BIAS, APPLY_RELU, KEEP_PARTIAL = 1, 2, 4  # as in gemm_epilogue.cl
 SUM_GROUP_SIZE = 64
 CPU_SUM_WIDTH = 8
 # A few whole cache lines of an operand that is not contiguous along k.
-STRIDED_BAND_ROWS = 48
+STRIDED_PACKED_ROWS = 48
 # Slices and panels start on a cache line, and so on a whole vector.
 DEPTH_STEP = 16
 
@@ -73,7 +73,7 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str, layout: str, epilogue: Ep
     """
     _check(params)
     on_cpu = params["family"] == "vector"
-    # The vector family goes through k in passes, and a 16-bit C would round after each.
+    # The vector family goes through k in a KC loop, and a 16-bit C would round after each step.
     partial = params["split_k"] > 1 or (on_cpu and dtype in HALF_DTYPES)
     scalars = {
         **dense_scalars(layout),
@@ -124,20 +124,20 @@ def along_k(layout: str, axis: str) -> tuple[bool, bool]:
     return (b, a) if axis == "m" else (a, b)
 
 
-def band_rows(dtype: str, layout: str, axis: str, tile_rows: int) -> int:
+def packed_rows(dtype: str, layout: str, axis: str, tile_rows: int) -> int:
     """Rows of the left operand that are packed at a time; 0 where it is read in place."""
     if axis == "k":
         return 0
     if along_k(layout, axis)[0]:
         return tile_rows if dtype in HALF_DTYPES else 0
-    return max(1, STRIDED_BAND_ROWS // tile_rows) * tile_rows
+    return max(1, STRIDED_PACKED_ROWS // tile_rows) * tile_rows
 
 
 def _vector_launch(
     params: Mapping[str, Any], dtype: str, layout: str, defines: Defines, arguments: tuple[str, ...]
 ) -> Launch:
     axis, tile_cols = params["vector_axis"], _tile_cols(params)
-    band = band_rows(dtype, layout, axis, params["tile_rows"])
+    packed = packed_rows(dtype, layout, axis, params["tile_rows"])
     defines = defines | _as_defines(params, "tile_rows", "tile_vectors", "vector_width")
     if axis == "k":
         if layout == "tn":
@@ -152,9 +152,9 @@ def _vector_launch(
             "SWAPPED": int(axis == "m"),
             "LEFT_ALONG_K": int(left_along_k),
             "RIGHT_ALONG_K": int(right_along_k),
-            "PACK_LEFT": int(band > 0),
+            "PACK_LEFT": int(packed > 0),
             "PACK_RIGHT": int(params["pack_b"] or right_along_k),
-            "BAND_ROWS": band or params["tile_rows"],
+            "PACKED_ROWS": packed or params["tile_rows"],
         }
     panel_cols = -(-params["block_cols"] // tile_cols) * tile_cols
     return Launch(
@@ -165,7 +165,7 @@ def _vector_launch(
         local_size=(1,),
         # Block sizes are arguments, not defines: most of a search's trials then need no compiler.
         arguments=(*arguments, "down", "across", "block_depth"),
-        scratch_bytes=(panel_cols + band) * params["block_depth"] * sum_dtype(dtype).itemsize,
+        scratch_bytes=(panel_cols + packed) * params["block_depth"] * sum_dtype(dtype).itemsize,
     )
 
 
@@ -184,8 +184,8 @@ def _even_blocks(params: Mapping[str, Any], layout: str) -> dict[str, str]:
         "across": f"least_across if {rows} // least_down > 4 * ({cols} // least_across) "
         "and blocks // least_across > least_down else min(col_tiles, blocks // least_down)",
         "down": "min(row_tiles, blocks // across)",
-        "passes": f"ceil_div(slice_depth, {params['block_depth']})",
-        "block_depth": f"round_up(ceil_div(slice_depth, passes), {DEPTH_STEP})",
+        "kc_steps": f"ceil_div(slice_depth, {params['block_depth']})",
+        "block_depth": f"round_up(ceil_div(slice_depth, kc_steps), {DEPTH_STEP})",
     }
 
 
@@ -218,7 +218,7 @@ def _local_launch(
 
 
 def stage_padding(layout: str) -> int:
-    """Elements that the local family adds to each term of a stage."""
+    """Elements that the local family adds to each row of a stage."""
     return 4 * sum(along_k(layout, "n"))
 
 

@@ -20,12 +20,12 @@
 #define MATRIX_B(block) (b + AT((block).matrix, offset_b, stride_b))
 #define OUTPUT(block) block_output(EPILOGUE_ARGUMENTS, block, m, n)
 
-// The offset of a term in a row of A or a column of B, whichever way the operand is stored.
-#define OFFSET(along_k, side, term, ld) ((along_k) ? AT(side, term, ld) : AT(term, side, ld))
+// The offset of element `at_k` in a row of A or a column of B, whichever way the operand is stored.
+#define OFFSET(along_k, side, at_k, ld) ((along_k) ? AT(side, at_k, ld) : AT(at_k, side, ld))
 
-// One work-group's part: `rows` x `cols` of one matrix of C from (row, col), over `depth` terms from `term`.
+// One work-group's part: `rows` x `cols` of one matrix of C from (row, col), over `depth` of k from `first_k`.
 typedef struct {
-    int matrix, row, col, term;
+    int matrix, row, col, first_k;
     int rows, cols, depth;
     int product;  // counts the slices of all matrices
 } Block;
@@ -35,8 +35,8 @@ FUNCTION Block find_slice(unsigned product, int k, int slice_depth, unsigned sli
     Block block;
     block.product = product;
     block.matrix = product / slices;
-    block.term = product % slices * slice_depth;
-    block.depth = MIN(slice_depth, k - block.term);
+    block.first_k = product % slices * slice_depth;
+    block.depth = MIN(slice_depth, k - block.first_k);
     return block;
 }
 

@@ -1,4 +1,4 @@
-// GEMM for GPUs. A work-group of GROUP_ROWS x GROUP_COLS items steps through k, STAGE_DEPTH terms
+// GEMM for GPUs. A work-group of GROUP_ROWS x GROUP_COLS items steps through k, STAGE_DEPTH values
 // at a time, staging A and B in local memory. Each item sums a tile of C in registers.
 //
 // The next stage is fetched into registers while this one is multiplied, and the stages alternate
@@ -8,7 +8,7 @@
 #define BLOCK_ROWS (GROUP_ROWS * TILE_ROWS)
 #define BLOCK_COLS (GROUP_COLS * TILE_VECTORS * VECTOR_WIDTH)
 
-// A stage has a row for each term, so an operand that is contiguous along k is transposed on its
+// A stage has a row for each k, so an operand that is contiguous along k is transposed on its
 // way in. The padding spreads those writes over the banks.
 #define A_ALONG_K (!A_TRANSPOSED)
 #define B_ALONG_K B_TRANSPOSED
@@ -74,8 +74,8 @@ KERNEL(GROUP_SIZE) gemm_local(GEMM_PARAMETERS) {
     LOCAL_ARRAY real staged_b[2][STAGE_DEPTH * B_STRIDE];
     const Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth, slices);
     const int item_row = (unsigned)LOCAL_ID / GROUP_COLS, item_col = (unsigned)LOCAL_ID % GROUP_COLS;
-    a = MATRIX_A(block) + OFFSET(A_ALONG_K, block.row, block.term, lda);
-    b = MATRIX_B(block) + OFFSET(B_ALONG_K, block.col, block.term, ldb);
+    a = MATRIX_A(block) + OFFSET(A_ALONG_K, block.row, block.first_k, lda);
+    b = MATRIX_B(block) + OFFSET(B_ALONG_K, block.col, block.first_k, ldb);
 
     vector sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
@@ -95,12 +95,12 @@ KERNEL(GROUP_SIZE) gemm_local(GEMM_PARAMETERS) {
         b += OFFSET(B_ALONG_K, 0, STAGE_DEPTH, ldb);
         fetch_stage(next_a, next_b, a, b, lda, ldb, a_aligned, b_aligned, block, done + STAGE_DEPTH);
 
-        UNROLL for (int term = 0; term < STAGE_DEPTH; term++) {
+        UNROLL for (int at_k = 0; at_k < STAGE_DEPTH; at_k++) {
             vector from_b[TILE_VECTORS];
             UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-                from_b[v] = *(LOCAL const vector*)(staged_b[side] + term * B_STRIDE + COL_OF(item_col, v));
+                from_b[v] = *(LOCAL const vector*)(staged_b[side] + at_k * B_STRIDE + COL_OF(item_col, v));
             UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-                const vector from_a = SPLAT(staged_a[side][term * A_STRIDE + ROW_OF(item_row, r)]);
+                const vector from_a = SPLAT(staged_a[side][at_k * A_STRIDE + ROW_OF(item_row, r)]);
                 UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = from_a * from_b[v] + sums[r][v];
             }
         }

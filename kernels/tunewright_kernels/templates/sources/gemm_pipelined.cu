@@ -10,17 +10,17 @@
 #define TEAM_DEPTH (STAGE_DEPTH / TEAMS)
 #define SUM_STRIDE (BLOCK_COLS + CHUNK)
 
-// A thread's TILE values of one operand, for the terms that one wide read brings.
+// A thread's TILE values of one operand, for the values of k that one wide read brings.
 template <typename Operand, int TILE, int ITEMS, bool ALONG_K>
 struct Fragment {
-    static constexpr int TERMS = ALONG_K ? CHUNK : 1, SIDES = ALONG_K ? 1 : CHUNK;
-    real values[TILE][TERMS];
+    static constexpr int K_VALUES = ALONG_K ? CHUNK : 1, SIDES = ALONG_K ? 1 : CHUNK;
+    real values[TILE][K_VALUES];
 
     // Neighbouring items own neighbouring rows or chunks, which lie on different banks.
     FUNCTION int index_of(int item, int nth) { return (nth / SIDES * ITEMS + item) * SIDES + nth % SIDES; }
 
-    FUNCTION int offset(int index, int term) {
-        return (ALONG_K ? index * Operand::STRIDE + term : term * Operand::STRIDE + index) * ELEMENT_BYTES;
+    FUNCTION int offset(int index, int at_k) {
+        return (ALONG_K ? index * Operand::STRIDE + at_k : at_k * Operand::STRIDE + index) * ELEMENT_BYTES;
     }
 
     FUNCTION unsigned address(unsigned stage, int item, int team) {
@@ -28,12 +28,12 @@ struct Fragment {
     }
 
     // `mine` is the item's `address` in a stage.
-    METHOD void load(unsigned mine, int term) {
-        if (term % TERMS != 0) return;
+    METHOD void load(unsigned mine, int at_k) {
+        if (at_k % K_VALUES != 0) return;
         const char* first = (const char*)__cvta_shared_to_generic(mine);
         UNROLL for (int nth = 0; nth < TILE; nth += SIDES) {
-            const vector read = *(const vector*)(first + offset(index_of(0, nth), term));
-            UNROLL for (int at = 0; at < CHUNK; at++) values[nth + at % SIDES][at % TERMS] = read.lane[at];
+            const vector read = *(const vector*)(first + offset(index_of(0, nth), at_k));
+            UNROLL for (int at = 0; at < CHUNK; at++) values[nth + at % SIDES][at % K_VALUES] = read.lane[at];
         }
     }
 };
@@ -72,7 +72,7 @@ extern "C" __global__ void __launch_bounds__(GROUP_SIZE, 1) CLUSTERED gemm_pipel
     const int member = blockIdx.x % CLUSTER_SIZE;
     if (CLUSTER_SIZE > 1) {
         const int share = CEIL_DIV(block.depth, CLUSTER_SIZE * STAGE_DEPTH) * STAGE_DEPTH;
-        block.term += member * share;
+        block.first_k += member * share;
         block.depth = MIN(share, block.depth - member * share);
     }
     Fetcher fetcher(MATRIX_A(block), MATRIX_B(block), lda, ldb, block);
@@ -95,20 +95,21 @@ extern "C" __global__ void __launch_bounds__(GROUP_SIZE, 1) CLUSTERED gemm_pipel
     next_b.load(my_b, 0);
     NO_UNROLL for (int done = 0, stage = 0; done < block.depth; done += STAGE_DEPTH) {
         fetcher.fetch();
-        UNROLL for (int term = 0; term < TEAM_DEPTH; term++) {
+        UNROLL for (int at_k = 0; at_k < TEAM_DEPTH; at_k++) {
             const FragmentA from_a = next_a;
             const FragmentB from_b = next_b;
-            if (term == TEAM_DEPTH - 1) {
+            if (at_k == TEAM_DEPTH - 1) {
                 await_stages<STAGES - 2>();
                 BARRIER();  // the next stage has arrived, and every thread has read all of this one
                 stage = stage_after(stage);
             }
-            next_a.load(stage + my_a, (term + 1) % TEAM_DEPTH);
-            next_b.load(stage + my_b, (term + 1) % TEAM_DEPTH);
+            next_a.load(stage + my_a, (at_k + 1) % TEAM_DEPTH);
+            next_b.load(stage + my_b, (at_k + 1) % TEAM_DEPTH);
             UNROLL for (int r = 0; r < TILE_ROWS; r++)
                 UNROLL for (int step = 0; step < TILE_COLS; step++) {
                     const int t = r % 2 ? TILE_COLS - 1 - step : step;  // to and fro, so that an operand always repeats
-                    sums[r][t] += from_a.values[r][term % FragmentA::TERMS] * from_b.values[t][term % FragmentB::TERMS];
+                    sums[r][t] += from_a.values[r][at_k % FragmentA::K_VALUES] *
+                                  from_b.values[t][at_k % FragmentB::K_VALUES];
                 }
         }
     }

@@ -44,7 +44,7 @@ FUNCTION void await_stages() {
 }
 
 // One operand's stages: SIDE rows of A or columns of B, laid out as they are in global memory. With
-// TRANSPOSE_STAGES, one that is contiguous along k goes element by element, into a row for each term.
+// TRANSPOSE_STAGES, one that is contiguous along k goes element by element, into a row for each k.
 template <int SIDE, bool ALONG_K>
 struct Staged {
     static constexpr bool TURNED = TRANSPOSE_STAGES && ALONG_K;
@@ -69,15 +69,15 @@ struct Staged {
     FUNCTION int my_row() { return threadIdx.x / ACROSS; }
     FUNCTION int my_col() { return threadIdx.x % ACROSS * UNIT; }
 
-    // For `count` rows or columns from `first`, and the terms from `term`.
-    METHOD Staged(const stored* operand, int ld, int first, int count, int term) {
+    // For `count` rows or columns from `first`, and k from `at_k`.
+    METHOD Staged(const stored* operand, int ld, int first, int count, int at_k) {
         stride = ld;
-        next = operand + (size_t)((ALONG_K ? first : term) + my_row()) * stride + (ALONG_K ? term : first) + my_col();
+        next = operand + (size_t)((ALONG_K ? first : at_k) + my_row()) * stride + (ALONG_K ? at_k : first) + my_col();
         first_place = kept(place(my_row(), my_col()));
         room = kept(count - (ALONG_K ? my_row() : my_col()));
     }
 
-    // Whether `fetch_whole` will do for a stage that has all its terms. Stages start on a whole chunk.
+    // Whether `fetch_whole` will do for a stage that has its full depth. Stages start on a whole chunk.
     FUNCTION bool has_whole_units(const stored* operand, int ld, int count) {
         return rows_aligned(operand, ld, UNIT) && (ALONG_K || count % UNIT == 0);
     }
@@ -93,7 +93,7 @@ struct Staged {
                                      (ALONG_K ? down : across) < room ? UNIT : 0);
     }
 
-    // Slower, and takes any alignment and any number of terms.
+    // Slower, and takes any alignment and any depth.
     METHOD void fetch_ragged(unsigned stage, int depth) {
         constexpr int NARROWEST = CEIL_DIV(4, ELEMENT_BYTES);
         if (UNIT > NARROWEST && rows_aligned(next, stride, UNIT))
@@ -141,7 +141,7 @@ struct Fetcher {
     unsigned stage = 0;
 
     METHOD Fetcher(const stored* a, const stored* b, int lda, int ldb, Block block)
-        : a(a, lda, block.row, block.rows, block.term), b(b, ldb, block.col, block.cols, block.term),
+        : a(a, lda, block.row, block.rows, block.first_k), b(b, ldb, block.col, block.cols, block.first_k),
           depth_left(block.depth),
           whole_units(kept(StagedA::has_whole_units(a, lda, block.rows) && StagedB::has_whole_units(b, ldb, block.cols))) {}
 

@@ -1,6 +1,6 @@
 // float16 and bfloat16 GEMM on tensor cores, summed in float32. Needs compute capability 8.0.
 //
-// A group of WARPS_DOWN x WARPS_ACROSS warps steps through k, STAGE_DEPTH terms at a time. While one
+// A group of WARPS_DOWN x WARPS_ACROSS warps steps through k, STAGE_DEPTH at a time. While one
 // stage of A and B is multiplied, the next STAGES - 1 are on their way to shared memory.
 // Each warp sums WARP_ROWS x WARP_COLS of C in registers, as tiles of 16 x 8.
 
@@ -31,9 +31,9 @@ FUNCTION void multiply_tile(float* sums, const unsigned* a, const unsigned* b) {
 
 // Each lane names the corner of its 8 x 8 matrix.
 template <typename Operand, bool ALONG_K>
-FUNCTION void load_tile(unsigned* to, unsigned stage, int index, int term) {
+FUNCTION void load_tile(unsigned* to, unsigned stage, int index, int at_k) {
     const int row = threadIdx.x % 8;
-    const unsigned place = ALONG_K ? Operand::place(index + row, term) : Operand::place(term + row, index);
+    const unsigned place = ALONG_K ? Operand::place(index + row, at_k) : Operand::place(at_k + row, index);
     load_matrices<!ALONG_K>(to, stage + place);
 }
 
@@ -41,7 +41,7 @@ KERNEL(GROUP_SIZE) gemm_tensor(GEMM_PARAMETERS) {
     const Block block = find_block(m, n, k, BLOCK_ROWS, BLOCK_COLS, slice_depth, slices);
     const int warp = threadIdx.x / WARP_SIZE, lane = threadIdx.x % WARP_SIZE;
     const int warp_row = warp / WARPS_ACROSS * WARP_ROWS, warp_col = warp % WARPS_ACROSS * WARP_COLS;
-    // The instruction takes A's four matrices rows first, and B's terms first.
+    // The instruction takes A's four matrices rows first, and B's along k first.
     const int inner = lane / 8 % 2 * 8, outer = lane / 16 * 8;
     float sums[ROW_TILES][4 * COL_TILES] = {};
 
@@ -53,12 +53,12 @@ KERNEL(GROUP_SIZE) gemm_tensor(GEMM_PARAMETERS) {
         fetcher.fetch();
 
         const unsigned staged_a = scratch_address() + stage, staged_b = staged_a + StagedA::BYTES;
-        UNROLL for (int term = 0; term < STAGE_DEPTH; term += 16) {
+        UNROLL for (int at_k = 0; at_k < STAGE_DEPTH; at_k += 16) {
             unsigned from_a[ROW_TILES][4], from_b[2 * COL_TILES];
             UNROLL for (int r = 0; r < ROW_TILES; r++)
-                load_tile<StagedA, !A_TRANSPOSED>(from_a[r], staged_a, warp_row + 16 * r + inner, term + outer);
+                load_tile<StagedA, !A_TRANSPOSED>(from_a[r], staged_a, warp_row + 16 * r + inner, at_k + outer);
             UNROLL for (int t = 0; t < COL_TILES; t += 2)
-                load_tile<StagedB, B_TRANSPOSED>(from_b + 2 * t, staged_b, warp_col + 8 * t + outer, term + inner);
+                load_tile<StagedB, B_TRANSPOSED>(from_b + 2 * t, staged_b, warp_col + 8 * t + outer, at_k + inner);
             UNROLL for (int r = 0; r < ROW_TILES; r++)
                 UNROLL for (int t = 0; t < COL_TILES; t++) multiply_tile(sums[r] + 4 * t, from_a[r], from_b + 2 * t);
         }

@@ -23,8 +23,8 @@ FUNCTION Block find_even_block(int rows, int cols, int k, int tile_cols, int dow
     return block;
 }
 
-// The epilogue, spread over the passes through k: the first takes in the addend and the bias, the
-// others add to C, and the last applies ReLU. With 16 bits it is always KEEP_PARTIAL, or each pass
+// The epilogue, spread over the KC loop: its first step takes in the addend and the bias, the
+// others add to C, and the last applies ReLU. With 16 bits it is always KEEP_PARTIAL, or each step
 // would round, so here every array is of `real`.
 typedef struct {
     GLOBAL real* to;
@@ -32,44 +32,44 @@ typedef struct {
     GLOBAL const real* bias;
     real alpha, beta;
     int steps, ld_to, ld_addend;
-} Pass;
+} KcStep;
 
-FUNCTION Pass begin_pass(Output out, Block block, int done, int depth) {
+FUNCTION KcStep begin_kc_step(Output out, Block block, int done, int depth) {
     const bool partial = HALF_STORAGE || (out.steps & KEEP_PARTIAL) != 0, first = done == 0;
-    Pass pass;
-    pass.to = (GLOBAL real*)out.c;
-    pass.ld_to = out.ldc;
-    pass.addend = first ? (GLOBAL const real*)out.addend : pass.to;
-    pass.ld_addend = first ? out.ld_addend : pass.ld_to;
-    pass.bias = (GLOBAL const real*)out.bias;
-    pass.alpha = partial ? 1 : out.alpha;
-    pass.beta = !first ? 1 : partial ? 0 : out.beta;
-    pass.steps = partial ? 0 : out.steps & ((first ? ADD_BIAS : 0) | (done + depth == block.depth ? APPLY_RELU : 0));
-    return pass;
+    KcStep kc_step;
+    kc_step.to = (GLOBAL real*)out.c;
+    kc_step.ld_to = out.ldc;
+    kc_step.addend = first ? (GLOBAL const real*)out.addend : kc_step.to;
+    kc_step.ld_addend = first ? out.ld_addend : kc_step.ld_to;
+    kc_step.bias = (GLOBAL const real*)out.bias;
+    kc_step.alpha = partial ? 1 : out.alpha;
+    kc_step.beta = !first ? 1 : partial ? 0 : out.beta;
+    kc_step.steps = partial ? 0 : out.steps & ((first ? ADD_BIAS : 0) | (done + depth == block.depth ? APPLY_RELU : 0));
+    return kc_step;
 }
 
-// The pass with its arrays starting at (row, col) of C itself, swapped or not.
-FUNCTION Pass moved(Pass pass, int row, int col) {
-    pass.to += AT(row, col, pass.ld_to);
-    pass.addend += AT(row, col, pass.ld_addend);
-    pass.bias += col;
-    return pass;
+// The step with its arrays starting at (row, col) of C itself, swapped or not.
+FUNCTION KcStep moved(KcStep kc_step, int row, int col) {
+    kc_step.to += AT(row, col, kc_step.ld_to);
+    kc_step.addend += AT(row, col, kc_step.ld_addend);
+    kc_step.bias += col;
+    return kc_step;
 }
 
-// These two write to the pass's first row.
-FUNCTION void update_element(Pass pass, real sum, int col) {
-    sum *= pass.alpha;
-    if (pass.beta != 0) sum += pass.beta * pass.addend[col];
-    if (pass.steps & ADD_BIAS) sum += pass.bias[col];
-    pass.to[col] = pass.steps & APPLY_RELU ? RELU(sum) : sum;
+// These two write to the step's first row.
+FUNCTION void update_element(KcStep kc_step, real sum, int col) {
+    sum *= kc_step.alpha;
+    if (kc_step.beta != 0) sum += kc_step.beta * kc_step.addend[col];
+    if (kc_step.steps & ADD_BIAS) sum += kc_step.bias[col];
+    kc_step.to[col] = kc_step.steps & APPLY_RELU ? RELU(sum) : sum;
 }
 
-FUNCTION void update_vector(Pass pass, vector sum, int col) {
-    sum = sum * SPLAT(pass.alpha);
-    if (pass.beta != 0) sum = sum + SPLAT(pass.beta) * LOAD_VECTOR(GLOBAL, pass.addend + col);
-    if (pass.steps & ADD_BIAS) sum = sum + LOAD_VECTOR(GLOBAL, pass.bias + col);
-    if (pass.steps & APPLY_RELU) sum = relu_vector(sum);
-    STORE_VECTOR(GLOBAL, pass.to + col, sum);
+FUNCTION void update_vector(KcStep kc_step, vector sum, int col) {
+    sum = sum * SPLAT(kc_step.alpha);
+    if (kc_step.beta != 0) sum = sum + SPLAT(kc_step.beta) * LOAD_VECTOR(GLOBAL, kc_step.addend + col);
+    if (kc_step.steps & ADD_BIAS) sum = sum + LOAD_VECTOR(GLOBAL, kc_step.bias + col);
+    if (kc_step.steps & APPLY_RELU) sum = relu_vector(sum);
+    STORE_VECTOR(GLOBAL, kc_step.to + col, sum);
 }
 
 FUNCTION void copy_run(LOCAL real* to, GLOBAL const stored* from, int count) {

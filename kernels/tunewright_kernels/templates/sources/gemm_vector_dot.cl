@@ -16,22 +16,22 @@ KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
     const int cols = swapped ? m : n;
     const int left_stride = swapped ? ldb : lda, right_stride = swapped ? lda : ldb;
     const Block block = find_even_block(swapped ? n : m, cols, k, TILE_COLS, down, across, slice_depth, slices);
-    GLOBAL const stored* left = (swapped ? MATRIX_B(block) : MATRIX_A(block)) + AT(block.row, block.term, left_stride);
+    GLOBAL const stored* left = (swapped ? MATRIX_B(block) : MATRIX_A(block)) + AT(block.row, block.first_k, left_stride);
     GLOBAL const stored* right = swapped ? MATRIX_A(block) : MATRIX_B(block);
     LOCAL real* panel = SCRATCH;
 
     for (int done = 0; done < block.depth; done += block_depth) {
         const int depth = MIN(block_depth, block.depth - done);
         const int vector_depth = depth / VECTOR_WIDTH * VECTOR_WIDTH;
-        const Pass pass = begin_pass(OUTPUT(block), block, done, depth);
+        const KcStep kc_step = begin_kc_step(OUTPUT(block), block, done, depth);
         NO_UNROLL for (int col = 0; col < block.cols; col++) {
             LOCAL real* to = panel + col * block_depth;
             GLOBAL const stored* from =
-                right + OFFSET(A_TRANSPOSED != B_TRANSPOSED, block.col + col, block.term + done, right_stride);
+                right + OFFSET(A_TRANSPOSED != B_TRANSPOSED, block.col + col, block.first_k + done, right_stride);
             if (A_TRANSPOSED != B_TRANSPOSED || right_stride == 1) {
                 copy_run(to, from, depth);
             } else {
-                UNROLL_BY_4 for (int term = 0; term < depth; term++) to[term] = READ(from + (size_t)term * right_stride);
+                UNROLL_BY_4 for (int at_k = 0; at_k < depth; at_k++) to[at_k] = READ(from + (size_t)at_k * right_stride);
             }
         }
 
@@ -48,15 +48,15 @@ KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
                     right_cols[v] = panel + MIN(col + v, block.cols - 1) * block_depth;
                     UNROLL for (int r = 0; r < TILE_ROWS; r++) sums[r][v] = SPLAT(0);
                 }
-                NO_UNROLL for (size_t term = 0; term < (size_t)vector_depth; term += VECTOR_WIDTH) {
+                NO_UNROLL for (size_t at_k = 0; at_k < (size_t)vector_depth; at_k += VECTOR_WIDTH) {
                     vector from_left[TILE_ROWS];
                     UNROLL for (int r = 0; r < TILE_ROWS; r++) {
                         // It is read once, so memory sets the pace: start on the next tile's rows.
-                        PREFETCH(left_rows[r] + (size_t)TILE_ROWS * left_stride + term);
-                        from_left[r] = READ_VECTOR(left_rows[r] + term);
+                        PREFETCH(left_rows[r] + (size_t)TILE_ROWS * left_stride + at_k);
+                        from_left[r] = READ_VECTOR(left_rows[r] + at_k);
                     }
                     UNROLL for (int v = 0; v < TILE_COLS; v++) {
-                        const vector from_right = LOAD_VECTOR(LOCAL, right_cols[v] + term);
+                        const vector from_right = LOAD_VECTOR(LOCAL, right_cols[v] + at_k);
                         UNROLL for (int r = 0; r < TILE_ROWS; r++)
                             sums[r][v] = from_left[r] * from_right + sums[r][v];
                     }
@@ -69,10 +69,10 @@ KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
                 NO_UNROLL for (int r = 0; r < MIN(TILE_ROWS, block.rows - row); r++)
                     NO_UNROLL for (int v = 0; v < MIN(TILE_COLS, block.cols - col); v++) {
                         real sum = sum_lanes(lanes[r][v]);
-                        NO_UNROLL for (int term = vector_depth; term < depth; term++)
-                            sum += READ(left + AT(row + r, done + term, left_stride)) * panel[(col + v) * block_depth + term];
+                        NO_UNROLL for (int at_k = vector_depth; at_k < depth; at_k++)
+                            sum += READ(left + AT(row + r, done + at_k, left_stride)) * panel[(col + v) * block_depth + at_k];
                         const int y = block.row + row + r, x = block.col + col + v;
-                        update_element(moved(pass, swapped ? x : y, swapped ? y : x), sum, 0);
+                        update_element(moved(kc_step, swapped ? x : y, swapped ? y : x), sum, 0);
                     }
             }
         }

@@ -1,7 +1,8 @@
 // GEMM for CPUs as a sum of outer products, with vectors along n, or along m if SWAPPED.
 //
-// A panel of `right`, block_depth deep, stays in the L2 cache. A band of BAND_ROWS rows of `left`
-// sweeps it, packed only if PACK_LEFT. Each tile of C is summed in registers.
+// In BLIS's words: each step of the KC loop packs a panel of `right`, block_depth deep, into micro-panels
+// that stay in the L2 cache. Blocks of PACKED_ROWS rows of `left` sweep it, packed only if PACK_LEFT.
+// The micro-kernel sums each tile of C in registers.
 
 #define CHUNK_DEPTH 16
 // Past this many rows, fetching a panel is a small part of the work on it.
@@ -16,49 +17,49 @@
 
 // Macros, because OpenCL 1.2 has no pointer that covers both local and global memory.
 #define READ_PACKED(pointer) LOAD_VECTOR(LOCAL, pointer)
-// Adds term number `term + i`. With one counter and a constant `i`, a row's address needs no arithmetic.
-#define ADD_TERM(read, right_row, term, i)                                                                       \
-    {                                                                                                            \
-        vector from_right[TILE_VECTORS];                                                                         \
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) from_right[v] = read(right_row + v * VECTOR_WIDTH);        \
-        UNROLL for (int r = 0; r < TILE_ROWS; r++) {                                                             \
-            const vector from_left = SPLAT((left_rows[r] + term * LEFT_STEP)[(i) * LEFT_STEP]);                  \
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++)                                                        \
-                sums[r][v] = from_left * from_right[v] + sums[r][v];                                             \
-        }                                                                                                        \
+// The outer product for k = `at_k + i`. With one counter and a constant `i`, a row's address needs no arithmetic.
+#define RANK_1_UPDATE(read, right_row, at_k, i)                                                           \
+    {                                                                                                     \
+        vector from_right[TILE_VECTORS];                                                                  \
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) from_right[v] = read(right_row + v * VECTOR_WIDTH); \
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {                                                      \
+            const vector from_left = SPLAT((left_rows[r] + at_k * LEFT_STEP)[(i) * LEFT_STEP]);           \
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++)                                                 \
+                sums[r][v] = from_left * from_right[v] + sums[r][v];                                      \
+        }                                                                                                 \
     }
-#define ADD_TERMS(read, right_row, stride)                                                                       \
-    {                                                                                                            \
-        size_t term = 0;                                                                                         \
-        NO_UNROLL for (size_t end = CHUNK_DEPTH; end <= (size_t)depth; end += CHUNK_DEPTH) {                     \
-            step_ahead(&ahead);                                                                                  \
-            NO_UNROLL for (; term < end; term += 4)                                                              \
-                UNROLL for (int i = 0; i < 4; i++, right_row += (stride)) ADD_TERM(read, right_row, term, i)     \
-        }                                                                                                        \
-        NO_UNROLL for (; term < (size_t)depth; term++, right_row += (stride)) ADD_TERM(read, right_row, term, 0) \
+#define RANK_K_UPDATE(read, right_row, stride)                                                                        \
+    {                                                                                                                 \
+        size_t at_k = 0;                                                                                              \
+        NO_UNROLL for (size_t end = CHUNK_DEPTH; end <= (size_t)depth; end += CHUNK_DEPTH) {                          \
+            step_ahead(&ahead);                                                                                       \
+            NO_UNROLL for (; at_k < end; at_k += 4)                                                                   \
+                UNROLL for (int i = 0; i < 4; i++, right_row += (stride)) RANK_1_UPDATE(read, right_row, at_k, i)     \
+        }                                                                                                             \
+        NO_UNROLL for (; at_k < (size_t)depth; at_k++, right_row += (stride)) RANK_1_UPDATE(read, right_row, at_k, 0) \
     }
 
-FUNCTION void store_tile(Pass pass, vector sums[TILE_ROWS][TILE_VECTORS], int rows, int cols) {
+FUNCTION void store_tile(KcStep kc_step, vector sums[TILE_ROWS][TILE_VECTORS], int rows, int cols) {
     // Indexing `sums` by a variable would move it out of the registers, so the loops use a copy.
     real tile[TILE_ROWS][TILE_COLS];
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) STORE_VECTOR(PRIVATE, tile[r] + v * VECTOR_WIDTH, sums[r][v]);
 #if SWAPPED
-    NO_UNROLL for (int x = 0; x < cols; x++, pass = moved(pass, 1, 0)) {
-        if (rows == TILE_ROWS && pass.steps == 0) {
+    NO_UNROLL for (int x = 0; x < cols; x++, kc_step = moved(kc_step, 1, 0)) {
+        if (rows == TILE_ROWS && kc_step.steps == 0) {
             real values[TILE_ROWS];
-            UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] = pass.alpha * tile[r][x];
-            if (pass.beta != 0) UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] += pass.beta * pass.addend[r];
-            UNROLL for (int r = 0; r < TILE_ROWS; r++) pass.to[r] = values[r];
+            UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] = kc_step.alpha * tile[r][x];
+            if (kc_step.beta != 0) UNROLL for (int r = 0; r < TILE_ROWS; r++) values[r] += kc_step.beta * kc_step.addend[r];
+            UNROLL for (int r = 0; r < TILE_ROWS; r++) kc_step.to[r] = values[r];
         } else {
-            NO_UNROLL for (int r = 0; r < rows; r++) update_element(pass, tile[r][x], r);
+            NO_UNROLL for (int r = 0; r < rows; r++) update_element(kc_step, tile[r][x], r);
         }
     }
 #else
-    NO_UNROLL for (int r = 0; r < rows; r++, pass = moved(pass, 1, 0)) {
+    NO_UNROLL for (int r = 0; r < rows; r++, kc_step = moved(kc_step, 1, 0)) {
         UNROLL for (int x = 0; x < TILE_COLS; x += VECTOR_WIDTH)
-            if (x + VECTOR_WIDTH <= cols) update_vector(pass, LOAD_VECTOR(PRIVATE, tile[r] + x), x);
-        NO_UNROLL for (int x = cols / VECTOR_WIDTH * VECTOR_WIDTH; x < cols; x++) update_element(pass, tile[r][x], x);
+            if (x + VECTOR_WIDTH <= cols) update_vector(kc_step, LOAD_VECTOR(PRIVATE, tile[r] + x), x);
+        NO_UNROLL for (int x = cols / VECTOR_WIDTH * VECTOR_WIDTH; x < cols; x++) update_element(kc_step, tile[r][x], x);
     }
 #endif
 }
@@ -78,19 +79,19 @@ KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
     const Block block = find_even_block(rows, cols, k, TILE_COLS, down, across, slice_depth, slices);
     GLOBAL const stored* left = SWAPPED ? MATRIX_B(block) : MATRIX_A(block);
     GLOBAL const stored* right = SWAPPED ? MATRIX_A(block) : MATRIX_B(block);
-    left += OFFSET(LEFT_ALONG_K, block.row, block.term, left_stride);
-    right += OFFSET(RIGHT_ALONG_K, block.col, block.term, right_stride);
-    const int strips = CEIL_DIV(block.cols, TILE_COLS);
+    left += OFFSET(LEFT_ALONG_K, block.row, block.first_k, left_stride);
+    right += OFFSET(RIGHT_ALONG_K, block.col, block.first_k, right_stride);
+    const int micro_panels = CEIL_DIV(block.cols, TILE_COLS);
     LOCAL real* panel = SCRATCH;
-    LOCAL real* band = panel + strips * TILE_COLS * block_depth;
-    // A ragged last strip is always packed: read in place, it would run past the end.
+    LOCAL real* packed_block = panel + micro_panels * TILE_COLS * block_depth;
+    // A ragged last micro-panel is always packed: read in place, it would run past the end.
     const int first_packed_col = PACK_RIGHT ? 0 : block.cols / TILE_COLS * TILE_COLS;
     const bool fetch_panel = cols > rows && block.rows <= MAX_ROWS_TO_FETCH_PANEL;
 
     for (int done = 0; done < block.depth; done += block_depth) {
         const int depth = MIN(block_depth, block.depth - done);
-        const int steps_per_sweep = strips * CEIL_DIV(depth, CHUNK_DEPTH);
-        const Pass pass = begin_pass(OUTPUT(block), block, done, depth);
+        const int steps_per_sweep = micro_panels * CEIL_DIV(depth, CHUNK_DEPTH);
+        const KcStep kc_step = begin_kc_step(OUTPUT(block), block, done, depth);
         GLOBAL const stored* window = right + OFFSET(RIGHT_ALONG_K, 0, done, right_stride);
         if (first_packed_col < block.cols) pack_panel(panel, window, right_stride, first_packed_col, block.cols, depth);
         Lookahead ahead = look_ahead(window + OFFSET(RIGHT_ALONG_K, 0, depth, right_stride), RIGHT_ALONG_K, block.cols,
@@ -99,12 +100,12 @@ KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
 
         for (int row = 0; row < block.rows; row += TILE_ROWS) {
             GLOBAL const stored* source = left + OFFSET(LEFT_ALONG_K, row, done, left_stride);
-            if (row % BAND_ROWS == 0) {
-                if (PACK_LEFT) pack_band(band, source, left_stride, MIN(BAND_ROWS, block.rows - row), depth);
+            if (row % PACKED_ROWS == 0) {
+                if (PACK_LEFT) pack_block(packed_block, source, left_stride, MIN(PACKED_ROWS, block.rows - row), depth);
                 if (!fetch_panel)
-                    ahead = look_ahead(source + OFFSET(LEFT_ALONG_K, BAND_ROWS, 0, left_stride), LEFT_ALONG_K,
-                                       MIN(BAND_ROWS, block.rows - row - BAND_ROWS), depth, left_stride,
-                                       steps_per_sweep * (BAND_ROWS / TILE_ROWS));
+                    ahead = look_ahead(source + OFFSET(LEFT_ALONG_K, PACKED_ROWS, 0, left_stride), LEFT_ALONG_K,
+                                       MIN(PACKED_ROWS, block.rows - row - PACKED_ROWS), depth, left_stride,
+                                       steps_per_sweep * (PACKED_ROWS / TILE_ROWS));
             }
             // Rows past the edge repeat the last one and are never stored.
             const int tile_rows = MIN(TILE_ROWS, block.rows - row);
@@ -113,27 +114,27 @@ KERNEL(1) gemm_vector_outer(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
 #if !PACK_LEFT
                 left_rows[r] = source + (size_t)MIN(r, tile_rows - 1) * left_stride;
 #elif LEFT_ALONG_K
-                left_rows[r] = band + MIN(r, tile_rows - 1) * depth;
+                left_rows[r] = packed_block + MIN(r, tile_rows - 1) * depth;
 #else
-                left_rows[r] = band + row % BAND_ROWS * depth + r;
+                left_rows[r] = packed_block + row % PACKED_ROWS * depth + r;
 #endif
             }
 
             for (int col = 0; col < block.cols; col += TILE_COLS) {
                 const int y = block.row + row, x = block.col + col;
-                const Pass tile_pass = SWAPPED ? moved(pass, x, y) : moved(pass, y, x);
-                prefetch_tile(tile_pass.to, pass.ld_to);
+                const KcStep tile_step = SWAPPED ? moved(kc_step, x, y) : moved(kc_step, y, x);
+                prefetch_tile(tile_step.to, kc_step.ld_to);
                 vector sums[TILE_ROWS][TILE_VECTORS];
                 UNROLL for (int r = 0; r < TILE_ROWS; r++)
                     UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = SPLAT(0);
                 if (PACK_RIGHT || col >= first_packed_col) {
                     LOCAL const real* right_row = panel + col * depth;
-                    ADD_TERMS(READ_PACKED, right_row, TILE_COLS)
+                    RANK_K_UPDATE(READ_PACKED, right_row, TILE_COLS)
                 } else {
                     GLOBAL const stored* right_row = window + col;
-                    ADD_TERMS(READ_VECTOR, right_row, right_stride)
+                    RANK_K_UPDATE(READ_VECTOR, right_row, right_stride)
                 }
-                store_tile(tile_pass, sums, tile_rows, MIN(TILE_COLS, block.cols - col));
+                store_tile(tile_step, sums, tile_rows, MIN(TILE_COLS, block.cols - col));
             }
         }
     }

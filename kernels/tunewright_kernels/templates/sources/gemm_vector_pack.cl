@@ -48,67 +48,68 @@ FUNCTION real4 read_quad(GLOBAL const stored* from) {
 #endif
 }
 
-// Copies columns [first_col, cols) of `right` into strips of depth x TILE_COLS, padded with zeros.
+// Copies columns [first_col, cols) of `right` into micro-panels of depth x TILE_COLS, padded with zeros.
 FUNCTION void pack_panel(LOCAL real* panel, GLOBAL const stored* right, int stride, int first_col, int cols,
                          int depth) {
     if (cols % TILE_COLS) {
-        LOCAL real* last_strip = panel + cols / TILE_COLS * TILE_COLS * depth;
+        LOCAL real* last_micro_panel = panel + cols / TILE_COLS * TILE_COLS * depth;
         NO_UNROLL for (int at = 0; at < depth * TILE_COLS; at += VECTOR_WIDTH)
-            STORE_VECTOR(LOCAL, last_strip + at, SPLAT(0));
+            STORE_VECTOR(LOCAL, last_micro_panel + at, SPLAT(0));
     }
 #if RIGHT_ALONG_K
     NO_UNROLL for (int col = first_col, count; col < cols; col += count) {
         LOCAL real* to = panel + col / TILE_COLS * TILE_COLS * depth + col % TILE_COLS;
         GLOBAL const stored* from = right + (size_t)col * stride;
         count = VECTOR_WIDTH >= 4 && col + 4 <= cols ? 4 : 1;
-        int term = 0;
-        NO_UNROLL for (; count == 4 && term + 4 <= depth; term += 4) {
+        int at_k = 0;
+        NO_UNROLL for (; count == 4 && at_k + 4 <= depth; at_k += 4) {
             real4 in[4];
-            UNROLL for (int i = 0; i < 4; i++) in[i] = read_quad(from + (size_t)i * stride + term);
-            PREFETCH(from + (size_t)(4 + term / 4 % 4) * stride + term);
+            UNROLL for (int i = 0; i < 4; i++) in[i] = read_quad(from + (size_t)i * stride + at_k);
+            PREFETCH(from + (size_t)(4 + at_k / 4 % 4) * stride + at_k);
             const real4 out[4] = {{in[0].x, in[1].x, in[2].x, in[3].x}, {in[0].y, in[1].y, in[2].y, in[3].y},
                                  {in[0].z, in[1].z, in[2].z, in[3].z}, {in[0].w, in[1].w, in[2].w, in[3].w}};
-            UNROLL for (int i = 0; i < 4; i++) *(LOCAL real4*)(to + (term + i) * TILE_COLS) = out[i];
+            UNROLL for (int i = 0; i < 4; i++) *(LOCAL real4*)(to + (at_k + i) * TILE_COLS) = out[i];
         }
-        NO_UNROLL for (; term < depth; term++)
-            NO_UNROLL for (int i = 0; i < count; i++) to[term * TILE_COLS + i] = READ(from + (size_t)i * stride + term);
+        NO_UNROLL for (; at_k < depth; at_k++)
+            NO_UNROLL for (int i = 0; i < count; i++) to[at_k * TILE_COLS + i] = READ(from + (size_t)i * stride + at_k);
     }
 #else
-    NO_UNROLL for (int term = 0; term < depth; term++, right += stride) {
-        LOCAL real* strip = panel + first_col * depth + term * TILE_COLS;
+    NO_UNROLL for (int at_k = 0; at_k < depth; at_k++, right += stride) {
+        LOCAL real* micro_panel = panel + first_col * depth + at_k * TILE_COLS;
         int col = first_col;
-        NO_UNROLL for (; col + TILE_COLS <= cols; col += TILE_COLS, strip += depth * TILE_COLS) {
+        NO_UNROLL for (; col + TILE_COLS <= cols; col += TILE_COLS, micro_panel += depth * TILE_COLS) {
             UNROLL for (int at = 0; at < TILE_COLS; at += LINE_ELEMENTS)
                 PREFETCH(right + (size_t)PACK_AHEAD_ROWS * stride + col + at);
             UNROLL for (int at = 0; at < TILE_COLS; at += VECTOR_WIDTH)
-                STORE_VECTOR(LOCAL, strip + at, READ_VECTOR(right + col + at));
+                STORE_VECTOR(LOCAL, micro_panel + at, READ_VECTOR(right + col + at));
         }
-        if (col < cols) copy_run(strip, right + col, cols - col);
+        if (col < cols) copy_run(micro_panel, right + col, cols - col);
     }
 #endif
 }
 
-// Copies `rows` rows of `left` into `band`: as they are if contiguous along k, else as strips of
-// depth x TILE_ROWS.
-FUNCTION void pack_band(LOCAL real* band, GLOBAL const stored* left, int stride, int rows, int depth) {
+// Copies `rows` rows of `left` into `packed_block`: as they are if contiguous along k, else as
+// micro-panels of depth x TILE_ROWS.
+FUNCTION void pack_block(LOCAL real* packed_block, GLOBAL const stored* left, int stride, int rows, int depth) {
 #if LEFT_ALONG_K
-    NO_UNROLL for (int r = 0; r < rows; r++) copy_run(band + r * depth, left + (size_t)r * stride, depth);
+    NO_UNROLL for (int r = 0; r < rows; r++) copy_run(packed_block + r * depth, left + (size_t)r * stride, depth);
 #else
-    NO_UNROLL for (int term = 0; term < depth; term++, left += stride) {
-        LOCAL real* strip = band + term * TILE_ROWS;
+    NO_UNROLL for (int at_k = 0; at_k < depth; at_k++, left += stride) {
+        LOCAL real* micro_panel = packed_block + at_k * TILE_ROWS;
         int row = 0;
-        UNROLL for (int at = 0; at < BAND_ROWS; at += LINE_ELEMENTS) PREFETCH(left + (size_t)2 * PACK_AHEAD_ROWS * stride + at);
+        UNROLL for (int at = 0; at < PACKED_ROWS; at += LINE_ELEMENTS)
+            PREFETCH(left + (size_t)2 * PACK_AHEAD_ROWS * stride + at);
         // Whole quads, where they stay within the rows.
-        NO_UNROLL for (; row + CEIL_DIV(TILE_ROWS, 4) * 4 <= rows; row += TILE_ROWS, strip += depth * TILE_ROWS)
+        NO_UNROLL for (; row + CEIL_DIV(TILE_ROWS, 4) * 4 <= rows; row += TILE_ROWS, micro_panel += depth * TILE_ROWS)
             UNROLL for (int r = 0; r < TILE_ROWS; r += 4) {
                 const real4 values = read_quad(left + row + r);
-                strip[r] = values.x;
-                if (r + 1 < TILE_ROWS) strip[r + 1] = values.y;
-                if (r + 2 < TILE_ROWS) strip[r + 2] = values.z;
-                if (r + 3 < TILE_ROWS) strip[r + 3] = values.w;
+                micro_panel[r] = values.x;
+                if (r + 1 < TILE_ROWS) micro_panel[r + 1] = values.y;
+                if (r + 2 < TILE_ROWS) micro_panel[r + 2] = values.z;
+                if (r + 3 < TILE_ROWS) micro_panel[r + 3] = values.w;
             }
-        NO_UNROLL for (; row < rows; row += TILE_ROWS, strip += depth * TILE_ROWS)
-            UNROLL for (int r = 0; r < TILE_ROWS; r++) strip[r] = READ(left + MIN(row + r, rows - 1));
+        NO_UNROLL for (; row < rows; row += TILE_ROWS, micro_panel += depth * TILE_ROWS)
+            UNROLL for (int r = 0; r < TILE_ROWS; r++) micro_panel[r] = READ(left + MIN(row + r, rows - 1));
     }
 #endif
 }

@@ -8,10 +8,10 @@
 #define ROW_TILES (WARP_ROWS / 16)
 #define SUMS (4 * COL_TILES)
 
-// Tells the tensor cores where 16 terms of a stage lie, from row or column `index` on.
+// Tells the tensor cores where 16 values of k in a stage lie, from row or column `index` on.
 template <bool ALONG_K>
-FUNCTION unsigned long long describe(unsigned stage, int index, int term) {
-    const unsigned long long address = stage + (index * LINE + (ALONG_K ? term : term * LINE)) * ELEMENT_BYTES;
+FUNCTION unsigned long long describe(unsigned stage, int index, int at_k) {
+    const unsigned long long address = stage + (index * LINE + (ALONG_K ? at_k : at_k * LINE)) * ELEMENT_BYTES;
     constexpr unsigned long long PANEL_BYTES = STAGE_DEPTH * 128, EIGHT_ROWS_BYTES = 8 * 128, SWIZZLE_128 = 1;
     return (address & 0x3FFFF) >> 4 | PANEL_BYTES >> 4 << 16 | EIGHT_ROWS_BYTES >> 4 << 32 | SWIZZLE_128 << 62;
 }
@@ -48,10 +48,10 @@ KERNEL(GROUP_SIZE) gemm_warpgroup(GEMM_PARAMETERS) {
 
         const unsigned staged_a = scratch_address() + stage, staged_b = staged_a + StagedA::BYTES;
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-        UNROLL for (int term = 0; term < STAGE_DEPTH; term += 16)
+        UNROLL for (int at_k = 0; at_k < STAGE_DEPTH; at_k += 16)
             UNROLL for (int r = 0; r < ROW_TILES; r++)
-                start_multiplying(sums[r], describe<!A_TRANSPOSED>(staged_a, first_row + 64 * r, term),
-                                  describe<B_TRANSPOSED>(staged_b, first_col, term));
+                start_multiplying(sums[r], describe<!A_TRANSPOSED>(staged_a, first_row + 64 * r, at_k),
+                                  describe<B_TRANSPOSED>(staged_b, first_col, at_k));
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
         fetcher.fetch();
         await_products<1>();
