@@ -137,7 +137,7 @@ def run_tests(results, deadline):
         f"--numprocesses={workers}",
         "tests/kernels",
     ]
-    command.append("--ignore=tests/kernels/test_profiles.py")  # it has no GPU test, and needs jsonschema
+    command.append("--ignore=tests/kernels/profiles")  # it has no GPU test, and needs jsonschema
     output, error = run(command, max(1, deadline - time.time()))
     results.save(TESTS, {"error": error} if error else {"summary": output.splitlines()[-1]})
 

@@ -84,8 +84,8 @@ def sample_families():
     def sample(tuning_space, seed, count=1):
         drawn, parameters = {}, tuning_space.parameters
         for family in parameters.get("family", [None]):
-            only = [] if family is None else [f'family == "{family}"']
-            space = Space(parameters, [*only, *tuning_space.constraints])
+            only = {} if family is None else {"family": [family]}
+            space = Space(parameters | only, tuning_space.constraints)
             sampler, rng = Sampler(space), Random(f"{seed} {family}")
             points = [sampler.draw(rng) for _ in range(count)]
             drawn[family] = [space.decode(point) for point in points if point is not None]

@@ -20,6 +20,7 @@ print([uuid.raw[0] for device in range(count.value) if not driver.cuDeviceGetUui
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "status"), [("exit 7", 7), ("kill -TERM $$", -signal.SIGTERM)])
 def test_the_commands_end_is_the_scripts(script, tmp_path, command, status):
     assert subprocess.run([script, "sh", "-c", command], cwd=tmp_path).returncode == status
@@ -32,6 +33,7 @@ def test_a_bad_number_of_gpus_is_refused(script, monkeypatch):
     assert "SIMULATED_GPUS=NUMBER" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("visible", "cards"),
     [("1,0", [1, 0]), ("", []), ("1,7,0", [1]), ("-1,0", []), ("0,0", []), ("GPU-01", [1]), ("GPU-0", [])],
@@ -41,6 +43,7 @@ def test_cuda_visible_devices_is_honoured(run_simulated, monkeypatch, visible, c
     assert run_simulated(LIST_CARDS) == str(cards)
 
 
+@pytest.mark.slow
 def test_cuda_nvml_and_ray_see_the_same_cards(run_simulated):
     printed = run_simulated("""
         import pynvml
@@ -57,6 +60,7 @@ def test_cuda_nvml_and_ray_see_the_same_cards(run_simulated):
     assert printed.splitlines() == ["2", "cuda:Simulated GPU 0 True True", "cuda:Simulated GPU 1 True True"]
 
 
+@pytest.mark.slow
 def test_the_stand_in_has_only_cupys_names_values_and_parameters(script):
     if not any(each.name.startswith("cupy") for each in metadata.distributions()):
         pytest.skip("CuPy is not installed")

@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 
 import tunewright
+from tunewright.cli import on_head
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import Placement
 from tunewright.core.user_code import FunctionReference
 from tunewright.executors.package import Package, hash_files
+from tunewright.jobs import bundle
 from tunewright_kernels import KernelError, Library
 from tunewright_trainables.registry import load_trainable
 
@@ -69,6 +71,19 @@ def test_a_trainable_needs_no_init_and_may_be_named_in_any_way(mine, form):
     target = load(mine, "kit.square:Square") if form == "the class" else {"class": form}
     search = {"trainable": target, "settings": {"power": 3}, "space": {"x": [2]}}
     assert tunewright.search(search, out="out", executor="local").best.metrics["value"] == 8
+
+
+@pytest.mark.slow
+def test_a_submitted_job_carries_the_class(mine, monkeypatch):
+    bundle.pack(mine.write("s.yaml", BISECTION), {}, False, Path("job.zip"))
+    shutil.unpack_archive("job.zip", "upload")
+    for name in "bisection.py", "bisection_steps.py", "target.txt":
+        (mine.folder / name).unlink()
+    monkeypatch.chdir("upload")
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    monkeypatch.setattr(on_head, "main", lambda command, _: mine.cli(*command, "--executor", "local"))
+    on_head.start(mine.folder / "job")
+    assert tunewright.Run(mine.folder / "job/run").best.metrics["error"] == 0.5
 
 
 ON_A_WORKER = """

@@ -1,10 +1,8 @@
 """The CUDA device itself. It needs an NVIDIA GPU, or scripts/simulated-gpu."""
 
-import itertools
 import subprocess
 import sys
 from importlib.util import find_spec
-from random import Random
 
 import numpy as np
 import pytest
@@ -14,12 +12,8 @@ from tunewright_kernels.backends.device import Dispatch
 from tunewright_kernels.backends.discovery import list_devices
 from tunewright_kernels.errors import BuildError, InvalidConfiguration, KernelError, UnsupportedError
 from tunewright_kernels.measurement.testbed import Testbed
-from tunewright_kernels.templates import TEMPLATES
-from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
 
-# The simulator gets fewer and smaller cases than a real GPU.
 SIMULATED = find_spec("simulated_gpu") is not None
-SIDES = [1, 3, 8, 24, 64, 97, 136, *([] if SIMULATED else [256, 300])]
 NUMBER_THREADS = """
 __global__ void number_threads(long long* out, long long first) {
     const int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
@@ -117,44 +111,6 @@ def test_too_much_memory_is_refused(cuda_device):
 def test_an_illegal_access_is_a_device_fault():
     result = subprocess.run([sys.executable, "-c", ILLEGAL_ACCESS], capture_output=True, text=True)
     assert "DeviceFault" in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("name", "dtype"), [(name, dtype) for name, template in TEMPLATES.items() for dtype in template.dtypes]
-)
-def test_every_family_is_correct_on_any_shape(cuda_device, sample_families, name, dtype):
-    template, rng = TEMPLATES[name], Random(f"{name} {dtype}")
-    space = template.space(cuda_device.info, dtype)
-    drawn = sample_families(space, f"{name} {dtype}")
-    # test_nvrtc.py has compiled what is drawn. The default is one more compilation.
-    defaults = space.starts[:1] if not SIMULATED or name in ("gemm_nn", "reduce_1d") else []
-    for _ in range(2 if SIMULATED else 4):
-        testbed = Testbed(
-            cuda_device, template, dtype, {size: rng.choice(SIDES) for size in template.size_names}
-        )
-        for params in [*defaults, *(sample[0] for sample in drawn.values())]:
-            assert testbed.check(params).dispatches
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(
-    ("family", "dtype"),
-    [("pipelined", "float32"), ("pipelined", "float64"), ("tensor", "float16"), ("warpgroup", "float16")],
-)
-def test_cudas_own_families_are_correct_with_an_epilogue_and_split_k(
-    cuda_device, sample_families, family, dtype, layout
-):
-    rng = Random(f"{family} {dtype} {layout}")
-    templates = gemm_template(layout), gemm_template(layout, alpha=0.5, beta=2, bias=True, relu=True)
-    space = templates[0].space(cuda_device.info, dtype)
-    sample = sample_families(space, f"gemm_{layout} {dtype}", count=1 if SIMULATED else 3).get(family)
-    if not sample:
-        pytest.skip(f"{cuda_device.info.name} cannot run the {family} family")
-    shapes = [(136, 72, 520), (520, 528, 1096), *(rng.choices(SIDES, k=3) for _ in range(3))]
-    for template, shape in itertools.product(templates, shapes[:1] if SIMULATED else shapes):
-        testbed = Testbed(cuda_device, template, dtype, dict(zip("mnk", shape, strict=True)))
-        for params, split_k in itertools.product(sample, (1, 3)):
-            assert testbed.check(params | {"split_k": split_k}).dispatches
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,7 @@ def test_a_missing_cuda_names_the_extra(machine, wish):
         choose_device(machine, **wish)
 
 
+@pytest.mark.slow
 def test_the_commands_load_without_ray_tensorflow_or_pyopencl():
     code = """
 import sys
@@ -102,6 +103,7 @@ def test_importing_the_library_loads_no_backend_or_searcher():
     assert not {"pyopencl", "cupy", "ray", "tensorflow", "sklearn", "tunewright", "ml_dtypes"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_bfloat16_is_loaded_when_it_is_first_named(device):
     code = f"""
 from tunewright_kernels.backends.discovery import open_device

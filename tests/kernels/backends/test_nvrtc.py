@@ -1,10 +1,9 @@
-"""Every template compiles as CUDA. This needs NVRTC, and no GPU."""
+"""The CUDA compiler, its cache and the prelude. This needs NVRTC, and no GPU."""
 
 import pytest
 
 from tunewright_kernels.backends import nvrtc
 from tunewright_kernels.errors import BuildError, NoDeviceError
-from tunewright_kernels.templates import TEMPLATES
 from tunewright_kernels.templates.base import type_defines
 from tunewright_kernels.templates.recipe import Launch
 
@@ -42,36 +41,13 @@ def cache(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"), [(name, dtype) for name, template in TEMPLATES.items() for dtype in template.dtypes]
-)
-def test_every_family_compiles(h100, sample_families, name, dtype):
-    template = TEMPLATES[name]
-    space = template.space(h100, dtype)
-    drawn = sample_families(space, f"{name} {dtype}")
-    assert all(drawn.values())
-    for (params,) in drawn.values():
-        for launch in template.recipe(params, dtype).launches:
-            assert nvrtc.compile_kernel(launch.text("cuda"), launch.entry, HOPPER).image.startswith(ELF)
-
-
-@pytest.mark.parametrize(
-    ("name", "dtype"), [(name, dtype) for name, template in TEMPLATES.items() for dtype in template.dtypes]
-)
-def test_no_configuration_declares_more_local_memory_than_cuda_allows(h100, sample_families, name, dtype):
-    template = TEMPLATES[name]
-    space = template.space(h100, dtype)
-    for sample in [space.starts, *sample_families(space, 0, count=40).values()]:
-        for params in sample:
-            for launch in template.recipe(params, dtype).launches:
-                assert launch.local_array_bytes <= h100.local_array_bytes, params
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int32", "int64"])
 @pytest.mark.parametrize("width", [1, 2, 4, 8, 16])
 def test_the_prelude_has_every_type_and_width(dtype, width):
     launch = Launch(EVERY_MACRO, {**type_defines(dtype), "VECTOR_WIDTH": width}, "every_macro", (), (), ())
-    assert nvrtc.compile_kernel(launch.text("cuda"), launch.entry, HOPPER).symbol == "every_macro"
+    binary = nvrtc.compile_kernel(launch.text("cuda"), launch.entry, HOPPER)
+    assert (binary.symbol, binary.image[:4]) == ("every_macro", ELF)
 
 
 @pytest.mark.parametrize(

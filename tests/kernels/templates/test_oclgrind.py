@@ -1,6 +1,7 @@
 """Oclgrind, a simulator, finds races and stray accesses that real drivers hide."""
 
 import dataclasses
+import itertools
 import json
 import os
 import subprocess
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from tunewright_kernels.templates import TEMPLATES
+
+pytestmark = pytest.mark.slow
 
 LOCAL_MEMORY_BYTES = 2**18
 # By the number of sizes: one shape that is ragged everywhere, and one that allows aligned vectors.
@@ -63,21 +66,27 @@ def shapes_of(template):
     return [dict(zip(template.size_names, shape, strict=True)) for shape in SHAPES[len(template.size_names)]]
 
 
+@pytest.fixture(scope="module")
+def reports(simulate, hardware, sample_families):
+    """Each case with its report, from one process."""
+    cases = [
+        {"name": name, "dtype": dtype, "params": params, "shapes": shapes_of(template)}
+        for (name, template), info, dtype in itertools.product(
+            TEMPLATES.items(), hardware, ("float32", "float16")
+        )
+        for sample in sample_families(
+            template.space(info, dtype, shapes_of(template)[0]), f"{name} {dtype}"
+        ).values()
+        for params in sample
+    ]
+    return list(zip(cases, simulate(cases), strict=True))
+
+
 @pytest.mark.parametrize("name", TEMPLATES)
-def test_no_family_races_or_strays(simulate, hardware, sample_families, name):
-    template, cases = TEMPLATES[name], []
-    shapes = shapes_of(template)
-    for info in hardware:
-        for dtype in ("float32", "float16"):
-            drawn = sample_families(template.space(info, dtype, shapes[0]), f"{name} {dtype}")
-            cases += [
-                {"name": name, "dtype": dtype, "params": params, "shapes": shapes}
-                for sample in drawn.values()
-                for params in sample
-            ]
-    reports = zip(cases, simulate(cases), strict=True)
-    assert len(cases) >= 4
-    assert [(case["dtype"], case["params"], report[:600]) for case, report in reports if report] == []
+def test_no_family_races_or_strays(reports, name):
+    own = [(case["dtype"], case["params"], report[:600]) for case, report in reports if case["name"] == name]
+    assert len(own) >= 4
+    assert [each for each in own if each[-1]] == []
 
 
 def test_strided_batches_neither_race_nor_stray(simulate, small_tile):

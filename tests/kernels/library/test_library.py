@@ -41,6 +41,7 @@ def matrix(rows, cols):
     return np.random.default_rng([rows, cols]).integers(-9, 10, (rows, cols)).astype(np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("m", "n", "k"), [(1, 1, 1), (13, 7, 101), (1100, 1000, 3), (0, 3, 2), (3, 0, 2), (3, 2, 0)]
 )
@@ -176,6 +177,7 @@ def test_a_repeated_shape_is_not_planned_again(blas, device, monkeypatch):
     np.testing.assert_array_equal(blas.gemm(a, a), a @ a)
 
 
+@pytest.mark.slow
 def test_another_devices_file_warns_once_and_uses_the_default(load, small_tile):
     blas = load(small_tile, kind="opencl:another device")
     a, b = matrix(50, 30), matrix(30, 70)

@@ -115,6 +115,7 @@ def random_view(rng, shape):
     return whole(*sides), lambda array: array[window][order].mT if transposed else array[window][order]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("stays_on_the_device")
 def test_gemm_on_any_views_and_batches_changes_only_out(program):
     for seed in range(40):
@@ -185,6 +186,7 @@ def test_other_operations_take_views_too(program):
     np.testing.assert_array_equal(resident, host)
 
 
+@pytest.mark.slow
 def test_a_users_kernel_writes_to_a_borrowed_view_of_bytes(program):
     resident = program.maker.to_device(np.arange(9, dtype=np.uint8))
     program.blas.run("invert", {"n": 3}, x=Lent(resident[2::3]))

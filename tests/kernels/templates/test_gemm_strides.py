@@ -13,14 +13,11 @@ from tunewright_kernels.templates.gemm.strides import Strides
 from tunewright_kernels.vendors import NAMES
 from tunewright_kernels.vendors.routine import installed_vendors
 
+from .configurations import small_local
 from .strided_gemm import check_random_product
 
 SIZES = {"m": 5, "n": 6, "k": 7}
 DENSE = Strides.dense("nn", SIZES)
-LOCAL = {
-    **{"family": "local", "tile_rows": 1, "tile_vectors": 1, "vector_width": 4},
-    **{"group_rows": 4, "group_cols": 4, "stage_depth": 8},
-}
 PIPELINED = {
     **{"family": "pipelined", "tile_rows": 4, "tile_vectors": 1, "group_rows": 4, "group_cols": 4},
     **{"teams": 2, "stage_depth": 16, "stages": 2, "transpose_stages": False, "cluster_size": 1},
@@ -43,6 +40,7 @@ def check_products(device, layout, dtype, params, count, **options):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "dtype", "change"),
     [
@@ -57,9 +55,10 @@ def test_the_vector_family(device, small_tile, layout, dtype, change):
     check_products(device, layout, dtype, small_tile | change, 40)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layout", "dtype"), [("nn", "float32"), ("tt", "float16"), ("nt", "bfloat16")])
 def test_the_local_family(device, layout, dtype):
-    check_products(device, layout, dtype, LOCAL, 40)
+    check_products(device, layout, dtype, small_local(layout, dtype), 40)
 
 
 @pytest.mark.parametrize(
@@ -79,6 +78,7 @@ def test_cudas_own_families(cuda_device, layout, dtype, params, capabilities):
     check_products(cuda_device, layout, dtype, params, 40, sides=[1, 7, 16, 34, 68, 72, 131])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_the_vendors(device, name):
     if name not in installed_vendors(device):

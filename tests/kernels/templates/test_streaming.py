@@ -14,6 +14,8 @@ from tunewright_kernels.profiles import Entry, ProfileSet
 from tunewright_kernels.templates import get_template, streaming
 from tunewright_kernels.templates.workload import check_output
 
+from .configurations import is_simulated
+
 pytestmark = pytest.mark.filterwarnings("ignore:.*untuned defaults")
 
 FORMS = {template.name: template for template in streaming.TEMPLATES}
@@ -29,8 +31,8 @@ def is_valid(space, params):
     return all(Expression(text)(params) for text in space.constraints)
 
 
-def random_sizes(template, rng):
-    most = 300_000 ** (1 / len(template.size_names))
+def random_sizes(device, template, rng):
+    most = (60_000 if is_simulated(device) else 300_000) ** (1 / len(template.size_names))
     return {name: int(math.exp(rng.uniform(0, math.log(most)))) for name in template.size_names}
 
 
@@ -39,6 +41,7 @@ def library(device):
     return Library(ProfileSet(), device)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", FORMS)
 def test_random_configurations_are_exact_on_random_shapes(device, name, kind):
@@ -57,10 +60,11 @@ def test_random_configurations_are_exact_on_random_shapes(device, name, kind):
             # Only the run-time parameters go on changing, as each compilation takes a second.
             defines = template.recipe(params, dtype).launches[0].defines
             compiled = {key: value for key, value in params.items() if key.upper() in defines}
-            Testbed(device, template, dtype, random_sizes(template, rng)).check(params)
+            Testbed(device, template, dtype, random_sizes(device, template, rng)).check(params)
     assert compiled
 
 
+@pytest.mark.slow
 @settings(max_examples=300, suppress_health_check=[HealthCheck.too_slow])
 @given(
     template=st.sampled_from(streaming.TEMPLATES),
@@ -84,6 +88,7 @@ def test_starts_lie_in_the_space_and_fit_the_device(device, template, dtype, kin
             assert launch.local_array_bytes + launch.scratch_bytes <= info.local_memory_bytes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int32"])
 def test_one_skipped_term_shows_in_a_long_sum(dtype):
     workload = get_template("reduce_1d").workload(dtype, {"n": 2**24}, np.random.default_rng(0))
@@ -110,6 +115,7 @@ def test_a_broken_rule_is_named(device, change, message):
         template.recipe(start | change, "float32")
 
 
+@pytest.mark.slow
 def test_methods_agree_with_numpy(library):
     rng = np.random.default_rng(0)
     a, b = rng.standard_normal((2, 150, 74), np.float32)[:, :, ::2]

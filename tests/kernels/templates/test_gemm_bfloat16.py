@@ -37,6 +37,7 @@ def assert_rounds_as_numpy(device, params):
                 np.testing.assert_array_equal(c.astype(np.float32), expected.astype(np.float32))
 
 
+@pytest.mark.slow
 def test_a_sum_is_rounded_to_the_nearest_even(device, small_tile):
     assert_rounds_as_numpy(device, LOCAL)
     assert_rounds_as_numpy(device, small_tile)

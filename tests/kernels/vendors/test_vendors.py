@@ -13,6 +13,7 @@ import pytest
 from tunewright.core.trial import Job, Problem
 from tunewright_kernels import DeviceArray, Library
 from tunewright_kernels.errors import InvalidConfiguration, WrongResult
+from tunewright_kernels.launching.plan import Workspaces
 from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.profiles import Entry, ProfileSet
 from tunewright_kernels.templates import TEMPLATES, get_template
@@ -57,6 +58,16 @@ def whole(*shape):
     return np.random.default_rng(shape).integers(-9, 10, shape).astype(np.float32)
 
 
+def assert_correct_when_launched_and_when_timed(testbed, profile):
+    """A vendor's timed call takes a path of its own, which must do the work too."""
+    plan = testbed.check(profile)
+    assert plan.routine and not plan.dispatches
+    operands = testbed._operands
+    operands.reset()
+    plan.time_ms(testbed.device, operands.arguments | Workspaces(testbed.device).provide(plan))
+    operands.check()
+
+
 def test_asking_what_is_supported_imports_no_backend():
     code = (
         "import sys; from tunewright_kernels.vendors import supports;"
@@ -73,10 +84,10 @@ def test_all_that_is_supported_is_correct(device, name):
         for dtype in [dtype for dtype in template.dtypes if supports(name, operation, dtype)]:
             for _ in range(5):
                 sizes = {size: rng.choice([1, 2, 17, 130]) for size in template.size_names}
-                testbed = Testbed(device, template, dtype, sizes)
-                assert testbed.time_ms(testbed.check(profile)) > 0
+                assert_correct_when_launched_and_when_timed(Testbed(device, template, dtype, sizes), profile)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_with_alpha_and_beta(device, name, layout):
@@ -84,7 +95,7 @@ def test_every_layout_with_alpha_and_beta(device, name, layout):
     for beta in (0, 2):
         testbed = Testbed(device, gemm_template(layout, alpha=0.5, beta=beta), "float32", SIZES)
         assert testbed.compilations(profile) == []
-        assert testbed.time_ms(testbed.check(profile)) > 0
+        assert_correct_when_launched_and_when_timed(testbed, profile)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
@@ -140,6 +151,7 @@ def test_a_vendor_is_compared_with_kernels_and_checked_like_them(
         testbed.measure(openblas)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("resident", [False, True])
 def test_library_adds_to_c_in_place_or_not(device, name, resident):
@@ -174,6 +186,7 @@ def test_an_unread_device_array_still_keeps_the_result_there(device, openblas):
     assert isinstance(blas.gemm(a, a, blas.to_device(a)), DeviceArray)
 
 
+@pytest.mark.slow
 def test_library_passes_over_a_vendor_that_cannot_do_the_call(device, small_tile):
     absent = next(name for name in NAMES if name not in installed_vendors(device))
     choice = library(device, {"vendor": absent}, small_tile).choice("gemm_nn", **SIZES)

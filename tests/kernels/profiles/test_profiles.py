@@ -38,7 +38,7 @@ def test_version_1_ranks_best_first_with_ties_to_the_lower_index(path):
 
 
 def test_the_documented_example_loads(path):
-    page = Path(__file__).parents[2] / "docs" / "profiles-format.md"
+    page = Path(__file__).parents[3] / "docs" / "profiles-format.md"
     path.write_text(re.search(r"```json\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)[1])
     assert ProfileSet.load(path).entries[0].rank({"m": 512, "n": 512, "k": 8}) == [1, 0]
 

@@ -195,6 +195,7 @@ def passes_on_host(got, expected):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "float64", "uint8", "int64"])
 def test_the_device_and_the_host_agree_on_what_is_right(device, dtype):
     dtype = np.dtype(dtype)

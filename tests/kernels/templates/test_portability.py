@@ -68,6 +68,7 @@ def test_the_last_start_fits_a_compiler_that_counts_local_arrays_twice(small_gpu
                 assert 2 * launch.local_array_bytes + launch.scratch_bytes <= room, (kind, dtype, shape)
 
 
+@pytest.mark.slow
 def test_rusticl_runs_every_source(tmp_path, small_gpu, small_tile):
     drivers = sorted(Path("/usr").glob("lib*/*/libRusticlOpenCL.so.1"))
     if not drivers:

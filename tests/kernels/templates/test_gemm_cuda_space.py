@@ -78,6 +78,7 @@ def test_the_starts_lie_in_the_space(h100, capability):
         assert [start for start in tuning.starts if space.find(start) is None] == [], shape
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "dtype", "capability"),
     [("nn", "float32", 86), ("tn", "float64", 90), ("nt", "float16", 86), ("tt", "float16", 90)],

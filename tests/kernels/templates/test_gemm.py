@@ -1,73 +1,20 @@
 """Every configuration in a space is correct on every shape, and the spaces suit their devices."""
 
-import dataclasses
 import itertools
 import random
 
 import numpy as np
 import pytest
 
-from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError, WrongResult
-from tunewright_kernels.expressions import Expression, MissingName
+from tunewright_kernels.expressions import parse
 from tunewright_kernels.measurement.testbed import Testbed
 from tunewright_kernels.templates.gemm import LAYOUTS, gemm_template
 from tunewright_kernels.templates.workload import check_output
 
-AVX2 = DeviceInfo(
-    id="opencl:0:0",
-    kind="opencl:cpu",
-    backend="opencl",
-    name="cpu",
-    vendor="",
-    driver="",
-    type="cpu",
-    compute_units=2,
-    max_group_size=4096,
-    local_memory_bytes=512 * 1024,
-    global_memory_bytes=2**34,
-    max_buffer_bytes=2**32,
-    vector_bytes=32,
-    shares_host_memory=True,
-    dtypes=("float16", "float32", "float64"),
-)
-GPU = dataclasses.replace(
-    AVX2, type="gpu", compute_units=132, max_group_size=256, local_memory_bytes=32 * 1024, vector_bytes=4
-)
-DEVICES = {
-    "avx2": AVX2,
-    "avx512": dataclasses.replace(AVX2, vector_bytes=64, compute_units=64, local_memory_bytes=2**21),
-    "small-cpu": dataclasses.replace(AVX2, vector_bytes=16, compute_units=1, local_memory_bytes=32 * 1024),
-    "gpu": GPU,
-    "tensor-gpu": dataclasses.replace(GPU, local_memory_bytes=227 * 1024, tensor_cores=True),
-    "small-gpu": dataclasses.replace(GPU, compute_units=2, max_group_size=64, local_memory_bytes=16 * 1024),
-}
+from .configurations import AVX2, DEVICES, choices, holds, is_simulated, small_local, valid_configurations
+
 SIDES = [1, 2, 3, 7, 16, 31, 48, 64, 97, 131, 256]
-
-
-def holds(constraint, params):
-    try:
-        return constraint(params)
-    except MissingName:
-        return True
-
-
-def choices(entry):
-    return entry["choices"] if isinstance(entry, dict) else entry
-
-
-def valid_configurations(space, rng):
-    constraints = [Expression(text) for text in space.constraints]
-    conditions = {
-        name: Expression(entry["when"]) for name, entry in space.parameters.items() if isinstance(entry, dict)
-    }
-    while True:
-        params = {}
-        for name, entry in space.parameters.items():
-            if name not in conditions or conditions[name](params):
-                params[name] = rng.choice(choices(entry))
-        if all(holds(constraint, params) for constraint in constraints):
-            yield params
 
 
 def sizes_of(shape):
@@ -86,10 +33,12 @@ def assert_correct(device, layout, dtype, params, shapes, rng):
         assert Testbed(device, template, dtype, sizes_of(shape)).check(params).dispatches, (params, shape)
 
 
-def random_shapes(rng, count):
-    return [(1, 1, 1), *(rng.choices(SIDES, k=3) for _ in range(count))]
+def random_shapes(device, rng, count):
+    sides = SIDES[:-2] if is_simulated(device) else SIDES
+    return [(1, 1, 1), *(rng.choices(sides, k=3) for _ in range(count))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "dtype", "kind", "axis", "pack_b"),
     [
@@ -112,6 +61,12 @@ def test_the_vector_family_is_correct_on_any_shape(device, layout, dtype, kind, 
         for params in valid_configurations(gemm_template(layout).space(DEVICES[kind], dtype), rng)
         if (params.get("vector_axis"), params.get("pack_b")) == (axis, pack_b)
     )
+    if device.info.backend == "cuda":  # no GPU's space has a CPU's large tiles, which take NVRTC seconds
+        tile |= {
+            "tile_rows": min(tile["tile_rows"], 2),
+            "tile_vectors": min(tile["tile_vectors"], 2),
+            "vector_width": 4,
+        }
     for _ in range(10):  # these need no new compilation
         blocks = {
             "block_rows": rng.choice([1, 12, 50, 1536]),
@@ -119,29 +74,27 @@ def test_the_vector_family_is_correct_on_any_shape(device, layout, dtype, kind, 
             "block_depth": rng.choice([16, 48, 64]),
             "split_k": rng.choice([1, 1, 2, 3, 64]),
         }
-        assert_correct(device, layout, dtype, tile | blocks, random_shapes(rng, 5), rng)
+        assert_correct(device, layout, dtype, tile | blocks, random_shapes(device, rng, 5), rng)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "dtype", "width"),
     [("nn", "float32", 4), ("nt", "float64", 2), ("tn", "float32", 1), ("tt", "float16", 4)],
 )
 def test_the_local_family_is_correct_on_any_shape(device, layout, dtype, width):
-    rng = random.Random(layout)
-    params = next(
-        params
-        for params in valid_configurations(gemm_template(layout).space(GPU, dtype), rng)
-        if params["family"] == "local"
-        and params["vector_width"] == width
-        and params["tile_rows"] * params["tile_vectors"] * params["stage_depth"] <= 32  # quick to compile
-    )
+    rng, params = random.Random(layout), small_local(layout, dtype, width)
     for split_k in (1, 3, 64):
-        assert_correct(device, layout, dtype, params | {"split_k": split_k}, random_shapes(rng, 10), rng)
+        assert_correct(
+            device, layout, dtype, params | {"split_k": split_k}, random_shapes(device, rng, 10), rng
+        )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 def test_a_very_deep_product_is_correct(device, small_tile, dtype):
-    assert_correct(device, "nn", dtype, small_tile, [(3, 5, 2**16), (3, 5, 500_009)], random.Random(0))
+    m, n = (2, 3) if is_simulated(device) else (3, 5)
+    assert_correct(device, "nn", dtype, small_tile, [(m, n, 2**16), (m, n, 500_009)], random.Random(0))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
@@ -154,7 +107,8 @@ def test_one_dropped_term_fails_the_check_in_any_element(dtype, k, alpha):
     check_output("c", right.astype(dtype), workload.outputs["c"])
     for row, col in np.ndindex(right.shape):
         wrong = right.copy()
-        wrong[row, col] -= workload.scalars["alpha"] * min(a[row] * b[col], key=abs)
+        terms = a[row] * b[col]
+        wrong[row, col] -= workload.scalars["alpha"] * terms[np.abs(terms).argmin()]
         with pytest.raises(WrongResult):
             check_output("c", wrong.astype(dtype), workload.outputs["c"])
 
@@ -165,11 +119,12 @@ def test_a_square_profile_keeps_the_threads_busy_on_other_shapes(gemm, threads, 
     recipe = gemm.recipe(gemm.space(AVX2, "float32").starts[0], "float32")
     values = sizes_of(shape) | {"compute_units": threads}
     for name, text in recipe.scalars.items():
-        values[name] = Expression(text)(values)
-    tasks = Expression(recipe.launches[0].global_size[0])(values)
+        values[name] = parse(text)(values)
+    tasks = parse(recipe.launches[0].global_size[0])(values)
     assert tasks / (threads * -(-tasks // threads)) > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", DEVICES)
 def test_starts_lie_in_the_space_and_fit_the_device(kind):
     info, rng = DEVICES[kind], random.Random(kind)
@@ -177,7 +132,7 @@ def test_starts_lie_in_the_space_and_fit_the_device(kind):
     for sizes in [None, *map(sizes_of, itertools.product(sides, repeat=3))]:
         template, dtype = gemm_template(rng.choice(LAYOUTS)), rng.choice(info.dtypes)
         space = template.space(info, dtype, sizes)
-        constraints = [Expression(text) for text in space.constraints]
+        constraints = [parse(text) for text in space.constraints]
         assert space.starts
         for start in space.starts:
             assert all(value in choices(space.parameters[name]) for name, value in start.items())
