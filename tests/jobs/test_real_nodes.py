@@ -1,5 +1,11 @@
 """One cluster of `ray start` nodes, which the last of these tests takes apart."""
 
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
 from tunewright import InputError, Run
@@ -21,29 +27,62 @@ OBJECTIVE = """
             time.sleep(0.05)
         return factor() * config["x"]
 """
+MINE = """
+    import tunewright
+    from objective import score
+
+    class Scorer(tunewright.Trainable, tunewright.Evaluator):
+        def open(self, placement):
+            return self
+
+        def evaluate(self, job):
+            return score(self.settings | job.params)
+
+    class Downwards(tunewright.Strategy):
+        def ask(self, rng):
+            points = (self.space.find({"x": x}) for x in range(7, -1, -1))
+            return next((point for point in points if point and point not in self.seen), None)
+"""
 MAIN = """
     import sys, tunewright
     from objective import score
 
     search = {
-        "trainable": score,
+        "trainable": {"class": "mine.py:Scorer"},
         "settings": {"tag": "nodes"},
         "files": ["../data"],
         "space": {"x": {"int": [0, 7]}},
-        "search": {"strategy": "grid"},
+        "search": {"strategy": "mine.py:Downwards"},
         "resources": {"gpus": 0.5, "cpus": 2},
     }
     try:
         if sys.argv[1] == "resume":
-            tunewright.resume("../out", trainable=score, executor="local", overrides={"resources": {}})
+            tunewright.resume("../out", executor="local", overrides={"resources": {}})
+        elif sys.argv[1] == "callable":
+            small = {"trainable": score, "settings": {"tag": "callable"}, "files": ["../data"]}
+            tunewright.search(small | {"space": {"x": [2]}}, "../callable", address=sys.argv[2])
         else:
             tunewright.search(search, "../out", address=sys.argv[1])
     except tunewright.TunewrightError as error:
         sys.exit(f"error: {error}")
 """
+RUN_MAIN = ("env", "-C", "my work", "python", "main.py")
+# Submits what release 0cd0dcc did. It asks for more than any node has, and so is never run again.
+RELEASED_JOB = """
+import json, os, sys, urllib.request
+job = {
+    "entrypoint": "exec python -m tunewright.cli.on_head start bowl-1",
+    "submission_id": "bowl-1",
+    "entrypoint_resources": {"absent": 1},
+}
+headers = {"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"}
+urllib.request.urlopen(urllib.request.Request(f"{sys.argv[1]}/api/jobs/", json.dumps(job).encode(), headers))
+"""
+RELEASED = Path(__file__).parents[1] / "formats" / "v1"
 
 
 def write_project(machine):
+    machine.write("my work/mine.py", MINE)
     machine.write("my work/objective.py", OBJECTIVE)
     machine.write("my work/parts/reader.py", "def factor():\n    return int(open('../data/n.txt').read())")
     machine.write("data/n.txt", "7")
@@ -86,11 +125,11 @@ def test_a_job_is_followed_stopped_fetched_and_resumed(lab, project):
     laptop.write(
         "my work/s.yaml",
         f"""
-        trainable: objective.py:score
+        trainable: {{class: mine.py:Scorer}}
         settings: {{tag: job}}
         files: [{lab.home}/data]
         space: {{x: [9]}}
-        search: {{strategy: grid}}
+        search: {{strategy: mine.py:Downwards}}
         """,
     )
 
@@ -100,27 +139,56 @@ def test_a_job_is_followed_stopped_fetched_and_resumed(lab, project):
     node.write("hold-job", "2")
     job = tunewright("submit", "my work/s.yaml", "--set", "space.x=[0, 1, 2, 3]").split()[0]
     follower = laptop.spawn("tunewright", "job", "follow", job, "--address", lab.dashboard)
-    project.wait_for(lambda: 2 in ran(node, "job") or follower.poll() is not None)
+    project.wait_for(lambda: 1 in ran(node, "job") or follower.poll() is not None)
     assert "stopped" in tunewright("job", "stop", job)
     assert "Best" in lab.output(follower, 130)
     tunewright("job", "fetch", job, "--out", "fetched")
-    assert results(recorded(laptop.disk / "fetched")) == [(0, "ok", 0), (1, "ok", 7)]
+    assert results(recorded(laptop.disk / "fetched")) == [(2, "ok", 14), (3, "ok", 21)]
 
     tunewright("resume", "fetched", "--executor", "local")
     assert results(recorded(laptop.disk / "fetched")) == [(x, "ok", 7 * x) for x in range(4)]
-    assert ran(laptop, "job") == {2, 3}
+    assert [trial.params["x"] for trial in recorded(laptop.disk / "fetched")] == [3, 2, 1, 0]
+    assert ran(laptop, "job") == {0, 1}
 
 
-def test_nodes_are_awaited_join_and_fail_and_then_the_head_is_lost(lab, project):
-    first, cut, last, driver = map(lab.add, ("first", "cut", "last", "driver"))
+def test_a_job_of_the_first_release_is_listed_and_fetched(lab):
+    laptop, folder = lab["laptop"], "tunewright-jobs/bowl-1"
+    run = shutil.copytree(RELEASED / "run", lab["head"].disk / folder / "run")
+    with closing(sqlite3.connect(run / "ledger.sqlite")) as ledger, ledger:
+        on_head = f"{lab.home}/{folder}/files/srv/example"
+        ledger.execute("UPDATE facts SET value = replace(value, '/srv/example', ?)", [on_head])
+    laptop.run("python", "-c", RELEASED_JOB, lab.dashboard)
+
+    assert "bowl-1" in laptop.run("tunewright", "job", "list", "--address", lab.dashboard).split()
+    laptop.run("tunewright", "job", "fetch", "bowl-1", "--out", "old", "--address", lab.dashboard)
+    fetched, trials = Run(laptop.disk / "old"), json.loads((RELEASED / "trials.json").read_text())
+    assert [trial.params for trial in fetched.trials] == [trial["params"] for trial in trials]
+    assert fetched.facts["folder"] == "/srv/example"
+
+
+@pytest.fixture(scope="module")
+def driver(lab):
+    """The one node that has the user's files. It runs no trials."""
+    driver = lab.add("driver")
     write_project(driver)
     driver.write("my work/main.py", MAIN)
-    main, out = ("env", "-C", "my work", "python", "main.py"), driver.disk / "out"
+    # An autoscaler's nodes have a type, so a search waits although the head is too small for a trial.
+    lab.output(driver.start_ray("--num-cpus=0", "--num-gpus=0", RAY_NODE_TYPE_NAME="small"))
+    return driver
+
+
+def test_a_callable_reaches_another_node_with_its_modules_and_data(lab, driver):
+    driver.run(*RUN_MAIN, "callable", lab.address)
+    assert results(recorded(driver.disk / "callable")) == [(2, "ok", 14)]
+    assert ran(lab["head"], "callable") == {2}
+
+
+def test_nodes_are_awaited_join_and_fail_and_then_the_head_is_lost(lab, driver, project):
+    first, cut, last = map(lab.add, ("first", "cut", "last"))
+    out = driver.disk / "out"
     for node in (first, cut, last):
         node.write("hold-nodes")
-    # An autoscaler's nodes have a type, so the search waits although the head is too small for a trial.
-    lab.output(driver.start_ray("--num-cpus=0", "--num-gpus=0", RAY_NODE_TYPE_NAME="small"))
-    search = driver.spawn(*main, lab.address)
+    search = driver.spawn(*RUN_MAIN, lab.address)
 
     def wait_for(condition):
         project.wait_for(lambda: condition() or search.poll() is not None)
@@ -149,6 +217,7 @@ def test_nodes_are_awaited_join_and_fail_and_then_the_head_is_lost(lab, project)
     assert "(raylet)" not in output
     assert recorded(out) == before
 
-    driver.run(*main, "resume")
+    driver.run(*RUN_MAIN, "resume")
     assert results(recorded(out)) == [(x, "ok", 7 * x) for x in range(8)]
+    assert [trial.params["x"] for trial in recorded(out)] == [*range(7, -1, -1)]
     assert len(ran(driver, "nodes")) == 1
