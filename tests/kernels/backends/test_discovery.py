@@ -6,9 +6,12 @@ import sys
 
 import pytest
 
+from tunewright.export.c.expressions import Untranslatable
+from tunewright.export.c.launches import backend_of
 from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.backends.discovery import choose_device
 from tunewright_kernels.errors import NoDeviceError
+from tunewright_kernels.profiles import Entry
 
 
 @pytest.fixture
@@ -113,3 +116,16 @@ device = open_device({device.info.id!r})
 print(Testbed(device, get_template("gemm_nn"), "bfloat16", dict(m=1, n=2, k=3)).dtype)
 """
     assert run_python(code).strip() == "bfloat16"
+
+
+def test_c_is_not_written_for_an_unknown_backend():
+    def entry(kind):
+        return Entry(device_kind=kind, operation="fill", dtype="float32", size_names=("n",), profiles=[{}])
+
+    assert [backend_of(entry(kind)) for kind in ("cuda:H100", "opencl:x", "Tahiti")] == [
+        "cuda",
+        "opencl",
+        "opencl",
+    ]
+    with pytest.raises(Untranslatable, match="'metal' is no backend"):
+        backend_of(entry("metal:M3"))

@@ -47,6 +47,7 @@ def test_an_amd_gpu_is_known_by_its_board_and_its_place(rocm):
     assert (rocm.kind, rocm.card) == ("opencl:AMD Instinct MI300X (gfx942:sramecc+:xnack-)", "PCI-c5:00.0")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_profiles_filed_under_an_amd_gpus_instruction_set_still_serve(device, rocm, small_tile, monkeypatch):
     monkeypatch.setattr(device, "info", rocm)

@@ -50,6 +50,7 @@ def test_numpy_in_numpy_out(blas, m, n, k):
     np.testing.assert_array_equal(blas.gemm(a, b), a @ b, strict=True)
 
 
+@pytest.mark.slow
 def test_strided_arrays(blas):
     a, b, out = matrix(40, 9).T, matrix(80, 10)[::-2, ::2], matrix(5, 9).T
     assert blas.gemm(a, b, out=out) is out
@@ -81,6 +82,7 @@ def test_relu_keeps_nan(blas):
     assert np.isnan(blas.gemm(a, matrix(2, 11), relu=True)).all()
 
 
+@pytest.mark.slow
 def test_float16_is_rounded_once(load, small_tile):
     a, b = matrix(9, 700).astype(np.float16) / 7, matrix(700, 5).astype(np.float16)
     exact = a.astype(np.float64) @ b.astype(np.float64)
@@ -89,6 +91,7 @@ def test_float16_is_rounded_once(load, small_tile):
     np.testing.assert_allclose(product, exact, rtol=2**-11, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_transposed_operands_are_not_copied_on_the_host(blas, device, monkeypatch):
     a, b = matrix(30, 9), matrix(11, 30)
     flagged = blas.gemm(blas.to_device(a), b, transpose_a=True, transpose_b=True)

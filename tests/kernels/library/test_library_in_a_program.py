@@ -164,6 +164,7 @@ def test_a_batch_of_numpy_arrays(program, a, b):
     np.testing.assert_array_equal(program.blas.gemm(a, b), a @ b, strict=True)
 
 
+@pytest.mark.slow
 def test_bfloat16_is_lent_and_rounded_once(program):
     a, b = whole(2, 5, 300, dtype="bfloat16"), whole(2, 300, 3, dtype="bfloat16")
     expected = (a.astype(np.float32) @ b.astype(np.float32)).astype("bfloat16")
@@ -172,6 +173,7 @@ def test_bfloat16_is_lent_and_rounded_once(program):
     np.testing.assert_array_equal(product.to_numpy(), expected, strict=True)
 
 
+@pytest.mark.slow
 def test_other_operations_take_views_too(program):
     host = whole(6, 9)
     resident = program.maker.to_device(host)

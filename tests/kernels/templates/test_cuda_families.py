@@ -71,7 +71,9 @@ def test_cudas_own_families_are_correct_with_an_epilogue_and_split_k(
     sample = draw(f"gemm_{layout}", dtype).get(family)
     if not sample:
         pytest.skip(f"{cuda_device.info.name} cannot run the {family} family")
-    shapes = [(136, 72, 520), (520, 528, 1096), *(rng.choices(SIDES, k=3) for _ in range(3))]
+    # Small tiles are slow to simulate, and a smaller product has as many of them.
+    ragged = (136, 72, 520) if not SIMULATED or ANY_TILE[f"gemm_{layout}"] == dtype else (72, 40, 520)
+    shapes = [ragged, (520, 528, 1096), *(rng.choices(SIDES, k=3) for _ in range(3))]
     for template, shape in itertools.product(templates, shapes[:1] if SIMULATED else shapes):
         testbed = Testbed(cuda_device, template, dtype, dict(zip("mnk", shape, strict=True)))
         for params, split_k in itertools.product(sample, (1, 3)):

@@ -67,6 +67,7 @@ def test_tensor_cores_take_only_float16(gemm, h100):
         gemm.recipe(gemm.space(h100, "float16").starts[0], "float32")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capability", [86, 90])
 def test_the_starts_lie_in_the_space(h100, capability):
     kinds = itertools.cycle(itertools.product(LAYOUTS, ["float16", "float32", "float64"]))
