@@ -78,9 +78,9 @@ def test_a_class_from_a_script_must_be_passed_again(project, mine, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("class Mine: pass", "no subclass of tunewright.Strategy"),
+        ("class Mine: pass", "must be a subclass of tunewright.Strategy"),
         ("import tunewright\nclass Mine(tunewright.Strategy): pass", "lacks `ask`"),
-        ("import absent_package\nclass Mine: pass", "cannot be imported: ModuleNotFoundError"),
+        ("import absent_package\nclass Mine: pass", "raised ModuleNotFoundError"),
         ("class Mime: pass", "Mime"),
     ],
 )

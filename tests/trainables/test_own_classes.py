@@ -61,6 +61,8 @@ def test_a_trainable_runs_and_resumes_and_its_neighbours_are_guarded(mine):
     mine.cli(*resume)
     errors = {trial.params["steps"]: trial.metrics["error"] for trial in tunewright.Run("out").trials}
     assert errors == {1: 2.5, 2: 1.5, 3: 0.5}
+    mine.cli("export", "out", "--format", "model", "--to", "model.txt")
+    assert (mine.folder / "model.txt").read_text() == "3 steps"
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """`export --format model`: trains a run's winner again, in a process of its own, and writes it."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def _refuse_other_data(folder: Path, files: Mapping[str, str]) -> None:
 
 def _write(trainable: bytes, *arguments: Any) -> None:
     try:
-        error = call_in_a_child(Server.write_model, trainable, *arguments)
+        error = call_in_a_child(Server.write_model, trainable, sys.path, *arguments)
     except TrialFailure as failure:
         raise TunewrightError(f"the winner could not be trained again: {failure}") from None
     if error:

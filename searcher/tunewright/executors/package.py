@@ -6,10 +6,8 @@ Its files may be large, so they travel only to a machine that lacks them.
 
 import hashlib
 import io
-import shutil
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,7 +20,7 @@ from tunewright.core.errors import InputError
 from tunewright.core.trainable import DeviceWish, Trainable
 from tunewright.core.trial import canonical
 from tunewright.core.user_code import FunctionReference
-from tunewright_kernels.files import cache_path
+from tunewright_kernels.files import atomic_write, cache_path
 
 _ON_EVERY_NODE = {"tunewright", "tunewright_trainables", "tunewright_kernels"}
 
@@ -136,14 +134,12 @@ def _cache_folder(key: object) -> Path:
 
 
 def _write_atomically(root: Path, files: Mapping[str, bytes], working_folder: Path) -> None:
-    root.parent.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(dir=root.parent))
-    (staging / working_folder).mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        (staging / name).parent.mkdir(parents=True, exist_ok=True)
-        (staging / name).write_bytes(content)
     try:
-        staging.rename(root)
+        with atomic_write(root) as staging:
+            (staging / working_folder).mkdir(parents=True)
+            for name, content in files.items():
+                (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / name).write_bytes(content)
     except OSError:
-        # Another worker on this machine was first.
-        shutil.rmtree(staging)
+        if not root.is_dir():  # else another worker on this machine was first
+            raise

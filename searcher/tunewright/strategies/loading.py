@@ -1,12 +1,10 @@
 """Finds a user's own strategy by the text that a search file, or a stored run, has for it."""
 
-import inspect
 import sys
 from pathlib import Path
 
 from tunewright.core.errors import InputError
-from tunewright.core.trainable import Placement
-from tunewright.core.user_code import FunctionReference
+from tunewright.core.user_code import FunctionReference, require_subclass
 from tunewright.strategies import STRATEGIES, Strategy
 
 _KEY = "search.strategy"
@@ -30,17 +28,11 @@ def name_of(strategy: type) -> str:
 
 def strategy_files(name: str, folder: Path) -> list[Path]:
     """Its source, and the neighbours that it imports."""
-    return [] if name in STRATEGIES else FunctionReference.parse(name, folder, _KEY).files()
+    return [] if name in STRATEGIES else FunctionReference.parse(name, folder, _KEY, "class").files()
 
 
 def load_strategy(name: str, folder: Path) -> type[Strategy]:
-    found = _passed.get(name) or _import(name, folder.absolute())
-    if not (isinstance(found, type) and issubclass(found, Strategy)):
-        raise InputError(f"`{name}` is no subclass of tunewright.Strategy; derive it from that", _KEY)
-    if inspect.isabstract(found):
-        missing = ", ".join(f"`{method}`" for method in sorted(found.__abstractmethods__))
-        raise InputError(f"`{name}` lacks {missing}; define it", _KEY)
-    return found
+    return require_subclass(_passed.get(name) or _import(name, folder.absolute()), (Strategy,), _KEY)
 
 
 def _import(name: str, folder: Path) -> object:
@@ -53,8 +45,4 @@ def _import(name: str, folder: Path) -> object:
             f'pass the class again, as in overrides={{"{_KEY}": {attribute.rpartition(".")[2]}}}',
             _KEY,
         )
-    reference = FunctionReference.parse(name, folder, _KEY)
-    try:
-        return reference.load(Placement(cpus=1))
-    except Exception as error:
-        raise InputError(f"`{name}` cannot be imported: {type(error).__name__}: {error}", _KEY) from error
+    return FunctionReference.parse(name, folder, _KEY, "class").load_here()

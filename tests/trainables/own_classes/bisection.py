@@ -3,11 +3,12 @@
 from bisection_steps import halvings
 
 import tunewright
-from tunewright.core.trainable import SpaceSpec
+from tunewright_kernels import TuningSpace
 
 
 class Bisection(tunewright.Trainable):
     objective = {"minimize": "error"}  # noqa: RUF012
+    model_suffix = ".txt"
 
     def __init__(self, settings, folder):
         self.target = folder / settings["target"]
@@ -16,10 +17,13 @@ class Bisection(tunewright.Trainable):
         return [self.target]
 
     def default_space(self):
-        return SpaceSpec({"steps": [1, 2, 3]})
+        return TuningSpace({"steps": [1, 2, 3]})
 
     def open(self, placement):
         return Halving(float(placement.path(self.target).read_text()))
+
+    def write_model(self, params, seed, path, placement):
+        path.write_text(f"{params['steps']} steps")
 
 
 class Halving(tunewright.Evaluator):

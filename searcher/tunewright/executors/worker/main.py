@@ -87,7 +87,10 @@ class Server:
             self._settled_mb = min(self._settled_mb, held)
             self.damaged |= held > self._settled_mb + limit
 
-    def write_model(self, trainable: bytes, *arguments: Any) -> TunewrightError | None:
+    def write_model(
+        self, trainable: bytes, import_paths: Sequence[str], *arguments: Any
+    ) -> TunewrightError | None:
+        sys.path += [path for path in import_paths if path not in sys.path]
         try:
             pickle.loads(trainable).write_model(*arguments)
         except TunewrightError as error:
