@@ -141,8 +141,7 @@ def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare
     dispatches = []
     for launch in recipe.launches:
         global_size, local_size = _grid(info, launch, values)
-        # A user's kernel gives its scalars their types, so only built-ins get them from here.
-        known = values if launch.portable else recipe.scalars
+        known = values.keys() - launch.passed
         arguments = tuple(np.int32(values[name]) if name in known else name for name in launch.arguments)
         kernel = launch.text(info.backend), launch.entry
         dispatches.append(Dispatch(kernel, global_size, local_size, arguments, launch.scratch_bytes))

@@ -54,7 +54,14 @@ class KernelSource(Record):
         }
         names = tuple(argument.name for argument in self.arguments)
         launch = Launch(
-            self.source, defines, self.entry, self.global_size, self.local_size, names, portable=False
+            self.source,
+            defines,
+            self.entry,
+            self.global_size,
+            self.local_size,
+            names,
+            portable=False,
+            passed=names,
         )
         return Recipe((launch,), constants=params)
 

@@ -27,6 +27,8 @@ class Launch:
     """Local memory that the launch provides, as one more argument."""
     portable: bool = True
     """Whether the source is written for the preludes, and not in one backend's own language."""
+    passed: tuple[str, ...] = ()
+    """Arguments that the caller passes, in a type of its own, even if a size has that name."""
 
     def text(self, backend: str) -> str:
         """What the compiler gets. Defines are lines of source, so that no value is read as an option."""
