@@ -13,6 +13,7 @@ import pytest
 from tunewright import Run
 from tunewright_kernels.backends.discovery import list_devices
 
+pytestmark = pytest.mark.slow
 SEARCH = """
 trainable: kernel
 settings:
