@@ -57,10 +57,12 @@ def tensorboard(project):
         server.terminate()
 
 
-def test_a_resumed_model_search_has_scalars_and_hyperparameters(project, model, tensorboard):
+def test_a_resumed_model_search_has_scalars_and_hyperparameters(project, model, request):
     tunewright.search(search_of(model, 3), "out", executor="local")
     # As if the driver had been killed between the ledger and TensorBoard.
     shutil.rmtree("out/tensorboard/trial-0002")
+    # Only now, as TensorBoard may not take up again a run that it saw disappear.
+    tensorboard = request.getfixturevalue("tensorboard")
     run = tunewright.resume("out", overrides={"search.budget": 8}, trainable=model)
 
     def curve(number):
@@ -76,8 +78,8 @@ def test_a_resumed_model_search_has_scalars_and_hyperparameters(project, model, 
         **dict.fromkeys(("optimizer", "clip", "layers", "trial.status"), "DATA_TYPE_STRING"),
         "momentum": "DATA_TYPE_FLOAT64",
     }
-    request = json.dumps({"allowedStatuses": ["STATUS_SUCCESS"], "sliceSize": 100})
-    rows = tensorboard("hparams/session_groups", request=request)["sessionGroups"]
+    query = json.dumps({"allowedStatuses": ["STATUS_SUCCESS"], "sliceSize": 100})
+    rows = tensorboard("hparams/session_groups", request=query)["sessionGroups"]
     assert [row["metricValues"][0]["value"] for row in rows] == [t.metrics["val loss"] for t in run.trials]
     assert [rows[0]["hparams"], rows[7]["hparams"]] == [
         {"optimizer": "adam", "clip": "null", "layers": "[8]", "trial.status": "ok"},
