@@ -82,6 +82,7 @@ def test_one_key_in_two_cases_is_refused(project):
         ("settings:\n  rate: 0,01", "0,01"),
         ("settings:\n  rate: -1,5e-3", "-1,5e-3"),
         ("settings:\n  rows: 1,000,000", "1,000,000"),
+        ("space: {x: [0,5, 1,5]}", "0,5"),
         ("space: {x: [0,5; 1,5]}", "0,5"),
         ("space: {x: [0,001,0,01]}", "0,001"),
         ("space: {x: {uniform: [0, 1], step: 0,5}}", "0,5"),
@@ -112,7 +113,7 @@ def test_other_commas_keep_their_meaning(text, caplog):
 
 @pytest.mark.parametrize(
     ("text", "items", "pair"),
-    [("[1,2, 4]", [1, 2, 4], "1,2"), ("[1, 2,5]", [1, 2, 5], "2,5"), ("[0,5, 1,5]", [0, 5, 1, 5], "0,5")],
+    [("[1,2, 4]", [1, 2, 4], "1,2"), ("[1, 2,5]", [1, 2, 5], "2,5")],
 )
 def test_unevenly_spaced_numbers_mean_what_yaml_says_with_a_warning(text, items, pair, caplog):
     assert parse_assignment(f"a={text}") == ("a", items)

@@ -143,7 +143,7 @@ def _refuse_decimal_commas(node: yaml.Node) -> None:
     if isinstance(node, yaml.SequenceNode):
         joined = [_joined(left, right) for left, right in pairwise(node.value)]
         suspects += [(left, text, _NO_TWO_ITEMS) for left, text in zip(node.value, joined, strict=False)]
-        _warn_of_pairs(joined, node)
+        _check_pairs(joined, node)
     if isinstance(node, yaml.MappingNode):
         for (_, left), (key, value) in pairwise(node.value):
             if value.value == "":
@@ -157,12 +157,17 @@ def _refuse_decimal_commas(node: yaml.Node) -> None:
             )
 
 
-def _warn_of_pairs(joined: list[str], node: yaml.Node) -> None:
-    """`[0,5, 1,5]` is four numbers, though its spaces suggest two."""
+def _check_pairs(joined: list[str], node: yaml.Node) -> None:
+    """`[1, 2,5]` is three numbers, though its spaces suggest two. A list of only such pairs is refused."""
     pairs = [text for text in joined if re.fullmatch(r"[-+]?\d+,\d+", text)]
     one_line = node.start_mark.line == node.end_mark.line
     in_twos = len(joined) > 1 and not any(map(all, pairwise(joined)))
     if pairs and one_line and in_twos and all(map(_unquoted, node.value)):
+        if 2 * len(pairs) == len(node.value):
+            raise InputError(
+                f"`{pairs[0]}` looks like one number; write a decimal point, or a space after each comma",
+                f"line {node.start_mark.line + 1}",
+            )
         message = "warning: line %d: `%s` is read as two items; for one number, write a decimal point"
         logging.getLogger(__name__).warning(message, node.start_mark.line + 1, pairs[0])
 
