@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 
 from tunewright.core.errors import TunewrightError
-from tunewright.core.trainable import DeviceDescription, Evaluator, Placement
+from tunewright.core.trainable import DeviceDescription, Evaluator, Placement, Trainable
 from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure, as_metrics
 
 _MAX_ERROR_LENGTH = 2_000
@@ -34,8 +34,7 @@ class Server:
 
     def open(self, trainable: bytes, placement: Placement, folder: Path, import_paths: Sequence[str]) -> None:
         os.chdir(placement.path(folder))
-        sys.path += [path for path in import_paths if path not in sys.path]
-        self.evaluator = pickle.loads(trainable).open(placement)
+        self.evaluator = _unpickle(trainable, import_paths).open(placement)
 
     def describe(self) -> tuple[DeviceDescription | None, bool]:
         """The evaluator's device, and whether it compiles ahead. Describing a GPU makes a context there."""
@@ -90,9 +89,8 @@ class Server:
     def write_model(
         self, trainable: bytes, import_paths: Sequence[str], *arguments: Any
     ) -> TunewrightError | None:
-        sys.path += [path for path in import_paths if path not in sys.path]
         try:
-            pickle.loads(trainable).write_model(*arguments)
+            _unpickle(trainable, import_paths).write_model(*arguments)
         except TunewrightError as error:
             return error
         return None
@@ -110,6 +108,12 @@ class Server:
         # What filled the memory may still be held, and would fail the next trial too.
         self.damaged |= isinstance(error, MemoryError)
         return _failure(error)
+
+
+def _unpickle(trainable: bytes, import_paths: Sequence[str]) -> Trainable:
+    """A user's class is found through the driver's import paths."""
+    sys.path += [path for path in import_paths if path not in sys.path]
+    return pickle.loads(trainable)
 
 
 def _failure(error: BaseException) -> Outcome:
