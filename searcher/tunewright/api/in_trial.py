@@ -11,8 +11,9 @@ from tunewright.core.errors import InputError, suggest
 from tunewright.core.objective import Objective
 from tunewright.core.space import Space
 from tunewright.core.trainable import TIME, KernelEvaluator, Placement, SpaceSpec
-from tunewright.core.trial import Job, Metrics, Outcome, Problem, Scope, Status, TrialFailure, canonical
+from tunewright.core.trial import Job, Metrics, Outcome, Problem, Scope, Status, TrialFailure
 from tunewright.core.validation import validate
+from tunewright.core.values import canonical
 from tunewright.core.workers import Task, Workers
 from tunewright.ledger import Ledger
 from tunewright.strategies.options import SearchOptions

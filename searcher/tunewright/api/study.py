@@ -14,7 +14,8 @@ from typing import Any, Self
 from tunewright.api.run import Run
 from tunewright.config.search import Search
 from tunewright.core.errors import InputError
-from tunewright.core.trial import Outcome, Params, Scope, Status, Trial, TrialFailure, as_metrics
+from tunewright.core.metrics import as_metrics
+from tunewright.core.trial import Outcome, Params, Scope, Status, Trial, TrialFailure
 from tunewright.core.workers import Observer, Task, Workers
 from tunewright.driver.launch import new_run_folder, recorded_session
 from tunewright.driver.provenance import Changes, SearchSource, first_metadata

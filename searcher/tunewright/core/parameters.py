@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.trial import canonical
+from tunewright.core.values import canonical
 
 MAX_POINTS = 100_000
 # Decimal arithmetic is exact to 28 digits.

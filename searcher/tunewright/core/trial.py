@@ -1,12 +1,10 @@
 """A trial: what is asked of a worker, and what came of it."""
 
-import inspect
-import json
-import math
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
+
+from tunewright.core.values import canonical as canonical  # the first release had it here
 
 Params = dict[str, Any]
 Metrics = dict[str, Any]
@@ -157,39 +155,6 @@ class Trial:
             "log": self.log,
         }
         return record | {name: value for name, value in extras.items() if value}
-
-
-def as_metrics(result: Any) -> Metrics:
-    """What a trial returned, as its metrics. Raises TrialFailure."""
-    if result is None or inspect.iscoroutine(result):
-        raise TrialFailure(
-            Status.FAILED, "the function returned no result; return a number or a dict of metrics"
-        )
-    return _plain(result if isinstance(result, Mapping) else {"value": result})
-
-
-def _plain(value: Any) -> Any:
-    """As JSON can hold it: arrays and tensors become numbers and lists; NaN and infinity become None."""
-    if hasattr(value, "__array__"):
-        value = (value if hasattr(value, "tolist") else value.__array__()).tolist()
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, int):
-        return int(value)
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if hasattr(value, "__float__"):
-        return float(value) if math.isfinite(value) else None
-    return str(value)
-
-
-def canonical(value: Any) -> str:
-    """A text that is equal for equal values, and tells 1 from 1.0 and from true."""
-    if isinstance(value, dict | list):
-        value = json.loads(json.dumps(value))  # as the ledger gives it back, with its keys as text
-    return json.dumps(value, sort_keys=True)
 
 
 def describe(values: dict[str, Any]) -> str:

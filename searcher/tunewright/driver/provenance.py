@@ -12,7 +12,7 @@ from typing import Any, Literal
 from tunewright.config.file import with_overrides
 from tunewright.config.search import Search
 from tunewright.core.errors import InputError
-from tunewright.core.trial import canonical
+from tunewright.core.values import canonical
 from tunewright.executors.package import hash_files
 from tunewright.formats.yaml import dump_document, parse_document, read_document
 from tunewright.ledger.metadata import ASK_AND_TELL, RunMetadata

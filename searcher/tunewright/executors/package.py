@@ -18,8 +18,8 @@ import cloudpickle
 
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import DeviceWish, Trainable
-from tunewright.core.trial import canonical
 from tunewright.core.user_code import FunctionReference
+from tunewright.core.values import canonical
 from tunewright_kernels.files import atomic_write, cache_path
 
 _ON_EVERY_NODE = {"tunewright", "tunewright_trainables", "tunewright_kernels"}

@@ -8,7 +8,8 @@ from tunewright.core.parameters import Domain, is_number
 from tunewright.core.score import Prior
 from tunewright.core.space import ABSENT, Space
 from tunewright.core.trainable import TIME
-from tunewright.core.trial import Params, Problem, Scope, Trial, canonical
+from tunewright.core.trial import Params, Problem, Scope, Trial
+from tunewright.core.values import canonical
 from tunewright.ledger.metadata import ScopeProgress, Tuned
 from tunewright.profiles.timings import TimingTable
 from tunewright.strategies.options import SearchOptions

@@ -10,7 +10,8 @@ import numpy as np
 
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
-from tunewright.core.trial import Params, Problem, Status, Trial, canonical
+from tunewright.core.trial import Params, Problem, Status, Trial
+from tunewright.core.values import canonical
 from tunewright.ledger.metadata import RunMetadata
 from tunewright.profiles.timings import TimingTable
 from tunewright.study.loop import NOTICEABLE_GAIN

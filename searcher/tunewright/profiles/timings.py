@@ -12,7 +12,8 @@ from typing import Self
 import numpy as np
 
 from tunewright.core.errors import InputError
-from tunewright.core.trial import Params, Status, Trial, canonical
+from tunewright.core.trial import Params, Status, Trial
+from tunewright.core.values import canonical
 from tunewright.formats.tables import Table, read_table
 from tunewright.ledger.metadata import problem_key
 from tunewright.profiles.selector import CrossValidation, cross_validate, train_forest

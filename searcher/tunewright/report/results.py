@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.objective import Objective, comparison_groups
-from tunewright.core.trial import Status, Trial, canonical
+from tunewright.core.trial import Status, Trial
+from tunewright.core.values import canonical
 from tunewright.export.results import Results
 from tunewright.report.columns import Column, columns_of
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from tunewright.core.trial import canonical
+from tunewright.core.values import canonical
 from tunewright_kernels.files import atomic_write, cache_path
 
 

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Job, Status, TrialFailure, canonical
+from tunewright.core.trial import Job, Status, TrialFailure
+from tunewright.core.values import canonical
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.process import SET_UP_SECONDS, Child
 

@@ -14,8 +14,9 @@ from typing import Any
 import psutil
 
 from tunewright.core.errors import TunewrightError
+from tunewright.core.metrics import as_metrics
 from tunewright.core.trainable import DeviceDescription, Evaluator, Placement, Trainable
-from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure, as_metrics
+from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure
 
 _MAX_ERROR_LENGTH = 2_000
 

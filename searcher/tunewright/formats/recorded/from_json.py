@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
-from tunewright.core.trial import Status, canonical
+from tunewright.core.trial import Status
 from tunewright.core.validation import validate
+from tunewright.core.values import canonical
 from tunewright.formats.recorded.results import FAILURE_WORDS, Columns, refuse_too_many_columns
 from tunewright.formats.tables import Cell
 

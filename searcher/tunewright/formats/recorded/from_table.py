@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from tunewright.core.errors import InputError
-from tunewright.core.trial import Status, canonical
+from tunewright.core.trial import Status
 from tunewright.core.validation import find_ignoring_case
+from tunewright.core.values import canonical
 from tunewright.formats.recorded.results import FAILURE_WORDS, Columns, refuse_too_many_columns
 from tunewright.formats.tables import Cell, Number, Table
 

@@ -11,7 +11,8 @@ from tunewright.core.errors import InputError
 from tunewright.core.listed_space import ListedSpace
 from tunewright.core.parameters import is_number
 from tunewright.core.space import ABSENT, MAX_PARAMETERS, Point
-from tunewright.core.trial import Metrics, Outcome, Params, Status, canonical
+from tunewright.core.trial import Metrics, Outcome, Params, Status
+from tunewright.core.values import canonical
 from tunewright.formats.tables import Cell, Number
 
 MAX_COLUMNS = 2_000

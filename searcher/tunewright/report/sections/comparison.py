@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tunewright.core.trial import canonical
+from tunewright.core.values import canonical
 from tunewright.report.axes import goal_axis
 from tunewright.report.chart import Chart, series_look
 from tunewright.report.results import ReportedResults

@@ -10,7 +10,8 @@ import keras
 import numpy as np
 
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Job, Metrics, Params, canonical
+from tunewright.core.trial import Job, Metrics, Params
+from tunewright.core.values import canonical
 from tunewright_kernels.library.network import Layer, Weights
 from tunewright_trainables.data.folds import Fold, fit_scaling
 from tunewright_trainables.data.labelled import LabelledData
