@@ -77,6 +77,9 @@ class RunMetadata(_Record):
     # Of sources and data by path, and of tables of shapes by the name that the search uses.
     hashes: dict[str, str] = Field(default_factory=dict)
     shape_tables: dict[str, str] = Field(default_factory=dict)
+    # Digests that ignore comments, by path: of those sources, and of the user's modules that trials imported.
+    code_hashes: dict[str, str] = Field(default_factory=dict)
+    imported: dict[str, str] = Field(default_factory=dict)
 
     # Where it runs.
     executor: str = "ray"
