@@ -6,6 +6,8 @@
 import csv
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import pytest
 import yaml
 
 import tunewright
+from tunewright.ledger import FORMAT_VERSION, Ledger
 from tunewright_kernels import Library
 
 FIXTURES = Path(__file__).parents[1] / "formats" / "v1"
@@ -63,3 +66,14 @@ def test_the_profiles_run(project):
     library = Library.load(project.write("here.json", json.dumps(document)))
     a, b = (np.random.default_rng(0).random(shape, np.float32) for shape in ((97, 101), (101, 89)))
     np.testing.assert_allclose(library.gemm(a, b), a @ b, rtol=1e-4)
+
+
+def test_reading_leaves_the_ledger_as_it_is_and_resuming_migrates_it(project):
+    path = Path("run/ledger.sqlite")
+    before = tunewright.Run("run")
+    assert path.read_bytes() == (FIXTURES / path).read_bytes()
+    Ledger.open(path.parent, write=True).close()
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION,)
+    after = tunewright.Run("run")
+    assert (after.trials, after.facts) == (before.trials, before.facts)

@@ -87,7 +87,7 @@ class Study:
         """
         with self._lock:
             self._require_open()
-            number, task = self._session.next_number, self._loop.next_task()
+            number, task = self._loop.next_number, self._loop.next_task()
             self._exhausted = task is None
             if task is None:
                 return None
@@ -131,7 +131,7 @@ class Study:
         return self.run.best
 
     def close(self) -> None:
-        """Trials that are still out are dropped, and cost none of the budget."""
+        """Trials that are still out are the first that `ask` gives when the study is opened again."""
         self.__exit__(None, None, None)
 
     def __enter__(self) -> Self:

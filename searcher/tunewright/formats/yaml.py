@@ -76,6 +76,20 @@ _Loader.add_constructor(
 )
 
 
+def _range_of(loader: _Loader, node: Any) -> range:
+    return range(*loader.construct_sequence(node))
+
+
+for _tag in ("!tuple", "tag:yaml.org,2002:python/tuple"):
+    _Loader.add_constructor(_tag, lambda loader, node: tuple(loader.construct_sequence(node, deep=True)))  # type: ignore[arg-type]
+_Loader.add_constructor("!range", _range_of)
+_Dumper.add_representer(tuple, lambda dumper, value: dumper.represent_sequence("!tuple", value, True))
+_Dumper.add_representer(
+    range,
+    lambda dumper, value: dumper.represent_sequence("!range", [value.start, value.stop, value.step], True),
+)
+
+
 def read_document(path: Path) -> Any:
     content = read_bytes(path, MAX_BYTES, "use ranges in place of long lists")
     # Parsing that many values, only to count them, takes seconds.
@@ -208,7 +222,7 @@ def dump_inline(value: list[Any] | Mapping[str, Any]) -> str:
 
 
 def plain(value: Any, key: str = "") -> Any:
-    """A copy made only of what YAML and JSON hold, so that a run can be stored without pickling."""
+    """A copy made only of what our YAML holds, so that a run can be stored without pickling."""
     return _plain(value, key, 0, count(1))
 
 
@@ -226,6 +240,8 @@ def _plain(value: Any, key: str, depth: int, counter: Iterator[int]) -> Any:
     if isinstance(value, Mapping):
         if len({isinstance(name, str) for name in value}) > 1 or None in value:
             raise InputError("mixes text keys with other keys; quote them all", key or None)
+        if any(isinstance(name, tuple | range) for name in value):
+            raise InputError("has a tuple as a key, which cannot be stored; use text or numbers", key or None)
         return {
             _plain(name, key, depth + 1, counter): _plain(
                 item, f"{key}.{name}".lstrip("."), depth + 1, counter
@@ -233,7 +249,8 @@ def _plain(value: Any, key: str, depth: int, counter: Iterator[int]) -> Any:
             for name, item in value.items()
         }
     if isinstance(value, list | tuple | range):
-        return [_plain(item, key, depth + 1, counter) for item in value]
+        items = [_plain(item, key, depth + 1, counter) for item in value]
+        return items if isinstance(value, list) else tuple(items) if isinstance(value, tuple) else value
     if isinstance(value, PurePath):
         return str(value)
     raise InputError(f"a {type(value).__name__} cannot be stored; use numbers, text, lists and mappings", key)

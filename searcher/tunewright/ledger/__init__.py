@@ -2,6 +2,6 @@
 
 from tunewright.ledger.database import FILE_NAME, Ledger
 from tunewright.ledger.lock import is_running
-from tunewright.ledger.rows import FORMAT_VERSION
+from tunewright.ledger.rows import FORMAT_VERSION, Started
 
-__all__ = ["FILE_NAME", "FORMAT_VERSION", "Ledger", "is_running"]
+__all__ = ["FILE_NAME", "FORMAT_VERSION", "Ledger", "Started", "is_running"]

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import json
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -16,11 +17,24 @@ from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import Problem, Scope, Status, Trial
 from tunewright.ledger.lock import take_lock
 from tunewright.ledger.metadata import RunMetadata, ScopeProgress, progress_facts
-from tunewright.ledger.rows import COLUMNS, FORMAT_VERSION, ROW, SCHEMA, row_of, text_of, trial_of
+from tunewright.ledger.rows import (
+    FORMAT_VERSION,
+    ROW,
+    Started,
+    columns,
+    migration,
+    row_of,
+    started_of,
+    started_row,
+    text_of,
+    trial_of,
+)
 from tunewright_kernels.files import atomic_write
 
 FILE_NAME = "ledger.sqlite"
 _LOG_SUFFIX = "-wal"
+_START = "INSERT OR REPLACE INTO started VALUES (?, ?, ?, ?)"
+_END = "DELETE FROM started WHERE number = ?"
 # No row takes fewer bytes, which bounds the search for rows in a damaged file.
 _SMALLEST_ROW = 32
 # SQLite's codes that blame the disk or another process, and not what the file holds.
@@ -85,7 +99,7 @@ class Ledger:
                         file=str(folder),
                     )
                 ledger._start_writing()
-                ledger._db.executescript(SCHEMA)
+                ledger._migrate(0)
                 ledger.set_facts(**facts)
             on_error.pop_all()
         return ledger
@@ -103,14 +117,22 @@ class Ledger:
                 # The tables and the version are committed together, so this order is safe beside a new run.
                 if not ledger._has_tables():
                     raise no_run
-                if not ledger._db.execute("PRAGMA user_version").fetchone()[0]:
+                (ledger._version,) = ledger._db.execute("PRAGMA user_version").fetchone()
+                if ledger._version < 1:
                     raise sqlite3.DatabaseError("it names no format")
                 if write:
                     if not ledger._is_sound():
                         ledger._rebuild()
                     ledger._start_writing()
+                    if ledger._version < FORMAT_VERSION:
+                        ledger._migrate(ledger._version)
+                        ledger._db.commit()
             on_error.pop_all()
         return ledger
+
+    def _migrate(self, version: int) -> None:
+        self._db.executescript(migration(version))
+        self._version = FORMAT_VERSION
 
     def _has_tables(self) -> bool:
         return bool(self._db.execute("SELECT 1 FROM sqlite_master").fetchone())
@@ -130,10 +152,11 @@ class Ledger:
         kept = self._copy_to(next(name for name in names if not name.exists()))
         with atomic_write(self.path) as draft:
             with closing(sqlite3.connect(draft)) as new:
-                new.executescript(SCHEMA)
+                new.executescript(migration(0))
                 new.executemany("INSERT INTO facts VALUES (?, ?)", self._db.execute("SELECT * FROM facts"))
-                rows = (row for row, _ in self._readable("log"))
+                rows = (row for row, _ in self._readable(log=True))
                 count = new.executemany(f"INSERT OR IGNORE INTO {ROW}", rows).rowcount
+                new.executemany(_START, map(started_row, self.started()))
                 new.commit()
             self._db.close()
             Path(f"{self.path}{_LOG_SUFFIX}").unlink(missing_ok=True)
@@ -146,10 +169,31 @@ class Ledger:
     def _start_writing(self) -> None:
         # A commit then survives the death of the process, at no cost of a disk flush per trial.
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        self._writing = True
+        self._writing, self._file_status = True, self.path.stat()
+
+    def _is_in_place(self) -> bool:
+        try:
+            return os.path.samestat(self.path.stat(), self._file_status)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """SQLite would go on writing to a file that was deleted, as a move to another disk does."""
+        try:
+            with self._explained(), self._db:
+                yield
+        finally:
+            with self._explained():
+                is_in_place = self._is_in_place()
+            if not is_in_place:
+                raise TunewrightError(
+                    f"{self.path.parent} was moved or deleted while the search ran, so the search stops. "
+                    "If it was moved, go on with `tunewright resume` and the folder's new place"
+                ) from None
 
     def close(self) -> None:
-        if self._writing:
+        if self._writing and self._is_in_place():
             # Folding the log back leaves one file, which is readable in a read-only folder.
             with suppress(sqlite3.Error):
                 self._db.executescript("PRAGMA busy_timeout = 1000; PRAGMA journal_mode = DELETE;")
@@ -167,8 +211,8 @@ class Ledger:
             return {name: json.loads(str(value)) for name, value in self._db.execute("SELECT * FROM facts")}
 
     def set_facts(self, **facts: Any) -> None:
-        rows = [(name, json.dumps(value)) for name, value in facts.items()]
-        with self._explained(), self._db:
+        rows = [(name, json.dumps(value, default=list)) for name, value in facts.items()]
+        with self._transaction():
             self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
 
     def metadata(self) -> RunMetadata:
@@ -192,6 +236,27 @@ class Ledger:
             counts = dict(self._db.execute(query))
         return {status: counts.get(status.value, 0) for status in Status}
 
+    def start(self, trial: Started) -> None:
+        """Records that it has been handed out, so that it runs again if the driver stops before its end."""
+        with self._transaction():
+            self._db.execute(_START, started_row(trial))
+
+    def withdraw(self, number: int) -> None:
+        """Forgets a started trial that is not going to run."""
+        with self._transaction():
+            self._db.execute(_END, (number,))
+
+    def started(self) -> list[Started]:
+        """The trials that are running, or were when their driver stopped."""
+        trials = []
+        with self._explained():
+            for row in self._salvaged("SELECT * FROM started ORDER BY number") if self._version > 1 else ():
+                try:
+                    trials.append(started_of(*row))
+                except (ValueError, TypeError) as error:
+                    self._note_damage(error)
+        return trials
+
     def add(self, trial: Trial) -> None:
         self._insert([trial], round_number=0)
 
@@ -202,8 +267,9 @@ class Ledger:
         self._insert(trials, last_round + 1)
 
     def _insert(self, trials: Sequence[Trial], round_number: int) -> None:
-        with self._explained(), self._db:
+        with self._transaction():
             self._db.executemany(f"INSERT INTO {ROW}", [row_of(trial, round_number) for trial in trials])
+            self._db.executemany(_END, [(trial.number,) for trial in trials])
 
     def trials(
         self, device_kind: str | None = None, problem: Problem | None = None, *, logs: bool = True
@@ -213,9 +279,7 @@ class Ledger:
         trials: dict[int, Trial] = {}
         latest_rounds: dict[tuple[str, str], tuple[int, list[int]]] = {}
         with self._explained(), _without_collecting():
-            for (number, round_number, kind, problem_text, *_), trial in self._readable(
-                "log" if logs else "''", *scope
-            ):
+            for (number, round_number, kind, problem_text, *_), trial in self._readable(*scope, log=logs):
                 trials[number] = replace(trial, log=trials[number].log) if number in trials else trial
                 if latest_rounds.get((kind, problem_text), (None,))[0] != round_number:
                     latest_rounds[kind, problem_text] = (round_number, [])
@@ -236,9 +300,10 @@ class Ledger:
             ]
 
     def _readable(
-        self, log: str, condition: str = "1", values: Sequence[Any] = ()
+        self, condition: str = "1", values: Sequence[Any] = (), *, log: bool
     ) -> Iterator[tuple[Sequence[Any], Trial]]:
-        for row in self._rows(f"SELECT id, {COLUMNS.format(log=log)} FROM trials WHERE {condition}", values):
+        query = f"SELECT id, {columns(self._version, log=log)} FROM trials WHERE {condition}"
+        for row in self._rows(query, values):
             try:
                 trial = trial_of(*row)
             except (ValueError, TypeError) as error:

@@ -1,5 +1,6 @@
 """Turns a strategy's proposals into recorded trials, until the search is over."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ from tunewright.core.space import Point, Space
 from tunewright.core.trainable import TIME
 from tunewright.core.trial import Params, Scope, Trial
 from tunewright.core.workers import Task
+from tunewright.ledger import Started
 from tunewright.ledger.metadata import RunMetadata
 from tunewright.strategies.options import DEFAULT_BUDGET, SearchOptions
 from tunewright.strategies.proposer import Proposer
@@ -50,6 +52,7 @@ class TrialLoop:
         self._may_give_up = False
         self._earlier = session.trials(scope)
         self._running = 0
+        self._may_lack_epochs = self._pruner is not None
         for trial in self._earlier:
             self._proposer.begin(point := space.find(trial.params))
             if point is not None:
@@ -58,11 +61,23 @@ class TrialLoop:
                 self._learn(point, trial)
         if options.patience is None:
             self._stopping.trials_without_gain = 0
+        self._interrupted: deque[tuple[Point, Started]] = deque()
+        for started in session.interrupted(scope):
+            if not self._proposer.is_spent and (point := space.find(started.params)) is not None:
+                self._proposer.begin(point)
+                self._interrupted.append((point, started))
 
     @property
     def has_ended(self) -> bool:
         """Whether the budget or a stopping criterion allows no further trial."""
+        if self._interrupted:
+            return False
         return self._proposer.is_spent or self._stopping.reason(self._running) is not None
+
+    @property
+    def next_number(self) -> int:
+        """That of the trial that `next_task` would give."""
+        return self._interrupted[0][1].number if self._interrupted else self._session.next_number
 
     def run(self, title: str, size: int | None = None, *, may_give_up: bool = False) -> None:
         """Runs it on the session's workers.
@@ -95,18 +110,24 @@ class TrialLoop:
 
     def next_task(self) -> Task | None:
         """The next trial, which is recorded and learnt from when the task is done."""
-        number = self._session.next_number
-        if self.has_ended or not (proposal := self._proposer.ask(number, self._choose)):
+        if self._interrupted:
+            point, started = self._interrupted.popleft()
+        elif not self.has_ended and (proposal := self._proposer.ask(self.next_number, self._choose)):
+            point, started = proposal.point, self._session.start(self._scope, proposal.params)
+        else:
             return None
-        point, params = proposal
         self._running += 1
-        stops_after = partial(self._pruner.stops, number, params) if self._pruner else None
-        task = self._session.task(
-            self._scope, params, self._best_time, partial(self._on_recorded, point), stops_after
-        )
+        stops_after = partial(self._pruner.stops, started.number, started.params) if self._pruner else None
+        task = self._session.task_of(started, self._best_time, partial(self._on_recorded, point), stops_after)
         if not self._scope.problem:
             return task
-        return replace(task, max_unfinished=self._max_unfinished(), withdrawn=self._stopping.is_final)
+        withdrawn = partial(self._withdraws, started.number)
+        return replace(task, max_unfinished=self._max_unfinished(), withdrawn=withdrawn)
+
+    def _withdraws(self, number: int) -> bool:
+        if is_final := self._stopping.is_final():
+            self._session.ledger.withdraw(number)
+        return is_final
 
     def _max_unfinished(self) -> int | None:
         if not self._options.strategy_class.learns:
@@ -122,6 +143,17 @@ class TrialLoop:
         self._running -= 1
         self._stopping.clock.note(trial)
         self._learn(point, trial)
+        if self._may_lack_epochs and trial.ok:
+            self._may_lack_epochs = False
+            self._warn_if_unstoppable(trial)
+
+    def _warn_if_unstoppable(self, trial: Trial) -> None:
+        if len(trial.epochs) < 2:
+            self._session.observer.notice(
+                f"warning: early stopping is on, but trial {trial.number} reported "
+                f"{'only one epoch' if trial.epochs else 'no epochs'}, so there is nothing to stop; "
+                "`yield` the metrics after each epoch, or remove `search.early_stopping`."
+            )
 
     def _learn(self, point: Point, trial: Trial) -> None:
         score = self._session.objective.score(trial)

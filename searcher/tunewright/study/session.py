@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Epoch, Job, Outcome, Params, Scope, Trial, describe
 from tunewright.core.workers import Observer, Task, Workers
-from tunewright.ledger import Ledger
+from tunewright.ledger import Ledger, Started
 
 
 @dataclass
@@ -20,8 +20,10 @@ class Session:
     observer: Observer = field(default_factory=Observer)
 
     def __post_init__(self) -> None:
-        # Trials in flight when a run stopped left gaps in the numbers. Those are filled first.
         taken = self.ledger.numbers()
+        self._interrupted = [trial for trial in self.ledger.started() if trial.number not in taken]
+        taken |= {trial.number for trial in self._interrupted}
+        # In format 1, interrupted trials left only gaps in the numbers. Those are filled first.
         self._free_numbers = (number for number in itertools.count() if number not in taken)
         self.next_number = next(self._free_numbers)
 
@@ -29,6 +31,20 @@ class Session:
         """Without their logs, which can outweigh all else."""
         recorded = self.ledger.trials(scope.device_kind, scope.problem, logs=False)
         return list(map(self.objective.marked, recorded))
+
+    def interrupted(self, scope: Scope) -> list[Started]:
+        """The trials that were in flight when an earlier session stopped, and have not started again."""
+        return [trial for trial in self._interrupted if trial.scope == scope]
+
+    def finish_interrupted(self, scope: Scope) -> None:
+        tasks = (self.task_of(trial, None, lambda _: None) for trial in self.interrupted(scope))
+        self.workers.run(lambda: next(tasks, None), scope.device_kind)
+
+    def start(self, scope: Scope, params: Params) -> Started:
+        """Gives a new trial its number, and records it."""
+        self.ledger.start(trial := Started(self.next_number, scope, params))
+        self.next_number = next(self._free_numbers)
+        return trial
 
     def task(
         self,
@@ -38,8 +54,18 @@ class Session:
         on_recorded: Callable[[Trial], None],
         stops_after: Callable[[Epoch], bool] | None = None,
     ) -> Task:
-        """The next trial, which is recorded before anything else hears of its result."""
-        number, self.next_number = self.next_number, next(self._free_numbers)
+        return self.task_of(self.start(scope, params), best_so_far, on_recorded, stops_after)
+
+    def task_of(
+        self,
+        started: Started,
+        best_so_far: float | None,
+        on_recorded: Callable[[Trial], None],
+        stops_after: Callable[[Epoch], bool] | None = None,
+    ) -> Task:
+        """Its result is recorded before anything else hears of it."""
+        number, scope, params = started
+        self._interrupted = [trial for trial in self._interrupted if trial.number != number]
 
         def record(outcomes: list[Outcome], worker: str) -> None:
             outcome = self.objective.judge(outcomes[0], params)
