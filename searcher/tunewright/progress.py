@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
+from typing import IO, Any, cast
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tunewright.core.objective import Objective
+from tunewright.core.streams import Output
 from tunewright.core.trial import Status, Trial, describe
 from tunewright.core.workers import Observer
 
@@ -20,13 +21,25 @@ _SECONDS_BETWEEN_LINES = 2.0
 _FAILURES_SHOWN_PER_STATUS = 3
 
 
+class _Console(Console):
+    """Rich's own ends the program when its reader leaves."""
+
+    @property
+    def file(self) -> IO[str]:
+        return cast(IO[str], Output(super().file))
+
+    @file.setter
+    def file(self, new_file: IO[str]) -> None:
+        self._file = new_file
+
+
 class Progress(Observer):
     def __init__(self, console: Console | None = None) -> None:
-        self._console = console or Console(stderr=True)
+        self._console = console or _Console(stderr=True)
         self._in_notebook = self._console.is_jupyter
         if self._in_notebook:
             # Rich would make each line an output of its own, in HTML.
-            self._console = Console(force_jupyter=False, force_terminal=False)
+            self._console = _Console(force_jupyter=False, force_terminal=False)
         self._notebook_line: Any = None
         self._live: Live | None = None
         self._searching = False

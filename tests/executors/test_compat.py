@@ -4,6 +4,7 @@ import ast
 import re
 import tomllib
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
@@ -39,6 +40,7 @@ def limit_requests():
 
 PARTS = [
     ("ray._private.ray_constants", "ENABLE_RAY_CLUSTER", lambda: while_held(compat.keep_to_loopback)),
+    ("ray._private.services", "get_node", lambda: while_held(partial(compat.wait_for_the_node, bool))),
     ("ray._private.worker", "_worker_logs_enabled", lambda: while_held(compat.silence_worker_logs)),
     ("ray._private.authentication.authentication_utils", "is_token_auth_enabled", compat.asks_for_a_token),
     (

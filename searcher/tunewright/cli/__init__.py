@@ -1,25 +1,53 @@
 """The `tunewright` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import io
 import signal
-from typing import Any
+import sys
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
 
 import click
 
 from tunewright.cli import datasets, jobs, kernels, results, search_files, searches
 from tunewright.core.errors import TunewrightError
+from tunewright.core.streams import Output
+from tunewright.formats.disks import full_disk_explained
 
 INTERRUPTED = 130
 
 
 class _Main(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """Output that cannot be written stops no command. Results that were lost are reported at its end."""
+        with ExitStack() as stack:
+            # Python has no stream for a descriptor that was closed before it started.
+            results, messages = (Output(stream or io.StringIO()) for stream in (sys.stdout, sys.stderr))
+            stack.enter_context(redirect_stdout(cast(TextIO, results)))
+            stack.enter_context(redirect_stderr(cast(TextIO, messages)))
+            stack.callback(messages.finish)
+            stack.callback(_require_written, results)
+            return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with full_disk_explained():
+                return super().invoke(ctx)
         except TunewrightError as error:
             click.echo(f"error: {error}", err=True)
             ctx.exit(error.exit_status)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
+
+
+def _require_written(results: Output) -> None:
+    results.finish()
+    if results.error:
+        click.echo(
+            f"error: standard output cannot be written ({results.error.strerror}), so what was printed "
+            "is incomplete; free some space, or send it elsewhere",
+            err=True,
+        )
+        sys.exit(TunewrightError.exit_status)
 
 
 @click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,12 +1,14 @@
 """Commands that send a search to a cluster, and follow, stop and fetch it."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tunewright.cli.searches import set_option
+from tunewright.core.streams import Output
 
 if TYPE_CHECKING:
     from tunewright.jobs.client import Jobs
@@ -55,12 +57,18 @@ def list_jobs(address: str | None) -> None:
         click.echo(f"{name}  {state}")
 
 
+def _show(text: str) -> None:
+    click.echo(text, nl=False)
+    if isinstance(sys.stdout, Output) and (sys.stdout.reader_left or sys.stdout.error):
+        sys.exit()  # the job may run for days
+
+
 @job.command()
 @_name
 @_dashboard
 def follow(name: str, address: str | None) -> None:
     """Show a job's output until it ends. Ctrl-C leaves the job running."""
-    state, status = _jobs(address).follow(name, lambda text: click.echo(text, nl=False))
+    state, status = _jobs(address).follow(name, _show)
     click.echo(f"{name}: {state}. Get its run with: {_command('fetch', name, address)}", err=True)
     if state == "stopped":
         raise KeyboardInterrupt

@@ -21,6 +21,7 @@ from tunewright.cli.common import (
     strategies,
 )
 from tunewright.core.errors import TunewrightError
+from tunewright.core.streams import surviving_hangups
 
 if TYPE_CHECKING:
     from tunewright.api import Run
@@ -137,6 +138,7 @@ def _start(launch: Callable[..., "Run"], file: Path, out: Path | None, options: 
     _see_through(lambda: launch(file, folder, **options), folder)
 
 
+@surviving_hangups()
 def _see_through(launch: Callable[[], "Run"], folder: Path) -> None:
     try:
         finished = launch()

@@ -5,10 +5,12 @@ from contextlib import contextmanager
 
 from tunewright.core.objective import Objective
 from tunewright.core.options import Resources
+from tunewright.core.streams import surviving_hangups
 from tunewright.core.workers import Observer, Workers
 from tunewright.executors.local import LocalPool
 from tunewright.executors.package import Package
 from tunewright.executors.ray.cluster import connected
+from tunewright.formats.disks import full_disk_explained
 
 EXECUTORS = ("ray", "local")
 
@@ -25,12 +27,13 @@ def open_pool(
     address: str | None,
     objective: Objective | None = None,
 ) -> Iterator[Workers]:
-    if executor == "local":
-        with LocalPool(package, observer, resources, timed=timed) as pool:
-            yield pool
-        return
-    with connected(address, observer, search=name):
-        from tunewright.executors.ray.pool import RayPool
+    with surviving_hangups(), full_disk_explained():
+        if executor == "local":
+            with LocalPool(package, observer, resources, timed=timed) as pool:
+                yield pool
+            return
+        with connected(address, observer, search=name):
+            from tunewright.executors.ray.pool import RayPool
 
-        with RayPool(package, observer, resources, timed=timed, name=name, objective=objective) as pool:
-            yield pool
+            with RayPool(package, observer, resources, timed=timed, name=name, objective=objective) as pool:
+                yield pool

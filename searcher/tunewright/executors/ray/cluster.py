@@ -7,16 +7,19 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.streams import surviving_hangups
 from tunewright.core.workers import Observer
-from tunewright.executors.ray import compat
+from tunewright.executors.ray import compat, startup
 from tunewright.executors.ray.dashboard import one_line
 from tunewright.executors.worker.reaper import Reaper, new_mark
+from tunewright.formats.disks import full_disk_explained, full_disk_message
 from tunewright_kernels.files import cache_home
 
 # Set in a local cluster's processes, whose own HOME is a temporary folder.
@@ -64,28 +67,29 @@ def connected(address: str | None, observer: Observer, search: str | None = None
         _require_a_listener(address)
     with importing_ray():
         import ray
-    with ExitStack() as stack:
-        # A local cluster's agents would outlive a driver that is killed.
-        mark = new_mark() if address == "local" else {}
-        if mark:
-            stack.enter_context(closing(Reaper(mark)))
+    job = ray.job_config.JobConfig(metadata={"job_name": one_line(search)} if search else None)
+
+    def init() -> Any:
+        try:
+            with _own_signal_handlers():
+                # As errors, Ray would log the tracebacks of its parts that fail to start.
+                return ray.init(address, job_config=job, logging_level=logging.CRITICAL, log_to_driver=False)
+        finally:
+            logging.getLogger("ray").setLevel(logging.ERROR)
+
+    with surviving_hangups(), full_disk_explained(), ExitStack() as stack:
         compat.silence_worker_logs(until=stack)
-        stack.callback(ray.shutdown)
-        with ExitStack() as starting:
-            if address == "local":
-                observer.notice("Starting a local Ray cluster.")
-                home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tunewright-")))
-                starting.enter_context(environment(mark | _local_variables(home)))
-                compat.keep_to_loopback(until=starting)
-            job = ray.job_config.JobConfig(metadata={"job_name": one_line(search)} if search else None)
+        if address == "local":
+            session = _start_locally(init, ray.shutdown, observer, until=stack)
+        else:
+            stack.callback(ray.shutdown)
             try:
-                with _own_signal_handlers():
-                    session = ray.init(
-                        address, job_config=job, logging_level=logging.ERROR, log_to_driver=False
-                    )
+                session = init()
             except ray.exceptions.AuthenticationError as error:
                 raise token_refused(address, error) from None
-            except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+                if full_disk_message(error):
+                    raise
                 raise TunewrightError(
                     f"cannot join Ray at `{address}`: {error}\nRun this on one of the cluster's nodes, "
                     "send it there with `tunewright submit`, or use --address local."
@@ -96,6 +100,27 @@ def connected(address: str | None, observer: Observer, search: str | None = None
             hint = " (`ray get-auth-token` prints the token that it asks for)"
             observer.notice(f"Ray dashboard: {url}{hint if compat.asks_for_a_token() else ''}")
         yield
+
+
+def _start_locally(
+    init: Callable[[], Any], shutdown: Callable[[], None], observer: Observer, until: ExitStack
+) -> Any:
+    startup.require_space()
+    observer.notice("Starting a local Ray cluster.")
+    home = Path(until.enter_context(tempfile.TemporaryDirectory(prefix="tunewright-")))
+    variables = _local_variables(home) | startup.patient_variables()
+    processes = until.enter_context(ExitStack())
+
+    def attempt() -> Any:
+        # The cluster's agents would outlive a driver that is killed, and all of it a start that fails.
+        mark = new_mark()
+        processes.enter_context(closing(Reaper(mark)))
+        processes.callback(shutdown)
+        with environment(mark | variables), ExitStack() as starting:
+            compat.keep_to_loopback(until=starting)
+            return init()
+
+    return startup.start(attempt, processes.close, observer)
 
 
 def dashboard_url() -> str | None:

@@ -5,6 +5,7 @@ in `losses` and left alone from there on. Importing this module does not import 
 """
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partialmethod, wraps
@@ -19,6 +20,7 @@ Result = TypeVar("Result")
 losses: dict[str, str] = {}
 
 _ANSWER_SECONDS = 2.0
+_POLL_SECONDS = 0.1
 
 
 def optional(
@@ -74,6 +76,24 @@ def loopback_variables(home: Path) -> dict[str, str]:
 def keep_to_loopback(until: ExitStack) -> None:
     """Sets what this process read from the last of those variables, when it imported Ray."""
     until.enter_context(_replaced(resolve_name("ray._private.ray_constants"), "ENABLE_RAY_CLUSTER", False))
+
+
+@optional("A local cluster has only Ray's own 30 s to start")
+def wait_for_the_node(is_worth_waiting: Callable[[], bool], until: ExitStack) -> None:
+    """Ray's limit has no setting, but is checked only between its attempts to find the node."""
+    services = resolve_name("ray._private.services")
+    get_node = services.get_node
+
+    def get_node_patiently(*arguments: Any, **options: Any) -> Any:
+        while True:
+            try:
+                return get_node(*arguments, **options)
+            except RuntimeError:
+                if not is_worth_waiting():
+                    raise
+            time.sleep(_POLL_SECONDS)
+
+    until.enter_context(_replaced(services, "get_node", get_node_patiently))
 
 
 @optional("Ray's news of lost nodes may appear among the results on standard output")
