@@ -55,7 +55,7 @@ def require_space() -> None:
 
 def start(init: Callable[[], Session], end_processes: Callable[[], None], observer: Observer) -> Session:
     """Calls `init`, and again if the node dies. It does when its agents take over 15 s, which is fixed."""
-    deadline, attempt = time.monotonic() + allowed_seconds(), 1
+    attempt, deadline = 1, math.inf
     earlier = set(psutil.Process().children())
 
     def is_worth_waiting() -> bool:
@@ -66,12 +66,13 @@ def start(init: Callable[[], Session], end_processes: Callable[[], None], observ
     with ExitStack() as stack:
         compat.wait_for_the_node(is_worth_waiting, until=stack)
         while True:
+            deadline = time.monotonic() + allowed_seconds()
             try:
                 return init()
             except Exception as error:  # Ray raises a bare Exception for some time-outs
                 end_processes()
                 require_space()
-                if not isinstance(error, _NodeDied) or attempt == _ATTEMPTS or time.monotonic() > deadline:
+                if not isinstance(error, _NodeDied) or attempt == _ATTEMPTS:
                     raise _explained(error) from None
             attempt += 1
             observer.notice("Ray's node died while starting; trying again.")
