@@ -81,12 +81,22 @@ class Outcome:
 
     @classmethod
     def of_failure(cls, error: BaseException, seconds: float = 0.0) -> "Outcome":
-        status, log, text = Status.FAILED, "", f"{type(error).__name__}: {error}"
+        status, log, text = Status.FAILED, "", f"{type(error).__name__}: {text_of(error)}"
         if isinstance(error, TrialFailure):
-            status, log, text = error.status, error.log, str(error)
-        # A lone surrogate could not be stored.
-        text, log = (each.encode(errors="replace").decode() for each in (text[:_MAX_ERROR_LENGTH], log))
-        return cls(status, error=text, log=log, seconds=seconds)
+            status, log, text = error.status, error.log, text_of(error)
+        return cls(status, error=storable(text[:_MAX_ERROR_LENGTH]), log=storable(log), seconds=seconds)
+
+
+def storable(text: str) -> str:
+    """Without lone surrogates, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
+def text_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its message cannot be shown)"
 
 
 @dataclass(frozen=True)
