@@ -95,3 +95,24 @@ def test_a_run_keeps_the_default_strategy_that_it_began_with(project, bowl):
     edit(bowl, "strategy: genetic, ", "")
     project.run(bowl)
     assert "strategy: guided" in tunewright.resume("out").facts["search"]
+
+
+def test_imported_modules_are_guarded_and_comments_and_caches_are_not(project, bowl):
+    module, source = project.write("lib/scale.py", "FACTOR = 1\n"), bowl.with_name("bowl.py")
+    edit(
+        source,
+        "    return (",
+        "    os.sys.path.append('../lib')\n    import scale\n    return scale.FACTOR * (",
+    )
+    project.write("project/data/a.csv", "1")
+    project.run(bowl, "--set", "files=data")
+    edit(module, "1", "2")
+    assert "scale.py changed" in refusal(project)
+    edit(module, "2", "1  # as it was")
+    edit(source, "def height(config):", 'def height( config ):\n    """A bowl."""')
+    for litter in (".DS_Store", ".ipynb_checkpoints/a.csv", "__pycache__/a.pyc", "a.csv~"):
+        project.write(f"project/data/{litter}", "")
+    project.cli("resume", "out", *MORE)
+    assert len(project.json("trials", "out")) == 10
+    module.unlink()
+    assert "scale.py (gone)" in refusal(project)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -133,6 +134,16 @@ def _folded_within(value: Any, own: dict[str, Any], path: list[str]) -> Any:
     }
 
 
+# What tools, editors and desktops leave in a folder.
+_CACHE_FOLDERS = {"__pycache__", "__MACOSX"}
+_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|desktop\.ini|\.[_#].*|\..*\.sw[a-p]|\.~lock\..*|~\$.*|#.*#|.*~")
+
+
+def is_litter(path: Path) -> bool:
+    """Whether a file that lies in a folder of data is no part of that data."""
+    return bool(_LITTER.fullmatch(path.name)) or not _CACHE_FOLDERS.isdisjoint(path.parts)
+
+
 def data_files(names: list[str], folder: Path) -> Iterator[Path]:
     for name in names:
         path = (folder / name).resolve()
@@ -142,11 +153,12 @@ def data_files(names: list[str], folder: Path) -> Iterator[Path]:
             yield path
         for parent, folders, files in os.walk(path):
             # These change as the search runs.
-            folders[:] = [name for name in folders if name != "__pycache__" and not name.startswith(".")]
+            folders[:] = [name for name in folders if name not in _CACHE_FOLDERS and not name.startswith(".")]
             if LEDGER_NAME in files:
                 folders.clear()
             else:
-                yield from filter(Path.is_file, (Path(parent, name) for name in files))
+                paths = (Path(parent, name) for name in files)
+                yield from (each for each in paths if each.is_file() and not is_litter(each))
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:

@@ -5,10 +5,12 @@ import importlib
 import importlib.util
 import inspect
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +23,7 @@ from tunewright.core.trainable import Placement
 
 # The source of each file that was loaded by its path, to notice an edit within one process.
 _LOADED: dict[Path, bytes] = {}
+_OUR_PACKAGES = {"tunewright", "tunewright_trainables", "tunewright_kernels"}
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,38 @@ class FunctionReference:
         return importlib.import_module(self.module)
 
 
+def is_installed(module: str, source: Path) -> bool:
+    """Whether that module is Python's, ours or in `site-packages`, and so is on every node."""
+    return (
+        module.partition(".")[0] in _OUR_PACKAGES
+        or not {"site-packages", "dist-packages"}.isdisjoint(source.parts)
+        or source.is_relative_to(_standard_library())
+    )
+
+
+def is_users_own(module: str, source: Path) -> bool:
+    """Whether it is not installed, not even in a folder of its own as by `pip install --target`."""
+    return not is_installed(module, source) and not any(
+        each.name in _installed_in(each.parent) for each in (source, *source.parents)
+    )
+
+
+@cache
+def _standard_library() -> Path:
+    return Path(sysconfig.get_path("stdlib"))
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """The files and folders that an installer has put there."""
+    names: set[str] = set()
+    with suppress(OSError):
+        for record in folder.glob("*.dist-info/RECORD"):
+            lines = record.read_text(errors="replace").splitlines()
+            names.update(line.partition(",")[0].partition("/")[0] for line in lines)
+    return names - {"", ".."}
+
+
 @contextmanager
 def blaming_user_code(action: str, key: str) -> Iterator[None]:
     """Turns what a user's code raises on the driver into an InputError that says where."""
@@ -142,7 +177,7 @@ def _locate(module: str, folder: Path, key: str, kind: str) -> tuple[Path | None
         for source in (stem / "__init__.py", stem.with_suffix(".py")):
             if source.is_file():
                 return folder, source
-        if _is_installed(module.split(".")):
+        if _can_be_imported(module.split(".")):
             return None, None
     raise InputError(
         f"no module `{module}` is installed or lies in {folder}; for a file, write FILE.py:{kind.upper()}",
@@ -150,7 +185,7 @@ def _locate(module: str, folder: Path, key: str, kind: str) -> tuple[Path | None
     )
 
 
-def _is_installed(parts: Sequence[str]) -> bool:
+def _can_be_imported(parts: Sequence[str]) -> bool:
     spec = importlib.util.find_spec(parts[0])
     for part in parts[1:]:
         if spec and spec.submodule_search_locations is not None:

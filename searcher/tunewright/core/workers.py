@@ -53,6 +53,9 @@ class Observer:
     def workers(self, names: Sequence[str]) -> None:
         """Those that are up, whenever one comes or goes."""
 
+    def imported(self, digests: Mapping[str, str]) -> None:
+        """Modules of the user's that a trial's process has imported, before that trial is recorded."""
+
     def begin(self, title: str, total: int | None, objective: Objective, earlier: Sequence[Trial]) -> None:
         pass
 
@@ -76,6 +79,10 @@ class Observers(Observer):
     def workers(self, names: Sequence[str]) -> None:
         for member in self.members:
             member.workers(names)
+
+    def imported(self, digests: Mapping[str, str]) -> None:
+        for member in self.members:
+            member.imported(digests)
 
     def begin(self, title: str, total: int | None, objective: Objective, earlier: Sequence[Trial]) -> None:
         for member in self.members:

@@ -2,13 +2,14 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from tunewright.config.search import Search, SearchPlan
+from tunewright.core.code_digest import code_digest
 from tunewright.core.errors import InputError, TunewrightError, suggest
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Problem, Trial
@@ -68,12 +69,16 @@ class Launch:
         if edits := changes.ignored_edits():
             self._observer.notice(edits)
         ledger.record(paths_metadata(self._search, ledger.path.parent, self._command))
+        ledger.record(RunMetadata(imported=changes.imported()))
         if changes.file:
             ledger.record(RunMetadata(file=str(changes.file)))
         self._run(ledger)
 
     def _run(self, ledger: Ledger) -> None:
         definition, observers = self._search, Observers(self._observer, _WorkerNotes(ledger))
+        # A worker on another machine imports copies of these.
+        sent = (Path(*place).resolve() for place in self._package.modules)
+        observers.imported({str(path): code_digest(path) for path in sent})
         pool = open_pool(
             self._executor,
             self._package,
@@ -158,6 +163,18 @@ class _WorkerNotes(Observer):
 
     def workers(self, names: Sequence[str]) -> None:
         self._ledger.record(RunMetadata(workers=list(names)))
+
+    def imported(self, digests: Mapping[str, str]) -> None:
+        metadata = self._ledger.metadata()
+        new = {}
+        for path, digest in digests.items():
+            if metadata.imported.get(path, digest) != digest:
+                raise TunewrightError(f"{path} changed during the run; undo that and resume")
+            # What only a worker's machine has could not be checked on resuming.
+            if path not in metadata.imported and path not in metadata.hashes and Path(path).is_file():
+                new[path] = digest
+        if new:
+            self._ledger.record(RunMetadata(imported=metadata.imported | new))
 
 
 @contextmanager

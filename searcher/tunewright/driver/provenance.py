@@ -9,8 +9,9 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Literal
 
-from tunewright.config.file import with_overrides
+from tunewright.config.file import is_litter, with_overrides
 from tunewright.config.search import Search
+from tunewright.core.code_digest import KERNEL_SUFFIXES, code_digest
 from tunewright.core.errors import InputError
 from tunewright.core.values import canonical
 from tunewright.executors.package import hash_files
@@ -101,8 +102,15 @@ def paths_metadata(definition: Search, folder: Path, command: str) -> RunMetadat
         folder=str(definition.folder),
         run_folder=str(folder.resolve()),
         hashes=definition.hashes,
+        code_hashes=_code_hashes(definition),
         shape_tables=shape_tables(definition) if command == "profile" else {},
     )
+
+
+def _code_hashes(definition: Search) -> dict[str, str]:
+    # To a model, kernels' sources are data, with their comments.
+    suffixes = {".py", *(KERNEL_SUFFIXES if definition.trainable.model_suffix is None else ())}
+    return {str(path): code_digest(path) for path in definition.files if path.suffix in suffixes}
 
 
 def stored_search(
@@ -171,20 +179,39 @@ class Changes:
         return f"{keys} in {self.file} changed, but the run goes on as it was stored; change it with --set."
 
     def files(self, now: Mapping[str, str] | None = None) -> dict[str, Literal["changed", "new", "gone"]]:
-        """The sources and data that differ, given their hashes now; by default, of those that the run had."""
+        """The sources and data that differ, given their hashes now; by default, of those that the run had.
+
+        The modules that trials imported are among them. A source whose comments alone differ is not.
+        """
+        metadata = self._metadata
         if now is None:
-            places = ((self._moved(path), Path(path)) for path in self._metadata.hashes)
-            now = hash_files(filter(None, (next(filter(Path.is_file, pair), None) for pair in places)))
-        then = {}
-        for path, digest in self._metadata.hashes.items():
+            now = hash_files(filter(Path.is_file, map(self._found, metadata.hashes)))
+        changes: dict[str, Literal["changed", "new", "gone"]] = dict.fromkeys(now, "new")
+        for old, digest in metadata.hashes.items():
             # A file named by its absolute path, or a built-in's source, stays where it was.
-            new = str(self._moved(path))
-            then[path if path in now and new not in now else new] = digest
-        return {
-            path: "gone" if path not in now else "changed" if path in then else "new"
-            for path in sorted({*then, *now})
-            if then.get(path) != now.get(path)
-        }
+            new = str(self._moved(old))
+            path = old if old in now and new not in now else new
+            code = metadata.code_hashes.get(old)
+            if path not in now:
+                if not is_litter(Path(path)):  # which earlier versions counted
+                    changes[path] = "gone"
+            elif now[path] == digest or (code and code == code_digest(Path(path))):
+                changes.pop(path, None)
+            else:
+                changes[path] = "changed"
+        for path, digest in self.imported().items():
+            if not Path(path).is_file():
+                changes[path] = "gone"
+            elif code_digest(Path(path)) != digest:
+                changes[path] = "changed"
+        return dict(sorted(changes.items()))
+
+    def imported(self) -> dict[str, str]:
+        """The digests that the run recorded of imported modules, by where each is now."""
+        return {str(self._found(path)): digest for path, digest in self._metadata.imported.items()}
+
+    def _found(self, path: str) -> Path:
+        return next(filter(Path.is_file, (self._moved(path), Path(path))), self._moved(path))
 
     def _moved(self, path: str) -> Path:
         return moved(path, Path(self._metadata.folder), self._project)

@@ -7,7 +7,6 @@ Its files may be large, so they travel only to a machine that lacks them.
 import hashlib
 import io
 import sys
-import sysconfig
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,11 +17,9 @@ import cloudpickle
 
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import DeviceWish, Trainable
-from tunewright.core.user_code import FunctionReference
+from tunewright.core.user_code import FunctionReference, is_installed
 from tunewright.core.values import canonical
 from tunewright_kernels.files import atomic_write, cache_path
-
-_ON_EVERY_NODE = {"tunewright", "tunewright_trainables", "tunewright_kernels"}
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -52,11 +49,7 @@ class _Pickler(cloudpickle.Pickler):
 def _own_source(name: str) -> tuple[Path, Path] | None:
     """The folder that the module was imported from, and its file."""
     source = Path(getattr(sys.modules.get(name), "__file__", None) or "").absolute()
-    installed = (
-        name.partition(".")[0] in _ON_EVERY_NODE
-        or {"site-packages", "dist-packages"} & set(source.parts)
-        or source.is_relative_to(sysconfig.get_path("stdlib"))
-    )
+    installed = is_installed(name, source)
     depth = name.count(".") + (source.stem == "__init__")
     if installed or source.suffix != ".py" or not source.is_file() or depth >= len(source.parents):
         return None

@@ -17,7 +17,7 @@ from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Epoch, Job, Outcome, Status
 from tunewright.core.workers import Observer, Task
 from tunewright.executors.package import Package
-from tunewright.executors.worker.host import Opened, Reply
+from tunewright.executors.worker.host import Opened, Reply, WithImports
 
 _WAIT_NOTICE_SECONDS = 20
 _WAIT_LIMIT_SECONDS = 600
@@ -198,12 +198,13 @@ class Pool(ABC):
         return Observer()
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
-        started = time.monotonic()
+        waited, interval = 0.0, min(_WAIT_NOTICE_SECONDS, self._wait_limit)
         while not condition():
+            started = time.monotonic()
             try:
-                event = self._events.get(timeout=min(_WAIT_NOTICE_SECONDS, self._wait_limit))
+                event = self._events.get(timeout=interval)
             except queue.Empty:
-                waited = time.monotonic() - started
+                waited += interval  # and no more, as the search may have been suspended
                 if self._opening:
                     self._observer.notice(f"Waiting for the trainable to start ({waited:.0f} s so far).")
                 elif waited < self._wait_limit:
@@ -216,6 +217,7 @@ class Pool(ABC):
                         f"add nodes or raise {WAIT_VARIABLE}, then resume"
                     ) from None
             else:
+                waited += min(time.monotonic() - started, interval)
                 event()
 
     def _when_done(self, future: Future[Any], handle: Callable[[Future[Any]], None]) -> None:
@@ -294,6 +296,9 @@ class Pool(ABC):
         elif isinstance(reply, Epoch):
             assert task.stops_after
             self._when_done(worker.go_on(task, task.stops_after(reply)), partial(self._on_reply, worker))
+        elif isinstance(reply, WithImports):
+            self._observer.imported(reply.imported)
+            self._on_finished(worker, reply.outcomes)
         else:
             self._on_finished(worker, reply)
 

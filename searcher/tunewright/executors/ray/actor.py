@@ -16,7 +16,7 @@ from tunewright.executors.package import Package
 from tunewright.executors.ray import compat
 from tunewright.executors.ray.cluster import USERS_HOME_VARIABLE
 from tunewright.executors.ray.dashboard import TrialLog
-from tunewright.executors.worker.host import Host, Opened, Reply
+from tunewright.executors.worker.host import Host, Opened, Reply, WithImports
 
 
 class HeldGpus:
@@ -130,14 +130,16 @@ class TrialActor(tune.Trainable):
         self._log.count_skipped()
         with compat.task_log():
             self._log.start(label, jobs)
-            self._log.reply(reply := self._host.run(jobs, interleaved, upcoming, pausing))
-        return reply
+            return self._logged(self._host.run(jobs, interleaved, upcoming, pausing))
 
     def go_on(self, label: str | None, stop: bool) -> Reply:
         if label is None:
             return self._host.go_on(stop)
         with compat.task_log():
-            self._log.reply(reply := self._host.go_on(stop))
+            return self._logged(self._host.go_on(stop))
+
+    def _logged(self, reply: Reply) -> Reply:
+        self._log.reply(reply.outcomes if isinstance(reply, WithImports) else reply)
         return reply
 
     def cleanup(self) -> None:

@@ -1,7 +1,6 @@
 """A worker's own side: it runs the jobs that the driver sends, and has kernels compiled ahead of them."""
 
 import socket
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,9 +13,21 @@ from tunewright.executors.package import Package
 from tunewright.executors.worker.compilers import Compilers, compilers_for
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.process import LOG_TAIL_BYTES, SET_UP_SECONDS, Arguments, Child
+from tunewright.executors.worker.retries import Retries, is_shortage
+from tunewright_kernels.files import cache_path
+
+
+@dataclass(frozen=True)
+class WithImports:
+    """A task's outcomes, where its process has imported modules of the user's since the last ones."""
+
+    outcomes: list[Outcome]
+    # Code digests by path.
+    imported: dict[str, str]
+
 
 # The outcomes of a task's jobs, a paused trial's latest epoch, or an error that ends the search.
-Reply = list[Outcome] | Epoch | TunewrightError
+Reply = list[Outcome] | WithImports | Epoch | TunewrightError
 
 
 @dataclass(frozen=True)
@@ -42,8 +53,14 @@ class Opened:
 class _Underway:
     """What the running jobs have come to so far."""
 
-    job_count: int
+    jobs: Sequence[Job]
+    interleaved: bool
+    pausing: bool
     timeout: float | None
+    # The origin of the failure for which they run again.
+    earlier_origin: str | None = None
+    # Whether they are the first in their process.
+    is_fresh: bool = False
     seconds: float = 0.0
     log: str = ""
     epochs: list[Metrics] = field(default_factory=list)
@@ -60,6 +77,7 @@ class Host:
         self._machine = machine or socket.gethostname()
         self._child = Child({})
         self._compilers: Compilers | None = None
+        self._retries = Retries()
 
     def open(self, package: Package, contents: Mapping[str, bytes] | None = None) -> Opened:
         """Starts the trainable. `contents` are its files, for a host that has answered `needs_files`."""
@@ -100,7 +118,7 @@ class Host:
         timeout = self._timeout
         if interleaved:
             timeout = timeout and timeout * 2 * len(jobs) + 10
-        self._underway = _Underway(len(jobs), timeout)
+        self._underway = _Underway(jobs, interleaved, pausing, timeout)
         try:
             if error := self._set_up(jobs[0]):
                 return error
@@ -114,37 +132,76 @@ class Host:
         except TrialFailure as failure:
             outcome = Outcome(failure.status, error=str(failure), log=failure.log[-LOG_TAIL_BYTES:])
             return [outcome] * len(jobs)
-        if interleaved:
-            return self._advance(Server.compare, jobs)
-        return self._advance(Server.evaluate, jobs[0], pausing)
+        return self._begin()
 
-    def go_on(self, stop: bool) -> list[Outcome] | Epoch:
-        """The waiting trial's next epoch, or its outcome."""
+    def go_on(self, stop: bool) -> Reply:
+        """The waiting trial's next epoch, or its outcome. A trial that runs again starts at epoch 1."""
         return self._advance(Server.go_on, stop)
+
+    def _begin(self) -> Reply:
+        underway = self._underway
+        underway.is_fresh = not self._child.trials
+        self._child.trials += 1
+        if underway.interleaved:
+            return self._advance(Server.compare, underway.jobs)
+        return self._advance(Server.evaluate, underway.jobs[0], underway.pausing)
 
     def _advance(
         self, method: Callable[[Server, *Arguments], list[Outcome] | None], *arguments: *Arguments
-    ) -> list[Outcome] | Epoch:
-        underway, started = self._underway, time.perf_counter()
+    ) -> Reply:
+        underway, child = self._underway, self._child
         try:
-            outcomes = self._child.call(method, *arguments, timeout=underway.timeout, spent=underway.seconds)
-            log = self._child.log
+            outcomes = child.call(method, *arguments, timeout=underway.timeout, spent=underway.seconds)
+            log = child.log
         except TrialFailure as failure:
-            outcomes, log = [Outcome(failure.status, error=str(failure))] * underway.job_count, failure.log
-        underway.seconds += time.perf_counter() - started
+            if self._may_blame_others(failure):
+                return self._begin_afresh()
+            if child.origin and is_shortage(failure):
+                child.close()  # what ran out may still be held, and would fail the next trial too
+            outcomes, log = [Outcome(failure.status, error=str(failure))] * len(underway.jobs), failure.log
+        underway.seconds += child.seconds
         underway.log = (underway.log + log)[-LOG_TAIL_BYTES:]
-        underway.epochs += self._child.epochs
+        underway.epochs += child.epochs
         if outcomes is None:
             return Epoch(len(underway.epochs), underway.epochs[-1])
-        return [
+        if underway.is_fresh:
+            self._retries.learn(child.origin, underway.earlier_origin)
+        outcomes = [
             replace(
                 outcome,
                 log=(underway.log + outcome.log)[-LOG_TAIL_BYTES:],
-                seconds=underway.seconds / underway.job_count,
+                seconds=underway.seconds / len(underway.jobs),
                 epochs=underway.epochs,
             )
             for outcome in outcomes
         ]
+        imported = self._take_imported()
+        return WithImports(outcomes, imported) if imported else outcomes
+
+    def _may_blame_others(self, failure: TrialFailure) -> bool:
+        of_kernel = self._underway.jobs[0].problem is not None
+        return (
+            not self._underway.is_fresh
+            and self._retries.is_suspect(failure, self._child.origin, of_kernel=of_kernel)
+            and self._child.has_its_files()
+        )
+
+    def _begin_afresh(self) -> Reply:
+        """Nothing of the first attempt is kept."""
+        self._underway = replace(
+            self._underway, earlier_origin=self._child.origin, seconds=0.0, log="", epochs=[]
+        )
+        self._child.close()
+        return self._set_up(self._underway.jobs[0]) or self._begin()
+
+    def _take_imported(self) -> dict[str, str]:
+        """Without the copies of the driver's files, whose originals it guards."""
+        modules, self._child.imported = self._child.imported, []
+        return {
+            str(each.path): each.digest
+            for each in modules
+            if not each.path.is_relative_to(cache_path("files"))
+        }
 
     def close(self) -> None:
         """May be called from another thread, to end a running trial."""

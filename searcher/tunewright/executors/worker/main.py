@@ -5,8 +5,10 @@ import math
 import os
 import pickle
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,12 @@ from typing import Any
 import psutil
 
 from tunewright.core.errors import TunewrightError
-from tunewright.core.metrics import as_metrics
+from tunewright.core.metrics import History, as_metrics
 from tunewright.core.trainable import DeviceDescription, Evaluator, Placement, Trainable
-from tunewright.core.trial import Epoch, Job, Metrics, Outcome, Status, TrialFailure
-
-_MAX_ERROR_LENGTH = 2_000
+from tunewright.core.trial import Epoch, Job, Outcome, Status, TrialFailure, storable
+from tunewright.executors.worker.imports import Imports
+from tunewright.executors.worker.messages import Failed
+from tunewright.executors.worker.surroundings import Surroundings
 
 
 class Server:
@@ -29,13 +32,17 @@ class Server:
     # The least memory that this process has held after a trial.
     _settled_mb = math.inf
 
-    def __init__(self, tell: Callable[[Epoch], None] = lambda _: None) -> None:
-        """`tell` gets each epoch at once, so that it outlives this process."""
+    def __init__(self, tell: Callable[[object], None] = lambda _: None) -> None:
+        """`tell` gets each epoch and import at once, so that it outlives this process."""
         self._tell = tell
+        self._process_id = os.getpid()
+        self._imports = Imports(tell)
 
     def open(self, trainable: bytes, placement: Placement, folder: Path, import_paths: Sequence[str]) -> None:
         os.chdir(placement.path(folder))
+        self._imports.watch()
         self.evaluator = _unpickle(trainable, import_paths).open(placement)
+        self._imports.surroundings = Surroundings()
 
     def describe(self) -> tuple[DeviceDescription | None, bool]:
         """The evaluator's device, and whether it compiles ahead. Describing a GPU makes a context there."""
@@ -43,6 +50,7 @@ class Server:
 
     def set_up(self, job: Job) -> None:
         self.evaluator.set_up(job)
+        self._imports.surroundings = Surroundings()
 
     def compilations(self, jobs: Sequence[Job]) -> list[Any]:
         return self.evaluator.compilations(jobs)
@@ -57,29 +65,61 @@ class Server:
 
     def evaluate(self, job: Job, pausing: bool = False) -> list[Outcome] | None:
         """Runs a trial. With `pausing` it returns None after each epoch, until `go_on` is called."""
-        result = self.evaluator.evaluate(job)
-        if not isinstance(result, Iterator):
-            self._retire_if_grown()
+        try:
+            result = self.evaluator.evaluate(job)
+        except BaseException:
+            self._end_trial()
+            raise
+        if isinstance(result, Iterator):
+            self._coming, self._pausing, self._history = result, pausing, History()
+            return self.go_on(stop=False)
+        try:
+            self.leave_if_forked()
             return [Outcome(Status.OK, as_metrics(result))]
-        self._coming, self._pausing = result, pausing
-        self._epochs: list[Metrics] = []
-        return self.go_on(stop=False)
+        finally:
+            self._end_trial()
 
     def go_on(self, stop: bool) -> list[Outcome] | None:
-        paused = False
+        history, paused = self._history, False
         try:
-            for result in () if stop else self._coming:
-                self._epochs.append(as_metrics(result))
-                self._tell(Epoch(len(self._epochs), self._epochs[-1]))
-                if paused := self._pausing:
-                    return None
+            while not (stop or paused):
+                try:
+                    result = next(self._coming)
+                except StopIteration as end:
+                    self.leave_if_forked()
+                    history.finish(end.value)
+                    break
+                self.leave_if_forked()
+                history.add(result)
+                self._tell(Epoch(history.epochs, history.latest))
+                paused = self._pausing
         finally:
             if not paused:
-                if isinstance(self._coming, Generator):
-                    self._coming.close()
-                self._retire_if_grown()
-        epochs = self._epochs
-        return [Outcome(Status.PRUNED if stop else Status.OK, epochs[-1] if epochs else {}, epochs=epochs)]
+                try:
+                    if isinstance(self._coming, Generator):
+                        self._coming.close()
+                finally:
+                    self._end_trial()
+        return None if paused else [Outcome(Status.PRUNED if stop else Status.OK, history.latest)]
+
+    def leave_if_forked(self, error: BaseException | None = None) -> None:
+        """A helper that a trial forked ends where it leaves the trial's code, and answers for nobody."""
+        if os.getpid() == self._process_id:
+            return
+        status = int(error is not None)
+        try:
+            if isinstance(error, SystemExit) and isinstance(error.code, int | None):
+                status = (error.code or 0) & 0xFF
+            elif error is not None:
+                traceback.print_exception(error)
+        finally:
+            os._exit(status)
+
+    def _end_trial(self) -> None:
+        self._imports.forget_affected()
+        if surroundings := self._imports.surroundings:
+            self.damaged |= not surroundings.restore()
+        self._retire_if_grown()
 
     def _retire_if_grown(self) -> None:
         if (limit := self.evaluator.growth_limit_mb) is not None:
@@ -98,17 +138,25 @@ class Server:
 
     def compare(self, jobs: Sequence[Job]) -> list[Outcome]:
         return [
-            self.failure(result)
+            self.failure(result).outcome
             if isinstance(result, TrialFailure)
             else Outcome(Status.OK, as_metrics(result))
             for result in self.evaluator.compare(jobs)
         ]
 
-    def failure(self, error: BaseException) -> Outcome:
-        self.damaged |= isinstance(error, TrialFailure) and error.restart
-        # What filled the memory may still be held, and would fail the next trial too.
-        self.damaged |= isinstance(error, MemoryError)
-        return _failure(error)
+    def failure(self, error: BaseException) -> Failed:
+        if isinstance(error, TrialFailure):
+            self.damaged |= error.restart
+            is_verdict = not error.restart and (error.status is not Status.FAILED or not error.__context__)
+            return Failed(Outcome.of_failure(error), origin=None if is_verdict else error.status)
+        if isinstance(error, TunewrightError):
+            return Failed(Outcome(Status.FAILED, error=storable(str(error))), origin=None)
+        with suppress(OSError, ValueError):  # the trial may have closed the stream
+            traceback.print_exception(error)
+        if isinstance(error, MemoryError) and not error.args:
+            error.args = ("out of memory",)
+        lines = {(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)}
+        return Failed(Outcome.of_failure(error), origin=f"{type(error).__name__} {sorted(lines)}")
 
 
 def _unpickle(trainable: bytes, import_paths: Sequence[str]) -> Trainable:
@@ -117,25 +165,19 @@ def _unpickle(trainable: bytes, import_paths: Sequence[str]) -> Trainable:
     return pickle.loads(trainable)
 
 
-def _failure(error: BaseException) -> Outcome:
-    def storable(text: str) -> str:
-        return text.encode(errors="replace").decode()
-
-    if isinstance(error, TrialFailure):
-        return Outcome(error.status, error=storable(str(error)[:_MAX_ERROR_LENGTH]), log=storable(error.log))
-    if isinstance(error, TunewrightError):
-        return Outcome(Status.FAILED, error=storable(str(error)))
-    traceback.print_exception(error)
-    if isinstance(error, MemoryError) and not error.args:
-        error.args = ("out of memory",)
-    return Outcome(Status.FAILED, error=storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR_LENGTH]))
-
-
 def main() -> None:
     faulthandler.enable()
     connection = Connection(int(sys.argv.pop()))
     os.set_inheritable(connection.fileno(), False)
-    server = Server(connection.send)
+    process_id, lock = os.getpid(), threading.Lock()
+
+    def send(message: object) -> None:
+        """Any thread may import, and so may a forked helper."""
+        if os.getpid() == process_id:
+            with lock:
+                connection.send(message)
+
+    server = Server(send)
     while True:
         try:
             method, arguments = connection.recv()
@@ -144,8 +186,10 @@ def main() -> None:
         try:
             reply = method(server, *arguments)
         except BaseException as error:
+            server.leave_if_forked(error)
             reply = server.failure(error)
-        connection.send((reply, server.damaged))
+        server.leave_if_forked()
+        send((reply, server.damaged))
 
 
 if __name__ == "__main__":

@@ -7,17 +7,20 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from multiprocessing import Pipe
 from typing import Any, TypeVar, TypeVarTuple
 
+import psutil
+
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Epoch, Metrics, Outcome, Status, TrialFailure
 from tunewright.executors.package import Package
 from tunewright.executors.worker.main import Server
+from tunewright.executors.worker.messages import Failed, Imported
 from tunewright.executors.worker.reaper import Reaper, new_mark
+from tunewright.executors.worker.stopwatch import LAP_SECONDS, Stopwatch
 
 Arguments = TypeVarTuple("Arguments")
 Reply = TypeVar("Reply")
@@ -25,7 +28,6 @@ Reply = TypeVar("Reply")
 LOG_TAIL_BYTES = 8_000
 # Imports, data loading and references do not count towards a trial's time-out.
 SET_UP_SECONDS = 900
-_LIVENESS_CHECK_SECONDS = 0.5
 _THREAD_COUNT_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -51,9 +53,19 @@ class Child:
         self._lock = threading.Lock()
         self._stopped = False
         self._printed = b""
-        # The end of what the latest call printed, and the epochs that it yielded, however it ended.
+        # Of the latest call, however it ended: the end of what it printed, its epochs, how long it
+        # ran while nothing was suspended, and the `origin` of its failure.
         self.log = ""
         self.epochs: list[Metrics] = []
+        self.seconds = 0.0
+        self.origin: str | None = None
+        # For the owner, who empties the first and counts the second. A new process has had no trials.
+        self.imported: list[Imported] = []
+        self.trials = 0
+
+    def has_its_files(self) -> bool:
+        """Whether a new process would find the same sources and data."""
+        return not self._opens or self._opens[0].find_root() == self._opens[1].root
 
     def start(self) -> None:
         """Does nothing while the process lives. Raises TrialFailure."""
@@ -61,7 +73,7 @@ class Child:
             if self._process.poll() is None:
                 return
             self.close()
-            if self._opens and self._opens[0].find_root() != self._opens[1].root:
+            if not self.has_its_files():
                 raise TrialFailure(
                     Status.FAILED, "its sources or data changed during the run; undo that and resume"
                 )
@@ -79,6 +91,7 @@ class Child:
                 raise
 
     def _spawn(self) -> None:
+        self.trials = 0
         self._connection, childs_end = Pipe()
         mark = new_mark()
         variables = {**os.environ, **self._environment, **mark}
@@ -111,41 +124,53 @@ class Child:
 
         `spent` is the part of the time-out that earlier calls have used.
         """
-        self.epochs = []
-        reply = self._exchange((method, arguments), timeout, spent)
+        self.epochs, self.origin = [], None
+        stopwatch = Stopwatch(self._is_stopped)
+        reply = self._exchange((method, arguments), stopwatch, timeout, spent)
+        self.seconds = stopwatch.lap()
         self._read_output()
         self.log, self._printed = self._printed.decode(errors="replace"), b""
-        if isinstance(reply, Outcome):
-            raise TrialFailure(reply.status, reply.error or "", self.log + reply.log)
+        if isinstance(reply, Failed):
+            self.origin, outcome = reply.origin, reply.outcome
+            raise TrialFailure(outcome.status, outcome.error or "", self.log + outcome.log)
         return reply
 
-    def _exchange(self, request: object, timeout: float | None, spent: float) -> Any:
-        """The reply to a request. A failure comes as a bare Outcome."""
+    def _exchange(self, request: object, stopwatch: Stopwatch, timeout: float | None, spent: float) -> Any:
+        """The reply to a request, or a Failed."""
         assert self._process
-        deadline = time.monotonic() + (timeout or math.inf) - spent
         with suppress(EOFError, OSError):
             self._connection.send(request)
-            while (seconds_left := deadline - time.monotonic()) > 0:
-                ready = dict(self._poller.poll(1000 * min(seconds_left, _LIVENESS_CHECK_SECONDS)))
+            while (seconds_left := (timeout or math.inf) - spent - stopwatch.lap()) > 0:
+                ready = dict(self._poller.poll(1000 * min(seconds_left, LAP_SECONDS)))
                 if self._output.fileno() in ready:
                     self._read_output()
                 if self._connection.fileno() in ready:
                     if isinstance(message := self._connection.recv(), Epoch):
                         self.epochs.append(message.metrics)
-                        continue
-                    reply, damaged = message
-                    if damaged:
-                        self._kill()
-                    return reply
+                    elif isinstance(message, Imported):
+                        self.imported.append(message)
+                    else:
+                        reply, damaged = message
+                        if damaged:
+                            self._kill()
+                        return reply
                 # A process that the trial forked can hold the connection open after the child's death.
-                if self._process.poll() is not None:
+                elif self._process.poll() is not None:
                     raise EOFError
             self._kill()
-            return Outcome(Status.TIMED_OUT, error=f"no result within {timeout:g} s (`trial.timeout`)")
+            late = Outcome(Status.TIMED_OUT, error=f"no result within {timeout:g} s (`trial.timeout`)")
+            return Failed(late, origin=late.status)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(timeout=2)
         self._kill()
-        return Outcome(Status.CRASHED, error=_describe_exit(self._process.returncode))
+        crash = Outcome(Status.CRASHED, error=_describe_exit(self._process.returncode))
+        return Failed(crash, origin=crash.error)
+
+    def _is_stopped(self) -> bool:
+        assert self._process
+        with suppress(psutil.Error):
+            return psutil.Process(self._process.pid).status() == psutil.STATUS_STOPPED
+        return False
 
     def _read_output(self) -> None:
         with suppress(BlockingIOError, KeyError):
