@@ -40,12 +40,20 @@ def read(tmp_path_factory):
         CLEAN.replace("m,time,kind", "M,Time,KIND"),
         CLEAN.replace("8,,c", "m,time,kind\n8,,c"),
         "Timings,,\nMarch, 2024\n\n" + CLEAN,
+        CLEAN.replace("16", "\uff11\uff16").replace("0.5", "\uff10\uff0e\uff15"),
+        CLEAN.replace("16", "'16").replace("1024", '="1024"'),
+        ",m,time,kind\n2,16,0.5,a b\n0,1024,1.250,é\n7,8,,c\n",
+        ",Unnamed: 0,m,time,kind\n0,0,16,0.5,a b\n1,1,1024,1.250,é\n2,2,8,,c\nTotal,3,1048,1.75,\n",
+        CLEAN + "1048,1.75,Total:\n349.3,0.88,Average\n",
+        CLEAN + "Summe,1.75,\n",
+        CLEAN + ",1.75,Total\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
     ],
 )
 def test_ordinary_ways_to_save_a_table_read_alike(read, text):
     table = read(text)
     assert {name: table.column(name) for name in COLUMNS} == COLUMNS
+    assert [name.lower() for name in table.names] == list(COLUMNS)
     assert [type(table.column(name)[0]) for name in COLUMNS] == [int, float, str]
 
 
@@ -59,7 +67,7 @@ def test_gzip_is_read_and_a_cut_one_is_refused(tmp_path):
 
 
 def test_lines_count_titles_empty_rows_and_cells_of_several_lines(read):
-    assert read('Title\n\nm,note\n1,"two\nlines"\n\n2,x\n').lines == [4, 7]
+    assert list(read('Title\n\nm,note\n1,"two\nlines"\n\n2,x\n').lines) == [4, 7]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +85,11 @@ def test_numbers_with_one_reading(read, cell, value):
         ("m,n\n", "line 1: has column names but no rows"),
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "line 1: has values such as `5.1` where column names"),
         ("m,m\n1,2\n", "two columns are called `m`"),
-        (",m\n0,2\n", "column 1 has no name"),
+        (",m\na,2\n", "column 1 has no name"),
+        ("k,m\na,1\nb,2\nTotal,4\n", "line 4.*row of totals"),
+        ("k,m\nTotal,3\na,1\nb,2\n", "line 2.*row of totals"),
+        ("k,m\na,1\nb,3\nmean,2\n", "line 4.*row of totals or averages"),
+        ("k,m\na,1\nb,3\n,4\n", "line 4.*row of totals"),
         ("m,n\n1,2\n3\n", "line 3: .* has 1 cells, not 2"),
         ("m,n\n1,2\n3,4,5\n6,7\n", "line 3: .* has 3 cells, not 2"),
         ('m,n\n1,a\n2,"b\n3,c\n', "line 3: .*quote that is not closed"),
@@ -91,6 +103,27 @@ def test_numbers_with_one_reading(read, cell, value):
 def test_errors_name_the_file_the_place_and_the_cause(read, content, message):
     with pytest.raises(InputError, match=rf"table\.csv: .*{message}"):
         read(content).numbers("m")
+
+
+@pytest.mark.parametrize("last", ["mean,7", "max,1", "Average,9", "sum,"])
+def test_the_name_of_a_statistic_is_data_where_the_figures_disagree(read, last):
+    assert len(read(f"pooling,value\nnone,1\nmin,3\n{last}\n")) == 3
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    st.lists(st.tuples(st.integers(1, 999), st.integers(1, 999)), min_size=2, max_size=9, unique_by=max),
+    st.lists(st.sampled_from(["Total", "Average", "Median"]), unique=True),
+    st.booleans(),
+)
+def test_what_pandas_adds_round_a_table_is_left_out(read, rows, summaries, index):
+    import pandas as pd
+
+    frame = pd.DataFrame([(f"k{at}", m, n / 8) for at, (m, n) in enumerate(rows)], columns=["kind", "m", "n"])
+    statistics = {"Total": "sum", "Average": "mean", "Median": "median"}
+    added = [{"kind": name, **frame[["m", "n"]].agg(statistics[name]).round(4)} for name in summaries]
+    table = read(pd.DataFrame([*frame.to_dict("records"), *added]).to_csv(index=index))
+    assert {name: table.column(name) for name in table.names} == frame.to_dict("list")
 
 
 def test_integers_may_have_a_point_but_no_fraction(read):

@@ -15,7 +15,7 @@ from tunewright.formats.recorded import Recorded, read_recorded
 
 
 class _Settings(Section):
-    file: str = Field(description="A table, a Kernel Tuner cache or T4 results.")
+    file: str = Field(description="A table, a Kernel Tuner cache, KTT's output or T4 results.")
     parameters: list[str] | None = Field(
         None, description="A table's columns that are parameters. Default: those before its results."
     )

@@ -85,7 +85,6 @@ def _tabled(table: Table, kernels: Sequence[KernelTrainable]) -> Iterator[_Match
     names = [*sizes, _WEIGHT]
     columns = {name: table.numbers(name) for name in names if name in table}
     _refuse_misspelt_columns(table, names)
-    _refuse_totals(table)
     for row, line in enumerate(table.lines):
         entry = {name: cells[row] for name, cells in columns.items() if cells[row] is not None}
         try:
@@ -112,13 +111,6 @@ def _refuse_misspelt_columns(table: Table, names: Sequence[str]) -> None:
         close = difflib.get_close_matches(column.lower(), absent, n=1, cutoff=0.8)
         if close and not find_ignoring_case(names, column):
             raise InputError(f"unknown column `{column}`; did you mean `{close[0]}`?", file=str(table.path))
-
-
-def _refuse_totals(table: Table) -> None:
-    """A spreadsheet's row of sums would read as one more shape."""
-    label = table.names[0]
-    if str(table.column(label)[-1]).lower().rstrip(":") in ("total", "totals", "grand total"):
-        raise table.error(len(table) - 1, label, "a row of totals is no shape; delete it")
 
 
 def _lower_case_sizes(kernels: Sequence[KernelTrainable]) -> set[str]:

@@ -1,7 +1,8 @@
 """Reads what `search.prior` names: earlier run folders and recorded tables."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 
@@ -11,12 +12,14 @@ from tunewright.core.objective import Objective, comparison_groups
 from tunewright.core.parameters import is_number
 from tunewright.core.score import Prior
 from tunewright.core.trial import Problem, Trial
-from tunewright.formats.recorded import read_recorded
+from tunewright.formats.files import warn_about
+from tunewright.formats.recorded import Recorded, read_recorded
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger import Ledger
 
 MAX_PRIORS = 32
 _SHAPES_PER_CAMPAIGN = 3
+_SHOWN_NAMES = 8
 
 
 class Priors:
@@ -24,13 +27,26 @@ class Priors:
         """Each is ranked by `objective` if it has that metric, and else by its own."""
         if len(paths) > MAX_PRIORS:
             raise InputError(f"may name {MAX_PRIORS} runs or tables, not {len(paths)}; keep the most alike")
-        self._sources = [_read(path, objective) for path in dict.fromkeys(paths)]
+        self._sources = {path: _read(path, objective) for path in dict.fromkeys(paths)}
+
+    def warn_of_useless(self, parameters: Collection[str]) -> None:
+        """Names each that cannot steer a search over these parameters, and why."""
+        for path, source in self._sources.items():
+            own = {name: None for _, prior in source for params in prior.params for name in params}
+            if all(cost is None for _, prior in source for cost in prior.costs):
+                warn_about(path, "this prior has no effect, as none of its trials succeeded")
+            elif own.keys().isdisjoint(parameters):
+                warn_about(
+                    path,
+                    f"this prior has no effect, as it shares no parameter with the search: it has "
+                    f"{_some(own)}, and the search has {_some(parameters)}; give them the same names",
+                )
 
     def about(self, problem: Problem | None = None) -> list[Prior]:
         """Of a campaign, only the shapes nearest to `problem` speak."""
         return [
             prior
-            for source in self._sources
+            for source in self._sources.values()
             for _, prior in sorted(source, key=lambda part: _distance(part[0], problem))[
                 :_SHAPES_PER_CAMPAIGN
             ]
@@ -39,9 +55,25 @@ class Priors:
 
 def priors_of(definition: Search) -> Priors:
     try:
-        return Priors([definition.folder / name for name in definition.options.prior], definition.objective)
+        priors = Priors([definition.folder / name for name in definition.options.prior], definition.objective)
     except InputError as error:
         raise InputError(str(error), "search.prior", definition.origin) from None
+    if definition.options.prior:
+        # A space that cannot be made is reported by whoever plans the search.
+        with suppress(InputError):
+            priors.warn_of_useless(_parameters(definition))
+    return priors
+
+
+def _parameters(definition: Search) -> list[str]:
+    problems = definition.problems() if definition.has_shapes else [definition.problem()]
+    one_each = {problem.operation if problem else None: problem for problem in problems}
+    spaces = (definition.space({} if problem else None, problem)[0] for problem in one_each.values())
+    return list(dict.fromkeys(name for space in spaces for name in space.names))
+
+
+def _some(names: Collection[str]) -> str:
+    return ", ".join([*names][:_SHOWN_NAMES]) + ", ..." * (len(names) > _SHOWN_NAMES)
 
 
 def _read(path: Path, objective: Objective | None) -> list[tuple[Problem | None, Prior]]:
@@ -55,11 +87,24 @@ def _read(path: Path, objective: Objective | None) -> list[tuple[Problem | None,
         values = [None if each.error else each.metrics.get(objective.metric) for each in outcomes]
         direction = objective.direction
     else:
-        values = recorded.values
-        is_ours = objective and objective.metric == "value" and recorded.direction == "minimize"
-        direction = objective.direction if objective and is_ours else recorded.direction
+        values, direction = recorded.values, _direction(recorded, path, objective)
     goal = Objective("value", direction)
     return [(None, Prior(recorded.params, [value and goal.cost({"value": value}) for value in values]))]
+
+
+def _direction(recorded: Recorded, path: Path, objective: Objective | None) -> str:
+    """Which way the file's `value` points, where it lacks the search's metric by name."""
+    if recorded.known_direction or not objective:
+        return recorded.direction
+    if objective.metric == "value":
+        return objective.direction
+    if not recorded.from_peer:
+        return recorded.direction
+    better = "higher" if objective.direction == "maximize" else "lower"
+    warn_about(
+        path, f"has no `{objective.metric}`, so its main result stands for that, and {better} is better"
+    )
+    return objective.direction
 
 
 def _from_run(folder: Path, objective: Objective | None) -> list[tuple[Problem | None, Prior]]:

@@ -11,9 +11,11 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
 
 from tunewright.core.errors import InputError
+from tunewright.formats.files import json_text, reading_text
 from tunewright_kernels.expressions import parse
 
 VERSION = "1.0"
+MAX_BYTES = 500_000_000
 WORKSPACE_LIMIT = 1_000_000
 ABSENT = -1  # the code of a parameter that a profile lacks
 
@@ -155,10 +157,11 @@ def workspace(operation: str, profile: list[int] | str, sizes: Mapping[str, int]
 
 
 def read_database(path: Path) -> dict[str, Any] | None:
-    """None if the file is unreadable or of another kind."""
+    """None if the file is unreadable, past the limits or of another kind."""
     try:
-        database = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
+        with reading_text(path, MAX_BYTES) as file:
+            database = json.loads(json_text(file))
+    except (ValueError, RecursionError):
         return None
     if not isinstance(database, dict) or "format" in database:
         return None
@@ -213,6 +216,8 @@ def _entry(device_kind: str, operation: str, dtype: str, stored: StoredEntry) ->
     elif template := TEMPLATES.get(operation):
         if any(isinstance(each, list) and len(each) < template.profile_length for each in stored.profiles):
             raise ValueError(f"a profile needs {template.profile_length} numbers")
+        if any(isinstance(each, list) and min(each) < 0 for each in stored.profiles):
+            raise ValueError("a profile has a negative number")
         entry = IsaacEntry(device_kind, operation, dtype, template.size_names, stored.profiles, trees)
     else:
         raise ValueError(f"ISAAC has no template `{operation}`")
@@ -220,4 +225,12 @@ def _entry(device_kind: str, operation: str, dtype: str, stored: StoredEntry) ->
         raise ValueError("several profiles need a predictor")
     for tree in trees:
         tree.check(len(entry.size_names), len(entry.profiles))
+    largest = (max((abs(each) for node in tree.value for each in node), default=0) for tree in trees)
+    if sum(largest) > _LARGEST_FLOAT32 / 2:
+        raise ValueError("its trees' values are too large to add up in float32")
+    try:
+        names = [operation, dtype, entry.size_names, entry.profiles, entry.constraints, entry.constants]
+        json.dumps([*names, legend and legend.device_kind], allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        raise ValueError("it holds text that is not Unicode, or a number that is not finite") from None
     return entry

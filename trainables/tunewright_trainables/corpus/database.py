@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tunewright.core.errors import InputError
+from tunewright.formats.files import too_large
 from tunewright_trainables.corpus.compiler import Compiler, Quality, Verdict
 from tunewright_trainables.corpus.definitions import fingerprint, is_useful_kernel, split_definitions
 from tunewright_trainables.corpus.sources import SourceFile
 from tunewright_trainables.corpus.vocabulary import Vocabulary, VocabularyKind
 
 FORMAT = 1
+MAX_BYTES = 2_000_000_000
 _APPLICATION_ID = int.from_bytes(b"TwCo")
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
@@ -70,6 +72,8 @@ class Corpus:
         def refuse(cause: str) -> InputError:
             return InputError(f"{cause}; build one with `tunewright corpus FOLDER --to FILE`", file=str(path))
 
+        if path.is_file() and path.stat().st_size > MAX_BYTES:
+            raise too_large(path, MAX_BYTES, "build it from fewer files")
         try:
             with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
                 kind = database.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()

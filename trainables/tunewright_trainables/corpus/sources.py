@@ -11,6 +11,7 @@ from pathlib import Path
 from tunewright.core.errors import InputError
 from tunewright_trainables.kernels.includes import Source, first_in_folders
 
+MAX_CHARACTERS = 500_000_000
 SUFFIXES = (".cl", ".ocl", ".opencl")
 _UNRESOLVED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include.*$", re.MULTILINE)
 
@@ -43,7 +44,15 @@ def read_sources(paths: Sequence[Path]) -> list[SourceFile]:
     for file in files:
         by_name[file.name].append(file)
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
-    return [_read(path, str(path.relative_to(root)), by_name) for path in sources]
+    read, characters = [], 0
+    for path in sources:
+        read.append(_read(path, str(path.relative_to(root)), by_name))
+        if (characters := characters + len(read[-1].text)) > MAX_CHARACTERS:
+            message = (
+                f"holds over {MAX_CHARACTERS:,} characters of source with its headers; give a part of it"
+            )
+            raise InputError(message, file=root)
+    return read
 
 
 def _files_under(path: Path) -> list[Path]:

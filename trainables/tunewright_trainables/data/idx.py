@@ -12,6 +12,8 @@ import numpy as np
 from tunewright.core.errors import InputError
 
 MAX_ARRAY_BYTES = 8_000_000_000
+# Every feature becomes a float32, however small it is in the file.
+FEATURE_BYTES = 4
 _TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
@@ -21,7 +23,7 @@ def is_idx(path: Path) -> bool:
 
 def refuse_oversize(size: int, path: Path) -> None:
     if size > MAX_ARRAY_BYTES:
-        message = f"declares {size:,} bytes, and the limit is {MAX_ARRAY_BYTES:,}; give a part of it"
+        message = f"needs {size:,} bytes of memory, and the limit is {MAX_ARRAY_BYTES:,}; give a part of it"
         raise InputError(message, file=str(path))
 
 
@@ -34,7 +36,7 @@ def read_idx(path: Path) -> np.ndarray:
                 raise ValueError("it does not start as one")
             shape, dtype = struct.unpack(f">{rank}I", file.read(4 * rank)), np.dtype(_TYPES[type_code])
             size = math.prod(shape) * dtype.itemsize
-            refuse_oversize(size, path)
+            refuse_oversize(math.prod(shape) * max(dtype.itemsize, FEATURE_BYTES), path)
             # One byte more shows a file that is too long, without unpacking the rest.
             content = file.read(size + 1)
         if len(content) != size:

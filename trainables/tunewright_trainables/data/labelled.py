@@ -1,23 +1,33 @@
 """Examples with a class each: scikit-learn's digits, or the user's table, NPZ or IDX files."""
 
 import json
+import math
 import os
+import re
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.format import open_memmap
+from numpy.lib.format import open_memmap, read_array_header_1_0, read_array_header_2_0, read_magic
 from numpy.typing import ArrayLike, NDArray
 
 from tunewright.core.errors import InputError, suggest
+from tunewright.formats import tables
+from tunewright.formats.files import too_large, warn_about
+from tunewright.formats.margins import counts_rows, is_identifier
 from tunewright.formats.tables import Table, read_table
 from tunewright_trainables.data.cache import content_key, prepared
-from tunewright_trainables.data.idx import is_idx, read_idx, refuse_oversize
+from tunewright_trainables.data.idx import FEATURE_BYTES, is_idx, read_idx, refuse_oversize
 
 _LARGEST_FEATURE = float(np.finfo(np.float32).max)
+# Raised when the same file comes to mean other features, so that what was prepared before is not used.
+_READER_VERSION = 2
+_ENDS_IN_ID = re.compile(r".*([_ .][iI][dD]|[a-z]I[dD])")
+# Fewer rows may be in order, or all differ, by chance.
+_MANY_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,8 @@ class LabelledData:
     features: NDArray[np.float32]
     labels: NDArray[np.int32]
     classes: list[str]
+    # What the user should know of how the file was read, a line each.
+    notes: Sequence[str] = ()
 
 
 def load_labelled(path: Path | None, label: str | None = None, ignore: Sequence[str] = ()) -> LabelledData:
@@ -70,10 +82,12 @@ def load_prepared(files: Sequence[Path], label: str | None, ignore: Sequence[str
         np.save(folder / "features.npy", data.features)
         np.save(folder / "labels.npy", data.labels)
         (folder / "classes.json").write_text(json.dumps(data.classes))
+        (folder / "notes.json").write_text(json.dumps(data.notes))
 
-    key = content_key(files, [version("tunewright"), files[0].suffixes, label, list(ignore)])
+    key = data_key(files, [label, list(ignore)])
     try:
         folder = prepared("labelled", key, build)
+        repeat_notes(files[0], folder)
         return LabelledData(
             open_memmap(folder / "features.npy", mode="r"),
             np.array(open_memmap(folder / "labels.npy", mode="r")),
@@ -84,6 +98,21 @@ def load_prepared(files: Sequence[Path], label: str | None, ignore: Sequence[str
     except (OSError, ValueError, EOFError):
         # A full, read-only or damaged cache only costs time.
         return parse()
+
+
+def data_key(files: Sequence[Path], options: object) -> str:
+    """Names what is prepared from these files. One past its limit is refused before it is read for that."""
+    for path in files:
+        if is_idx(files[0]) or path.suffix.lower() == ".npz":
+            refuse_oversize(path.stat().st_size, path)
+        elif path.stat().st_size > tables.MAX_BYTES:
+            raise too_large(path, tables.MAX_BYTES)
+    return content_key(files, [version("tunewright"), _READER_VERSION, files[0].suffixes, options])
+
+
+def repeat_notes(path: Path, prepared_folder: Path) -> None:
+    for note in json.loads((prepared_folder / "notes.json").read_text()):
+        warn_about(path, note)
 
 
 def _from_idx(features: Path, labels: Path) -> LabelledData:
@@ -108,9 +137,33 @@ def _from_table(table: Table, label: str | None, ignore: Sequence[str]) -> Label
     for row, value in enumerate(labels):
         if value is None or value != value:
             raise table.error(row, label, "has no label; fill it in or delete the row")
-    return _encode(
-        np.stack([feature_column(table, name) for name in feature_names], axis=1), np.array(labels)
-    )
+    features, notes = table_features(table, feature_names)
+    return replace(_encode(features, np.array(labels)), notes=notes)
+
+
+def table_features(table: Table, names: Sequence[str]) -> tuple[NDArray[np.float32], list[str]]:
+    """Less the columns that label the rows: in a file sorted by class, they give the answer away."""
+    kept, notes = [], list(table.notes)
+    for name in names:
+        texts = table.texts(name)
+        many = len(texts) >= _MANY_ROWS
+        named_id = many and _ENDS_IN_ID.fullmatch(name) and len(set(texts)) == len(texts)
+        if len(names) > 1 and (named_id or is_identifier(name, texts)):
+            notes.append(f"`{name}` only labels the rows, so it is no feature; rename it if it is one")
+            continue
+        kept.append(name)
+        if many and counts_rows(texts):
+            notes.append(
+                f"`{name}` numbers the rows; unless it is a feature, list it under `settings.ignore`"
+            )
+    for note in notes:
+        warn_about(table.path, note)
+    if not kept:
+        raise InputError("has only columns that label its rows; add features", file=str(table.path))
+    features = np.empty((len(table), len(kept)), np.float32)
+    for place, name in enumerate(kept):
+        features[:, place] = feature_column(table, name)
+    return features, notes
 
 
 def feature_column(table: Table, name: str) -> NDArray[np.float32]:
@@ -157,10 +210,20 @@ def from_arrays(path: Path, arrays: dict[str, np.ndarray], label: str) -> Labell
     return _encode(features.reshape(len(labels), -1), labels.ravel())
 
 
+def _declared_bytes(packed: zipfile.ZipFile, name: str) -> int:
+    with packed.open(name) as member:
+        read_header = read_array_header_1_0 if read_magic(member) == (1, 0) else read_array_header_2_0
+        shape, _, dtype = read_header(member)
+    return math.prod(shape) * max(dtype.itemsize, FEATURE_BYTES)
+
+
 def read_arrays(path: Path, ignore: Sequence[str]) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            refuse_oversize(sum(member.file_size for member in zipfile.ZipFile(file).infolist()), path)
+            packed = zipfile.ZipFile(file)
+            refuse_oversize(sum(member.file_size for member in packed.infolist()), path)
+            arrays = [name for name in packed.namelist() if name.endswith(".npy")]
+            refuse_oversize(sum(_declared_bytes(packed, name) for name in arrays), path)
             return {name: np.asarray(archive[name]) for name in archive.files if name not in ignore}
     except InputError:
         raise

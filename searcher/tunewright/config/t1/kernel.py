@@ -23,6 +23,11 @@ def locate(name: str, t1_path: Path) -> Path:
     return next(filter(os.path.isfile, candidates), candidates[0])
 
 
+def locate_recording(name: str, t1_path: Path) -> Path | None:
+    """Kernel Tuner names the file in full, and KTT adds `.json`."""
+    return next(filter(os.path.isfile, (locate(each, t1_path) for each in (name, f"{name}.json"))), None)
+
+
 def relative(path: Path, folder: Path) -> str:
     if NO_TEXT.search(str(path)):
         raise InputError(f"{str(path)!r} cannot be a path; correct it")
@@ -60,7 +65,8 @@ class KernelTranslation:
 
     def _launch(self) -> tuple[list[str], list[str]]:
         kernel = self._kernel
-        counts_groups = (kernel.global_size_type or "OpenCL").lower() != "opencl"
+        # Unless told otherwise, KTT counts as the kernel's language does.
+        counts_groups = (kernel.global_size_type or kernel.language).lower() != "opencl"
         all_divisors = (kernel.grid_div_x, kernel.grid_div_y, kernel.grid_div_z)
         sides = []
         for index, (axis, divisors) in enumerate(zip(_AXES, all_divisors, strict=True)):
@@ -128,16 +134,26 @@ class KernelTranslation:
         shape = [int(side) if side.isdecimal() else side for side in (size, parts["lanes"]) if side]
         if argument.mem_type:
             self._notes.append(f"{key}: is an ordinary buffer; {argument.mem_type} memory is not filled")
-        output = argument.output or argument.access_type in ("WriteOnly", "ReadWrite")
-        buffer = {"dtype": dtype, "shape": shape, "fill": self._fill(argument, key)}
+        # To KTT a buffer is writable by default. Kernel Tuner's files mark their outputs.
+        marked = any(each.output for each in self._kernel.arguments)
+        access = argument.access_type or ("ReadOnly" if marked else "ReadWrite")
+        output = argument.output or access in ("WriteOnly", "ReadWrite")
+        buffer = {"dtype": dtype, "shape": shape, **self._contents(argument, key)}
         return buffer | ({"output": True} if output else {})
 
-    def _fill(self, argument: Argument, key: str) -> Any:
-        if argument.fill_type in (None, "Constant"):
-            return argument.fill_value or "zeros"
-        if argument.fill_type != "Random":
-            self._notes.append(f"{key}: random in place of {argument.fill_type}; give it a .npy `file`")
-        return "random"
+    def _contents(self, argument: Argument, key: str) -> dict[str, Any]:
+        kind, value = argument.fill_type or "Constant", argument.fill_value
+        if kind == "Constant":
+            return {"fill": value or "zeros"}
+        if kind == "Generator" and (argument.data_source or "").strip() == "i":
+            return {"fill": "arange"}
+        if kind != "Random":
+            source = f" `{argument.data_source}`" if argument.data_source else ""
+            self._notes.append(f"{key}: random in place of {kind}{source}; give it a .npy `file`")
+        elif value and value != 1:
+            # KTT draws between 0 and FillValue.
+            return {"fill": "random", "range": sorted([0, value])}
+        return {"fill": "random"}
 
 
 def _grouped(text: str) -> str:

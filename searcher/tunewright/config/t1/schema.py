@@ -6,6 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_pascal
 
+from tunewright.core.space import MAX_PARAMETERS
+
 
 class _Part(BaseModel):
     model_config = ConfigDict(alias_generator=to_pascal, extra="allow", allow_inf_nan=False)
@@ -33,7 +35,7 @@ class Condition(_Part):
 
 
 class ConfigurationSpace(_Part):
-    tuning_parameters: list[Parameter] = Field(min_length=1)
+    tuning_parameters: list[Parameter] = Field(min_length=1, max_length=MAX_PARAMETERS)
     conditions: list[Condition] = Field(default_factory=list)
 
 
@@ -46,6 +48,7 @@ class Argument(_Part):
     size: int | str | None = None
     fill_type: str | None = None
     fill_value: int | float | None = None
+    data_source: str | None = None
     output: bool = False
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.config.search import Search
-from tunewright.config.t1.kernel import KernelTranslation, locate, relative
+from tunewright.config.t1.kernel import KernelTranslation, locate_recording, relative
 from tunewright.config.t1.schema import T1, ConfigurationSpace
 from tunewright.config.t1.values import as_space_entry, read_values
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.sampling import count
 from tunewright.core.space import Space, parse_expression
 from tunewright.core.validation import validate
-from tunewright.formats.tables import read_text
+from tunewright.formats.files import reading_text
 from tunewright.formats.yaml import dump_document, plain
 from tunewright.strategies.options import SearchOptions
 
@@ -32,6 +32,7 @@ _OPTIONS = {
     "popsize": "population",
     "seed": "seed",
 }
+MAX_BYTES = 10_000_000
 _COUNT_SECONDS = 20
 _MAX_VALUES = 1_000_000
 
@@ -61,12 +62,13 @@ def import_t1(path: Path, folder: Path) -> Imported:
 
 
 def _read(path: Path) -> T1:
-    text = read_text(path)
+    with reading_text(path, MAX_BYTES) as file:
+        text = file.read()
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON ({error}); give a T1 problem file") from None
-    if isinstance(document, dict) and ("cache" in document or "results" in document):
+    if isinstance(document, dict) and document.keys() & {"cache", "results", "Results"}:
         raise InputError("holds results, not a T1 problem; search it with `trainable: replay`")
     return validate(T1, plain(document))
 
@@ -77,14 +79,14 @@ def _translate(problem: T1, path: Path, folder: Path) -> Imported:
     values = _values(problem.configuration_space)
     entries = {name: as_space_entry(listed) for name, listed in values.items()}
     constraints = _constraints(problem.configuration_space, notes)
-    recording = locate(kernel.simulation_input, path) if kernel.simulation_input else None
-    if recording and recording.is_file():
+    recording = locate_recording(kernel.simulation_input, path) if kernel.simulation_input else None
+    if recording:
         trainable, settings = "replay", {"file": relative(recording, folder)}
         notes.append("KernelSpecification: left out, as the search replays its SimulationInput")
     else:
         trainable, settings = "kernel", KernelTranslation(kernel, values, notes).settings(path, folder)
-        if recording:
-            notes.append(f"SimulationInput: left out, as {recording} does not exist")
+        if name := kernel.simulation_input:
+            notes.append(f"SimulationInput: left out, as neither {name} nor {name}.json exists")
     document = {
         "name": problem.general.benchmark_name or path.stem,
         "trainable": trainable,

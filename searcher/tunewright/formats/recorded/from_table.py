@@ -9,10 +9,13 @@ from tunewright.core.errors import InputError
 from tunewright.core.trial import Status
 from tunewright.core.validation import find_ignoring_case
 from tunewright.core.values import canonical
+from tunewright.formats.files import warn_about
+from tunewright.formats.margins import is_identifier
+from tunewright.formats.numerals import Number
 from tunewright.formats.recorded.results import FAILURE_WORDS, Columns, refuse_too_many_columns
-from tunewright.formats.tables import Cell, Number, Table
+from tunewright.formats.tables import Cell, Table
 
-_NO_RESULT = {*FAILURE_WORDS, *Status, "", "na", "n/a", "#n/a", "null", "none", "error"} - {Status.OK}
+NO_RESULT = {*FAILURE_WORDS, *Status, "", "na", "n/a", "#n/a", "null", "none", "error"} - {Status.OK}
 _PROBLEM = ("device", "operation", "dtype")
 # The columns that every export has, and those that it adds after `error` where they apply.
 _EXPORT_COLUMNS = ("number", "status", "seconds", "error")
@@ -39,6 +42,8 @@ def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str
             f"or name it under `objective` (the columns are {', '.join(table.names)})"
         )
     if parameters is None:
+        if not exported:
+            names = _without_identifiers(table, names, results)
         boundary = _metric_column(table, table.texts("first_metric")[0]) if "first_metric" in own else None
         first = names.index(boundary) if boundary in names else min(map(names.index, results))
         varied = names[:first] or [name for name in names if name not in results]
@@ -52,15 +57,16 @@ def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str
         for name in names
     }
     label |= {column: name for name, column in spelt.items() if column}
-    measured = {label[name]: table.numbers(name, _NO_RESULT) for name in results}
+    measured = {label[name]: table.numbers(name, NO_RESULT) for name in results}
     for name in names:
-        if name not in (*varied, *results) and (numbers := _numbers_if_any(table, name)):
+        if name not in (*varied, *results) and (numbers := numbers_if_any(table, name)):
             measured[label[name]] = numbers
     return Columns(
-        {label.get(name, name): _parameter_cells(table, name, exported=exported) for name in varied},
+        {label.get(name, name): parameter_cells(table, name, exported=exported) for name in varied},
         measured,
         label[results[0]],
         _failures(table, results[0], has_status=has_status),
+        "minimize" if label[results[0]] == "time_ms" else None,
     )
 
 
@@ -87,6 +93,18 @@ def _without_a_lone_problem(table: Table, names: list[str]) -> list[str]:
     # Nothing marks where the sizes end, but at least one parameter follows them.
     end = names.index("time_ms") - 1 if "time_ms" in names else len(_PROBLEM)
     return [*dropwhile(lambda name: len(set(table.texts(name))) == 1, names[:end]), *names[end:]]
+
+
+def _without_identifiers(table: Table, names: list[str], results: Sequence[str]) -> list[str]:
+    """As a parameter, a row number would keep the repeats of a configuration apart."""
+    others = [name for name in names if name not in results]
+    found = [name for name in others if is_identifier(name, table.texts(name))]
+    if found == others:
+        return names
+    for name in found:
+        remedy = "if it is a parameter, list it with the others under `settings.parameters`"
+        warn_about(table.path, f"`{name}` only labels the rows, so it is left out; {remedy}")
+    return [name for name in names if name not in found]
 
 
 def _refuse_doubt(table: Table, parameters: Sequence[str], others: Sequence[str]) -> None:
@@ -122,14 +140,14 @@ def _refuse_stray_text(table: Table, name: str, *, vouched_for: bool) -> None:
         )
 
 
-def _numbers_if_any(table: Table, name: str) -> Sequence[Number | None] | None:
+def numbers_if_any(table: Table, name: str) -> Sequence[Number | None] | None:
     try:
-        return table.numbers(name, _NO_RESULT)
+        return table.numbers(name, NO_RESULT)
     except InputError:
         return None  # a column of notes
 
 
-def _parameter_cells(table: Table, name: str, *, exported: bool) -> Sequence[Cell]:
+def parameter_cells(table: Table, name: str, *, exported: bool) -> Sequence[Cell]:
     if not table.words(name):
         # NumPy and pandas fill the gaps of a conditional parameter with NaN.
         return table.numbers(name, () if exported else ("nan",))

@@ -1,9 +1,11 @@
 """Recorded results, whatever the file's format: as a reader gives them, and as a search replays them."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean, mean
 from typing import Any
 
@@ -13,9 +15,18 @@ from tunewright.core.parameters import is_number
 from tunewright.core.space import ABSENT, MAX_PARAMETERS, Point
 from tunewright.core.trial import Metrics, Outcome, Params, Status
 from tunewright.core.values import canonical
-from tunewright.formats.tables import Cell, Number
+from tunewright.formats.files import warn_about
+from tunewright.formats.numerals import Number
+from tunewright.formats.tables import Cell
 
 MAX_COLUMNS = 2_000
+MAX_CELLS = 20_000_000
+# No peer's file says which way its objective points. These are the names that Kernel Tuner knows
+# without being told, and others that leave no doubt.
+_DIRECTIONS = {
+    "minimize": r"(.*[_ /])?(time|runtime|duration|latency|energy|cost|loss|error)(_[mun]?s)?",
+    "maximize": r"fitness|score|(.*[_ /])?(acc|accuracy|throughput|[gt](flops?|b)/[swj]|[gt]flops|gbps)",
+}
 # The words that Kernel Tuner writes in place of a time, in lower case.
 FAILURE_WORDS = {
     "compilationfailedconfig": Status.BUILD_FAILED,
@@ -35,7 +46,16 @@ class Columns:
     main: str
     # By row, where the file says how it failed: the status and the message, which may be empty.
     failures: Mapping[int, tuple[Status, str]] = field(default_factory=dict)
-    direction: str = "minimize"
+    # `minimize` or `maximize`, where the file says so.
+    direction: str | None = None
+    # Whether another tuner wrote it, which may have maximised its main metric without saying so.
+    from_peer: bool = False
+
+
+def _direction_by_name(metric: str) -> str | None:
+    known = (way for way, names in _DIRECTIONS.items() if re.fullmatch(names, metric, re.IGNORECASE))
+    # scikit-learn negates its losses.
+    return None if "neg_" in metric else next(known, None)
 
 
 def refuse_too_many_columns(count: int) -> None:
@@ -49,7 +69,7 @@ class Recorded:
     `value` is the main metric, whatever else the file calls it.
     """
 
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: Columns, path: Path = Path()) -> None:
         varied = {name: _indexed(cells) for name, cells in columns.parameters.items()}
         choices = {name: values for name, (values, _) in varied.items() if values}
         if not 0 < len(choices) <= MAX_PARAMETERS:
@@ -64,8 +84,23 @@ class Recorded:
         self._failures, self._main = columns.failures, columns.metrics[columns.main]
         self._metrics = {"value": self._main, **columns.metrics}
         self.metrics = list(self._metrics)
-        # Whether the file says to `minimize` or to `maximize` its `value`.
-        self.direction = columns.direction
+        self._path, self._main_name, self.from_peer = path, columns.main, columns.from_peer
+        # What the file or the name of its main metric says, if anything.
+        self.known_direction = columns.direction or (
+            _direction_by_name(columns.main) if columns.from_peer else None
+        )
+
+    @property
+    def direction(self) -> str:
+        """Whether to `minimize` or to `maximize` its `value`, where nobody else says."""
+        if self.known_direction or not self.from_peer:
+            return self.known_direction or "minimize"
+        doubt = f"does not say whether a higher `{self._main_name}` is better"
+        remedy = f"write `objective: {{maximize: {self._main_name}}}` or `minimize` in the search file"
+        if self._main_name != "value":
+            raise InputError(f"{doubt}; {remedy}", file=str(self._path))
+        warn_about(self._path, f"{doubt}, so it is minimised; to choose, {remedy}")
+        return "minimize"
 
     def __len__(self) -> int:
         return len(self._row_at)

@@ -10,10 +10,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tunewright.formats.files import too_large
 from tunewright_trainables.data.cache import content_key, prepared
 from tunewright_trainables.data.folds import plain_folds
 from tunewright_trainables.models.seq2seq.options import DataSettings
 from tunewright_trainables.models.seq2seq.text import (
+    MAX_BYTES,
     Pair,
     Tokens,
     Vocabulary,
@@ -104,6 +106,9 @@ def load_splits(files: Sequence[Path], options: DataSettings, *, refit: bool = F
                 options.max_vocabulary,
             )
 
+    for path in files:
+        if path.stat().st_size > MAX_BYTES:
+            raise too_large(path, MAX_BYTES)
     settings = options.model_dump(include=set(DataSettings.model_fields) - {"checkpoints"})
     code = sorted(Path(__file__).parent.glob("*.py"))
     folder = prepared("seq2seq", content_key([*files, *code], [settings, refit]), build)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.core.errors import InputError
+from tunewright.formats.files import blocks, reading_text
 
 Tokens = tuple[str, ...]
 Unit = Literal["words", "characters"]
 # No word holds a space and no character is this long, so text cannot collide with these.
 RESERVED = ("", "<unknown token>", "<start token>", "<end token>")
 PADDING, UNKNOWN, START, END = range(len(RESERVED))
+MAX_BYTES = 200_000_000
+MAX_LINES = 5_000_000
+MAX_LINE_LENGTH = 100_000
 _CMUDICT_ENTRY = re.compile(r"^([a-z']+)(?:\(\d+\))? ([^#\n]+)", re.MULTILINE)
 
 
@@ -51,23 +56,39 @@ def read_parallel(paths: Sequence[Path], units: Sequence[Unit], max_length: int)
 
 
 def _read_lines(path: Path, unit: Unit, max_length: int) -> list[Tokens]:
-    try:
-        text = path.read_text("utf-8-sig").rstrip()
-    except UnicodeDecodeError:
-        raise InputError("is not UTF-8 text; save it as UTF-8", file=str(path)) from None
-    if not text:
-        raise InputError("is empty; write one example on each line", file=str(path))
+    with reading_text(path, MAX_BYTES, newline="") as file:
+        counts = [(block.count("\n"), block.count("\r")) for block in blocks(file)]
+    feeds, returns = sum(count for count, _ in counts), sum(count for _, count in counts)
+    if (feeds or returns) > MAX_LINES:
+        raise InputError(f"has over {MAX_LINES:,} lines; give a part of it", file=str(path))
     lines = []
-    # Not `splitlines`, which also breaks at characters that occur within sentences.
-    for number, line in enumerate(text.split("\n"), 1):
-        lines.append(tuple(line.split() if unit == "words" else line.strip()))
-        if len(lines[-1]) > max_length:
-            raise InputError(
-                f"has {len(lines[-1])} {unit}, and `max_length` is {max_length}; split it, or raise that",
-                f"line {number}",
-                str(path),
-            )
+    # A stray carriage return within a sentence would set every later line against the wrong one.
+    with reading_text(path, MAX_BYTES, newline="\n" if feeds else "\r") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
+            try:
+                lines.append(_tokens(line, unit, max_length))
+            except ValueError as error:
+                raise InputError(str(error), f"line {number}", str(path)) from None
+    while lines and not lines[-1]:
+        lines.pop()
+    if not lines:
+        raise InputError("is empty; write one example on each line", file=str(path))
     return lines
+
+
+def _tokens(line: str, unit: Unit, max_length: int) -> Tokens:
+    if "\0" in line:
+        raise ValueError("holds a zero byte, as UTF-16 text does; save it as UTF-8")
+    if len(line) > MAX_LINE_LENGTH:
+        raise ValueError(f"has over {MAX_LINE_LENGTH:,} characters; put each example on its own line")
+    # Files that were joined end to end keep their byte order marks.
+    line = line.replace("\ufeff", "")
+    tokens = line.split() if unit == "words" else line.strip()
+    if len(tokens) > max_length:
+        raise ValueError(
+            f"has {len(tokens)} {unit}, and `max_length` is {max_length}; split it, or raise that"
+        )
+    return tuple(map(sys.intern, tokens))
 
 
 def find_cmudict() -> Path:
