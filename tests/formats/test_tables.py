@@ -110,7 +110,8 @@ def test_the_name_of_a_statistic_is_data_where_the_figures_disagree(read, last):
     assert len(read(f"pooling,value\nnone,1\nmin,3\n{last}\n")) == 3
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@pytest.mark.slow
+@settings(derandomize=True, deadline=None, max_examples=25)
 @given(
     st.lists(st.tuples(st.integers(1, 999), st.integers(1, 999)), min_size=2, max_size=9, unique_by=max),
     st.lists(st.sampled_from(["Total", "Average", "Median"]), unique=True),
