@@ -1,6 +1,5 @@
 """A user's own function as a trainable."""
 
-import copy
 import random
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.errors import InputError
+from tunewright.core.nesting import configuration
 from tunewright.core.trainable import Evaluator, Placement, Trainable
 from tunewright.core.trial import Job
 from tunewright.core.user_code import FunctionReference
@@ -39,4 +39,4 @@ class _FunctionEvaluator(Evaluator):
         # A trial's result should not depend on which trials its process ran before.
         random.seed(f"{job.seed} {job.params}")
         np.random.seed(random.getrandbits(32))
-        return self._function(copy.deepcopy(self._settings) | job.params)
+        return self._function(configuration(self._settings, job.params))

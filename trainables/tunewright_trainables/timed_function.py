@@ -1,5 +1,6 @@
 """Any Python function as a timed trainable: `tunewright.timeit`, and `trainable: timeit` in a search file."""
 
+import copy
 import functools
 import gc
 import inspect
@@ -66,7 +67,7 @@ class _Timed:
 
     def __call__(self, config: dict[str, Any]) -> Metrics:
         def prepare() -> Any:
-            return self.setup(config) if self.setup else dict(config)
+            return self.setup(config) if self.setup else copy.copy(config)
 
         argument = prepare if self.options.fresh else functools.cache(prepare)
         gc.collect()

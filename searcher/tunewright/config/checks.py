@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from tunewright.core.errors import InputError, suggest
+from tunewright.core.nesting import inner_values
 from tunewright.core.objective import Objective
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription, Trainable
@@ -45,9 +46,9 @@ def check_required_names(objective: Objective, trainable: Trainable, parameters:
     """A function's metrics are not known before it runs, so its trials fail instead."""
     if (known := trainable.metrics) is None:
         return
-    inputs = {*parameters, *trainable.settings}
+    inputs = {*parameters, *trainable.settings, *inner_values(trainable.settings, ".")}
     for text in objective.require:
-        names = parse(text).names
+        names = parse(text).among({*inputs, *known}).names
         for name in sorted(names - inputs - set(known)):
             raise InputError(f"there is no metric `{name}`; {suggest(name, known)}", "require")
         if names.isdisjoint(known):

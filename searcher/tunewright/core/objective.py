@@ -2,19 +2,20 @@
 
 import ast
 import functools
-import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
+from tunewright.core.nesting import flattened, inner_values
 from tunewright.core.parameters import is_number
 from tunewright.core.score import Score
 from tunewright.core.trial import Metrics, Outcome, Params, Scope, Status, Trial
-from tunewright_kernels.expressions import Expression, ExpressionError, MissingName, parse
+from tunewright_kernels.decimals import on_paper
+from tunewright_kernels.expressions import Expression, ExpressionError, MissingName, links, parse
 from tunewright_kernels.vendors import is_vendor
 
 # For `x < 2` at x = 2, which is a miss by no distance.
@@ -39,37 +40,40 @@ def read_requirements(spec: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(texts))
 
 
-def distance(text: str, values: Mapping[str, Any]) -> float:
-    """0 if the condition holds. A missed comparison counts by its gap, as a fraction of its bound."""
+def distance(text: str, values: Mapping[str, Any], parameters: Set[str] = frozenset()) -> float:
+    """0 if the condition holds. A missed comparison counts by its gap, as a fraction of its bound.
+
+    As with a constraint, one that depends on an absent one of the `parameters` holds.
+    """
+    expression = parse(text).among(values).among(parameters)
     try:
-        if parse(text)(values):
+        if expression(values):
             return 0.0
-        tree, parts = parse(text).tree, _parts(text)
+        tree, parts = expression.tree, _parts(expression)
         if isinstance(tree, ast.BoolOp):
-            gaps = [distance(part.text, values) for part in parts]
+            gaps = [distance(part.text, values, parameters) for part in parts]
             return sum(gaps) if isinstance(tree.op, ast.And) else min(gaps)
         if isinstance(tree, ast.Compare) and len(tree.ops) > 1:
-            return sum(distance(link.text, values) for link in parts)
+            return sum(distance(link.text, values, parameters) for link in parts)
         if isinstance(tree, ast.Compare) and isinstance(tree.ops[0], _GRADED):
             left, right = (part(values) for part in parts)
             if is_number(left) and is_number(right):
                 bound = right if not parts[1].names else left if not parts[0].names else 1
                 return max(abs(left - right) / (abs(bound) or 1), _NARROWEST_MISS)
+    except MissingName:
+        return 0.0 if expression.names.difference(values) <= parameters else math.inf
     except (ExpressionError, OverflowError):
         return math.inf
     return _UNGRADED_MISS
 
 
 @functools.lru_cache(maxsize=1024)
-def _parts(text: str) -> list[Expression]:
+def _parts(expression: Expression) -> list[Expression]:
     """The operands of `and` and `or`, the links of a chain of comparisons, or the sides of one."""
-    tree = parse(text).tree
+    tree = expression.tree
     nodes = tree.values if isinstance(tree, ast.BoolOp) else []
     if isinstance(tree, ast.Compare):
-        nodes = [tree.left, *tree.comparators]
-        if len(tree.ops) > 1:
-            links = zip(itertools.pairwise(nodes), tree.ops, strict=True)
-            nodes = [ast.Compare(left, [operator], [right]) for (left, right), operator in links]
+        nodes = links(tree) if len(tree.ops) > 1 else [tree.left, *tree.comparators]
     return [parse(ast.unparse(node)) for node in nodes]
 
 
@@ -101,9 +105,17 @@ class Objective:
     require: tuple[str, ...] = ()
     # A requirement may use these, besides metrics and parameters.
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    # The names under `space`. A trial may lack one of these, but not a metric.
+    parameters: Set[str] = field(default=frozenset(), compare=False, repr=False)
 
     @classmethod
-    def parse(cls, spec: Any, require: Any = None, settings: Mapping[str, Any] | None = None) -> "Objective":
+    def parse(
+        cls,
+        spec: Any,
+        require: Any = None,
+        settings: Mapping[str, Any] | None = None,
+        parameters: Iterable[str] = (),
+    ) -> "Objective":
         if not isinstance(spec, Mapping) or not spec:
             raise InputError(f"should look like {{minimize: loss}}, not {spec!r}", "objective")
         goals: dict[str, Objective] = {}
@@ -120,7 +132,10 @@ class Objective:
         if not 1 <= len(goals) <= _MAX_GOALS:
             raise InputError(f"should name 1 to {_MAX_GOALS} metrics, not {len(goals)}", "objective")
         first, *further = goals.values()
-        return cls(first.metric, first.direction, tuple(further), read_requirements(require), settings or {})
+        rules = read_requirements(require)
+        return cls(
+            first.metric, first.direction, tuple(further), rules, settings or {}, frozenset(parameters)
+        )
 
     @cached_property
     def goals(self) -> tuple["Objective", ...]:
@@ -156,6 +171,17 @@ class Objective:
     def costs(self, metrics: Metrics) -> tuple[float, ...]:
         return tuple([goal.cost(metrics) for goal in self.goals])
 
+    def reaches(self, metrics: Metrics, target: float) -> bool:
+        """Whether the first goal is that good, in the arithmetic of `require`."""
+        return self.sign * on_paper(metrics[self.metric]) <= self.sign * on_paper(target)
+
+    def addressed(self, metrics: Metrics) -> Metrics:
+        """With each nested result that a goal names, as `eval/loss` does, under that name too."""
+        if not (lacking := [goal.metric for goal in self.goals if goal.metric not in metrics]):
+            return metrics
+        inner = _nested_results(metrics)
+        return metrics | {name: inner[name] for name in lacking if name in inner}
+
     def score(self, trial: Trial) -> Score | None:
         """None for a failure. A missed requirement falls short by less than 1, and a pruned trial by more."""
         if trial.status is Status.PRUNED:
@@ -170,21 +196,24 @@ class Objective:
         if not self.require:
             return 0.0
         values = self._values(metrics, params)
-        return sum(distance(text, values) for text in self.require)
+        return sum(distance(text, values, self.parameters) for text in self.require)
 
     def marked(self, trial: Trial) -> Trial:
         """With the requirements that it missed. They follow from its latest metrics, so none is stored."""
         if not (self.require and trial.ok):
             return trial
         values = self._values(trial.metrics, trial.params)
-        missed = tuple(text for text in self.require if distance(text, values))
+        missed = tuple(text for text in self.require if distance(text, values, self.parameters))
         return replace(trial, missed=missed, finalist=False) if missed else trial
 
     def judge(self, outcome: Outcome, params: Params | None = None) -> Outcome:
         """Fails an outcome that has no usable value of a metric that a goal or a requirement needs."""
         if outcome.status not in (Status.OK, Status.PRUNED):
             return outcome
-        metrics = outcome.metrics
+        metrics = self.addressed(outcome.metrics)
+        outcome = replace(
+            outcome, metrics=metrics, epochs=type(outcome.epochs)(map(self.addressed, outcome.epochs))
+        )
         errors = [_unusable(goal.metric, metrics) for goal in self.goals if not goal._has_value(metrics)]
         if outcome.status is Status.OK:
             errors += filter(None, (self._unjudgeable(text, metrics, params or {}) for text in self.require))
@@ -215,7 +244,8 @@ class Objective:
         return is_number(metrics.get(self.metric))
 
     def _values(self, metrics: Metrics, params: Params) -> dict[str, Any]:
-        values = {**self.settings, **params, **metrics}
+        metrics = _nested_results(metrics) | metrics
+        values = {**inner_values(self.settings, "."), **self.settings, **params, **metrics}
         for name, value in metrics.items():
             if value is None or (isinstance(value, float) and not math.isfinite(value)):
                 del values[name]
@@ -223,20 +253,33 @@ class Objective:
 
     def _unjudgeable(self, text: str, metrics: Metrics, params: Params) -> str | None:
         values = self._values(metrics, params)
+        reported = _nested_results(metrics) | metrics
+        expression = parse(text).among(values).among(self.parameters).among(reported)
         try:
-            parse(text)(values)
+            expression(values)
         except MissingName:
-            return f"`require` has `{text}`, but {_unusable(min(parse(text).names - set(values)), metrics)}"
+            if lacking := expression.names.difference(values, self.parameters):
+                name = min(lacking)
+                name = (
+                    name
+                    if name in reported and not isinstance(reported[name], Mapping)
+                    else expression.as_written(name)
+                )
+                return f"`require` has `{text}`, but {_unusable(name, metrics)}"
         except ExpressionError as error:
             return f"`require`: {error}"
         return None
 
 
+def _nested_results(metrics: Metrics) -> Metrics:
+    return inner_values(metrics, ".") | inner_values(metrics, "/")
+
+
 def _unusable(name: str, metrics: Metrics) -> str:
-    if name in metrics:
+    reported = ", ".join(f"`{name}`" for name in flattened(metrics)) or "nothing"
+    if name in (metrics := _nested_results(metrics) | metrics):
         value = metrics[name]
         return f"the metric `{name}` is {'NaN, infinite or None' if value is None else repr(value)}"
-    reported = ", ".join(f"`{name}`" for name in metrics) or "nothing"
     return f"the metric `{name}` is missing; the trial reported {reported}"
 
 

@@ -3,11 +3,13 @@
 import ast
 import graphlib
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
+from tunewright.core.nesting import inner_values
 from tunewright.core.parameters import Domain, parse_domain
 from tunewright.core.trial import Params
 from tunewright_kernels.expressions import Expression, ExpressionError, MissingName
@@ -26,7 +28,7 @@ class Rule:
     def __init__(self, expression: Expression, key: str, space: "Space", *, if_absent: bool) -> None:
         self.text = expression.text
         self.positions = [position for position, name in enumerate(space.names) if name in expression.names]
-        self._expression, self._key, self._space, self._if_absent = expression, key, space, if_absent
+        self.expression, self.key, self._space, self._if_absent = expression, key, space, if_absent
         self._verdicts: dict[Point, bool] = {}
 
     def holds(self, point: Sequence[int]) -> bool:
@@ -46,11 +48,11 @@ class Rule:
             if index != ABSENT
         }
         try:
-            return bool(self._expression(values))
+            return bool(self.expression(values))
         except MissingName:
             return self._if_absent
         except ExpressionError as error:
-            raise InputError(f"{error}; guard against that case with `or`", self._key) from None
+            raise InputError(f"{error}; guard against that case with `or`", self.key) from None
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class Space:
             )
         if len(constraints) > MAX_CONSTRAINTS:
             raise InputError(f"may have {MAX_CONSTRAINTS:,} entries, not {len(constraints):,}", "constraints")
-        self.constants = {name: value for name, value in (constants or {}).items() if name not in parameters}
+        given = {**inner_values(constants or {}, "."), **(constants or {})}
+        self.constants = {name: value for name, value in given.items() if name not in parameters}
         known = [*parameters, *self.constants]
         entries = {name: _parse_entry(name, spec, known) for name, spec in parameters.items()}
         self.names = _conditions_first(entries)
@@ -191,7 +194,7 @@ def parse_expression(text: Any, key: str, known: Sequence[str] | None) -> Expres
     if not isinstance(text, str):
         raise InputError(f"should be an expression such as `a * b <= 64`, not {text!r}", key)
     try:
-        expression = Expression(text)
+        expression = Expression(text, known or ())
     except ExpressionError as error:
         cut = text.count("(") + text.count("[") > text.count(")") + text.count("]")
         hint = ", and in quotes if it holds a comma, where YAML splits it" if cut else ""
@@ -202,9 +205,12 @@ def parse_expression(text: Any, key: str, known: Sequence[str] | None) -> Expres
             key,
         )
     if known is not None and (unknown := sorted(expression.names.difference(known))):
+        for name in known:
+            if unknown[0] in name and name in text and not re.fullmatch(r"[\w./]+", name):
+                raise InputError(f"put the name {name} in backquotes, as in `{name}`, in: {text}", key)
+        name = expression.as_written(unknown[0]) if any("/" in each for each in known) else unknown[0]
         raise InputError(
-            f"`{text}` uses the unknown name `{unknown[0]}` (text needs quotes); "
-            f"{suggest(unknown[0], known)}",
+            f"`{text}` uses the unknown name `{name}` (text needs quotes); {suggest(name, known)}",
             key,
         )
     return expression

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tunewright.core.nesting import flattened
 from tunewright.core.trial import Trial
 from tunewright.export.tables import distinct_names
 from tunewright.formats.yaml import dump_document
@@ -46,7 +47,7 @@ def table(results: ReportedResults, allowance: Allowance) -> Table | None:
     if not results.trials:
         return None
     details = _details(results, allowance)
-    width = max(len(trial.params) + len(trial.metrics) for trial in results.trials)
+    width = max(len(trial.params) + len(flattened(trial.metrics)) for trial in results.trials)
     roomy = len(results.trials) * width * _BYTES_PER_FULL_CELL <= allowance.table_bytes
     limit = len(results.trials)
     while True:
@@ -75,7 +76,7 @@ def _packed(
     results: ReportedResults, rows: list[Trial], digits: int, details: dict[int, dict[str, str]]
 ) -> Table:
     ranks = {trial.number: at for ranking in results.rankings.values() for at, trial in enumerate(ranking, 1)}
-    metrics = {column.name: column for column in columns_of([trial.metrics for trial in rows])}
+    metrics = {column.name: column for column in columns_of([flattened(trial.metrics) for trial in rows])}
     goals = [metrics.pop(goal.metric) for goal in results.objective.goals if goal.metric in metrics]
     shapes = [Column.of("shape", [str(trial.problem) for trial in rows])] if results.is_campaign else []
     context = [
