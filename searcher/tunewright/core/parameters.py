@@ -28,6 +28,15 @@ class Domain(ABC):
     def index(self, value: Any) -> int | None:
         """None for a value outside the domain."""
 
+    @property
+    def is_real_range(self) -> bool:
+        """Whether a draw hits any given value almost never."""
+        return self.continuous
+
+    def approximate(self, indices: Any) -> Any:
+        """The numbers at a NumPy array of indices, quickly and up to rounding."""
+        return [self.value(int(index)) for index in indices.tolist()]
+
     def examples(self) -> Sequence[Any]:
         """All choices, or the ends of a range."""
         return [self.value(0), self.value(self.count - 1)]
@@ -76,6 +85,11 @@ class Steps(Domain):
     def value(self, index: int) -> Any:
         return self._number_type(self._low + index * self._step)
 
+    def approximate(self, indices: Any) -> Any:
+        # Dividing whole numbers gives the nearest float, and an exact zero.
+        scale = self._low.as_integer_ratio()[1] * self._step.as_integer_ratio()[1]
+        return (float(self._low * scale) + indices * float(self._step * scale)) / float(Decimal(scale))
+
     def index(self, value: Any) -> int | None:
         if not is_number(value):
             return None
@@ -107,6 +121,10 @@ class Interval(Domain):
 
     def value(self, index: int) -> float:
         return self.at(index / (self.count - 1))
+
+    def approximate(self, indices: Any) -> Any:
+        scaled = self._start + indices / (self.count - 1) * self._length
+        return math.e**scaled if self._log else scaled
 
     def index(self, value: Any) -> int | None:
         if not is_number(value) or not self._low <= value <= self._high:

@@ -1,13 +1,20 @@
 """Draws valid points from a space without listing it."""
 
+import functools
 import math
 import time
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from random import Random
+from typing import TYPE_CHECKING
 
+from tunewright.core.equalities import REMEDY, has_equality_of_reals
 from tunewright.core.errors import InputError
+from tunewright.core.parameters import Choices
 from tunewright.core.space import Point, Space
+
+if TYPE_CHECKING:
+    from tunewright.core.region import Region
 
 _MAX_STEPS_PER_PARAMETER = 2_000_000
 _TRIAL_DRAWS = 3_000
@@ -61,6 +68,12 @@ def _last_readers(space: Space) -> list[int]:
 def require_a_valid_point(space: Space) -> None:
     sampler = Sampler(space)
     if sampler.draw(Random(0)) is None:
+        for rule in space.constraints:
+            if rule.text in sampler.rejections and has_equality_of_reals(rule, space):
+                raise InputError(
+                    f"`{rule.text}` asks real numbers to be exactly equal, which no draw meets; {REMEDY}",
+                    "constraints",
+                )
         rules = " together with ".join(f"`{text}`" for text, _ in sampler.rejections.most_common(4))
         effect = "every configuration that was drawn" if sampler.gave_up else "every configuration"
         raise InputError(f"{rules} removes {effect}; loosen it or widen the space", "constraints")
@@ -84,7 +97,24 @@ def try_constraints(space: Space) -> int:
 _BLIND_DRAWS = 1_000
 _REPEATS_BEFORE_BACKTRACKING = 20
 # Short descents escape a bad early choice; the long last one can prove that nothing is left.
-_DESCENT_STEPS = (*[300] * 30, *[5_000] * 10, 400_000)
+_SHORT_DESCENTS = (300,) * 30
+_DESCENT_STEPS = (*_SHORT_DESCENTS, *[5_000] * 10, 400_000)
+
+
+@functools.lru_cache(maxsize=16)
+def narrow_region(space: Space) -> "Region | None":
+    """The valid points, where they take up too little of some ranges for blind draws to find them."""
+    read = [space.domains[position] for rule in space.constraints for position in rule.positions]
+    has_decimals = any(isinstance(value, float) for domain in read for value in domain.examples())
+    if space.rows is not None or not (has_decimals or any(not isinstance(each, Choices) for each in read)):
+        return None
+    # Whole numbers' rules are mostly about divisibility, which backtracking suits better.
+    if not (has_decimals or space.continuous) and Sampler(space)._is_easy():
+        return None
+    from tunewright.core.region import Region  # and NumPy with it, which most searches can do without
+
+    region = Region(space)
+    return region if region.is_narrow else None
 
 
 class Sampler:
@@ -95,9 +125,12 @@ class Sampler:
         self.gave_up = False
 
     def draw(self, rng: Random, seen: Container[Point] = ()) -> Point | None:
-        """A valid point outside `seen`: uniform while those are common, by backtracking when rare."""
+        """A valid point outside `seen`: uniform while those are common, else by walking or backtracking."""
         if self._space.rows is not None:
             return _draw_row(self._space.rows, rng, seen)
+        region = narrow_region(self._space)
+        if region and (point := region.draw(rng, seen)):
+            return point
         repeats = 0
         for _ in range(_BLIND_DRAWS):
             point = self._space.settle(rng.randrange(domain.count) for domain in self._space.domains)
@@ -106,7 +139,17 @@ class Sampler:
                     return point
                 if (repeats := repeats + 1) == _REPEATS_BEFORE_BACKTRACKING:
                     break
-        for steps in _DESCENT_STEPS:
+        # No descent can exhaust a real range.
+        is_hopeless = region and not region.is_found and self._space.continuous
+        return self._backtrack(_SHORT_DESCENTS if is_hopeless else _DESCENT_STEPS, rng, seen)
+
+    def _is_easy(self) -> bool:
+        """Whether short descents keep finding a valid point, or show that there is none."""
+        rng = Random(0)
+        return all(self._backtrack(_SHORT_DESCENTS, rng, ()) or not self.gave_up for _ in range(3))
+
+    def _backtrack(self, descents: Sequence[int], rng: Random, seen: Container[Point]) -> Point | None:
+        for steps in descents:
             self._steps_left = steps
             point = self._descend([], rng, seen)
             self.gave_up = point is None and self._steps_left <= 0

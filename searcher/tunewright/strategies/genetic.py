@@ -8,6 +8,9 @@ from collections.abc import Sequence, Set
 from random import Random
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from tunewright.core.sampling import narrow_region
 from tunewright.core.score import Prior, Score
 from tunewright.core.space import ABSENT, Point, Space
 from tunewright.strategies.base import Strategy
@@ -55,7 +58,8 @@ class Genome:
 
 _BREEDING_ATTEMPTS = 100
 # Breeding starts after this many trials, and fills the rest of the population.
-_FIRST_PARENTS = 8
+FIRST_PARENTS = 8
+_REGIONAL_SHARE = 0.75
 
 
 def _two_point_crossover(bits: list[int], other: list[int], rng: Random) -> list[int]:
@@ -87,15 +91,26 @@ class Genetic(Strategy):
         if (
             self._members
             and self._genome.length > 1
-            and len(self.seen) >= min(_FIRST_PARENTS, self.options.population)
+            and len(self.seen) >= min(FIRST_PARENTS, self.options.population)
         ):
             self._rng.seed(rng.getrandbits(64))
+            if child := self._bred_within_region():
+                return child
             for attempt in range(_BREEDING_ATTEMPTS):
                 # Once the parents' surroundings are used up, larger mutations reach past them.
                 child = self._breed(boldness=1 + attempt // 20)
                 if child is not None and child not in self.seen:
                     return child
         return self.sampler.draw(rng, self.seen)
+
+    def _bred_within_region(self) -> Point | None:
+        """Flipped bits seldom stay inside a narrow region, so most offspring follow its shape instead."""
+        region = narrow_region(self.space)
+        if region is None or self._rng.random() > _REGIONAL_SHARE:
+            return None
+        parents = [self._pick_parent(), *(member.point for member in self._members)]
+        rng = np.random.default_rng(self._rng.getrandbits(64))
+        return region.first_new(region.offspring(parents, _BREEDING_ATTEMPTS, rng), self.seen)
 
     def _breed(self, boldness: int) -> Point | None:
         rng, options = self._rng, self.options

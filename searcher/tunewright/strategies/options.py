@@ -17,7 +17,7 @@ _STRATEGY_SCHEMA = {
     "anyOf": [*any_case_schema(STRATEGY_NAMES)["anyOf"], {"type": "string", "pattern": ".:."}]
 }
 DEFAULT_BUDGET = 100
-_GENETIC_OPTIONS = {"population", "crossover", "mutation", "flip_probability"}
+GENETIC_OPTIONS = {"population", "crossover", "mutation", "flip_probability"}
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
@@ -67,7 +67,7 @@ class SearchOptions(Section):
     @model_validator(mode="before")
     @classmethod
     def _its_options_choose_genetic(cls, data: Any) -> Any:
-        if isinstance(data, dict) and not _GENETIC_OPTIONS.isdisjoint(data):
+        if isinstance(data, dict) and not GENETIC_OPTIONS.isdisjoint(data):
             return {"strategy": "genetic", **data}
         return data
 

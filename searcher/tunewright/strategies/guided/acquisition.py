@@ -50,6 +50,8 @@ class Guide:
                 known, merit = self._genes(results), self._merits(results, emphasis)
             guests = np.vstack([self._some_scouts(rng), *(adviser.favourites for adviser in self._advisers)])
             brood = self._breeder.brood(known[np.argsort(-merit, kind="stable")], guests, rng)
+            if not len(brood):
+                return None
             pending = self._inputs(self._breeder.genes(running[-_MAX_RUNNING:]))
             promise = surrogate.expected_improvement(
                 relevance, self._inputs(known), merit, pending, self._inputs(brood), slack

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tunewright.core.errors import InputError
+from tunewright.core.sampling import narrow_region
 from tunewright.core.space import ABSENT, Point, Space
 from tunewright.strategies.guided.features import LONG_RANGE, Genes
 
@@ -51,7 +52,12 @@ class Breeder:
         """
         guests = np.where(guests == ABSENT, self._pick(parents, _PARENT_RANK, len(guests), rng), guests)
         brood = [self._children(parents, rng), self._neighbours(parents[0], rng), guests]
-        return self.completed(np.vstack([*brood, np.full((_STRANGERS, len(self._counts)), ABSENT)]), rng)
+        brood.append(np.full((_STRANGERS, len(self._counts)), ABSENT))
+        if region := narrow_region(self._space):
+            return region.inside(
+                self.completed(np.vstack([*brood, region.offspring(parents, _CHILDREN, rng)]), rng)
+            )
+        return self.completed(np.vstack(brood), rng)
 
     def completed(self, genes: Genes, rng: np.random.Generator) -> Genes:
         """The distinct rows, with a random value where one is lacking and none where its `when` is false."""
