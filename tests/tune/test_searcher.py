@@ -1,12 +1,14 @@
 import json
 import math
 import statistics
+from collections import defaultdict
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from ray import tune
+from ray.tune.impl.placeholder import inject_placeholders
 from ray.tune.search import ConcurrencyLimiter
 
 from tunewright import InputError
@@ -189,3 +191,36 @@ def test_a_concurrency_limiter_holds_suggestions_back():
 def test_bad_input_is_named(space, options, message):
     with pytest.raises(InputError, match=message):
         searcher_for(space, **options).suggest("0")
+
+
+def as_a_tuner_passes_it(space):
+    return inject_placeholders(space, defaultdict(list))
+
+
+@pytest.mark.parametrize("strategy", STRATEGY_NAMES)
+def test_a_space_with_sample_from_is_never_used_up(strategy):
+    space = as_a_tuner_passes_it({"batch": tune.choice([16, 32]), "in": {"rate": tune.sample_from(id)}})
+    configs = drive(searcher_for(space, strategy), 14, lambda config: config["batch"])
+    assert sorted(config["batch"] for config in configs) == [16] * 7 + [32] * 7
+
+
+def test_only_a_choice_with_sample_from_is_repeated():
+    space = as_a_tuner_passes_it({"rate": tune.choice([0.5, tune.sample_from(id)])})
+    assert [config["rate"] == 0.5 for config in drive(searcher_for(space, "grid"), 4)] == [True] + [False] * 3
+
+
+def test_sample_from_alone_is_a_space():
+    assert len(drive(searcher_for(as_a_tuner_passes_it({"rate": tune.sample_from(id)})), 3)) == 3
+
+
+@pytest.mark.parametrize("name", ["model_width", "model.width", "model/width"])
+def test_a_constraint_names_a_nested_range_by_its_path(name):
+    searcher = searcher_for({"model": {"width": tune.choice([1, 2, 3])}}, constraints=f"{name} > 2")
+    assert drive(searcher, 3) == [{"model": {"width": 3}}]
+
+
+def test_a_partial_first_point_is_completed_inside_a_narrow_region():
+    space = {name: tune.uniform(0, 1) for name in "abcde"}
+    searcher = searcher_for(space, constraints="a + b + c + d + e <= 1", points_to_evaluate=[{"a": 0.95}])
+    (first,) = drive(searcher, 1)
+    assert first["a"] == 0.95 and sum(first.values()) <= 1

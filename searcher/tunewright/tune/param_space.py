@@ -1,5 +1,6 @@
 """Tune's `param_space` as a flat space, and the way between its configurations and our parameters."""
 
+import ast
 import keyword
 import re
 import reprlib
@@ -12,11 +13,14 @@ from ray.tune.search import sample
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
-from tunewright.core.space import Space
+from tunewright.core.space import Space, parse_expression
 from tunewright.core.trial import Params
 from tunewright.tune.ranges import Range, Skewed, translate_range
+from tunewright_kernels.expressions import name_of, parse
 
 _Path = tuple[Any, ...]
+# A Tuner puts (this, a hash) in the place of a `sample_from`.
+_SAMPLE_FROM = "__fn_ph"
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,14 @@ class ParamSpace:
         self._entries: dict[str, dict[str, Any]] = {}
         self._ranges: dict[str, Range] = {}
         self._constants: dict[str, Any] = {}
+        # For each `sample_from`, the `when` of the choice that it is part of, or None.
+        self._left_to_tune: list[str | None] = []
+        # The names that constraints may use besides ours: `model.width` and `model/width` for `model_width`.
+        self._aliases: dict[str, str] = {}
         self._template = self._translate(config, (), {})
+        constraints = [self._in_own_names(text) for text in constraints]
+        if not self._entries and self._left_to_tune:
+            self._entries["_"] = {"choices": [None]}
         if not self._entries:
             raise InputError("has nothing to search; add a range such as `tune.uniform(0, 1)`", "param_space")
         # Each configuration is one point of `even`, so that space tells when all have been tried.
@@ -51,7 +62,29 @@ class ParamSpace:
         """The parameters that `config` sets, which need not be all of them."""
         return dict(_read(self._template, config, ()))
 
+    def varies_by_itself(self, params: Params) -> bool:
+        """Whether Tune draws a part of this configuration, so that running it again is no repeat."""
+        return any(when is None or _is_true(when, params) for when in self._left_to_tune)
+
+    def _in_own_names(self, text: str) -> str:
+        tree = parse_expression(text, "constraints", [*self._aliases, *self._entries, *self._constants]).tree
+        aliased = [
+            node for node in ast.walk(tree) if isinstance(node, ast.Name) and name_of(node) in self._aliases
+        ]
+        if all(node.id == self._aliases[name_of(node)] for node in aliased):
+            return text
+        for node in aliased:
+            node.id = self._aliases[name_of(node)]
+        return ast.unparse(tree)
+
+    def _alias(self, name: str, path: _Path) -> None:
+        for separator in "./":
+            self._aliases.setdefault(separator.join(map(str, path)), name)
+
     def _translate(self, node: Any, path: _Path, when: dict[str, str]) -> Any:
+        if type(node) is tuple and len(node) == 2 and isinstance(node[0], str) and node[0] == _SAMPLE_FROM:
+            self._left_to_tune.append(when.get("when"))
+            return node
         if isinstance(node, dict):
             if list(node) == ["grid_search"]:
                 raise InputError(
@@ -65,10 +98,12 @@ class ParamSpace:
         if not isinstance(node, sample.Domain):
             if _is_plain(node) and not when:
                 self._constants[_name(path)] = node
+                self._alias(_name(path), path)
             return node
         name = _name(path)
         while name in self._entries:
             name += "_"
+        self._alias(name, path)
         if isinstance(node, sample.Categorical):
             return self._translate_choice(node.categories, name, path, when)
         if not isinstance(node, sample.Float | sample.Integer):
@@ -91,6 +126,10 @@ class ParamSpace:
             for label, choice in zip(labels, choices, strict=True)
         ]
         return _Slot(name, options)
+
+
+def _is_true(condition: str, params: Params) -> bool:
+    return parse(condition).names <= params.keys() and bool(parse(condition)(params))
 
 
 def _is_plain(value: Any) -> bool:

@@ -45,6 +45,10 @@ class Skewed(Domain):
         self._even, self._spread = even, spread
         self._low, self._high = even.value(0), even.value(even.count - 1)
 
+    @property
+    def is_real_range(self) -> bool:
+        return self._even.is_real_range
+
     def value(self, index: int) -> Any:
         number = min(max(self._spread.inv_cdf((index + 0.5) / self.count), self._low), self._high)
         if self._even.continuous:

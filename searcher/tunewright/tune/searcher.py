@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from ray.tune import search
 from ray.tune.result import DEFAULT_METRIC, TRAINING_ITERATION
 
 from tunewright.core.errors import InputError
-from tunewright.core.sampling import Sampler
+from tunewright.core.sampling import Sampler, narrow_region, require_a_valid_point
 from tunewright.core.score import Score
 from tunewright.core.space import Point
 from tunewright.core.trial import Params
@@ -99,9 +100,11 @@ class Searcher(search.Searcher):
         if self._params is None:
             raise InputError("is missing; give it to the Tuner", "param_space")
         unseen_starts = (start for start in self._starts if self._even.find(start) not in self._tried)
-        params = next(unseen_starts, None) or self._ask()
+        params = next(unseen_starts, None) or self._ask() or self._repeat(self._params)
         if params is None:
             if not self._trials:
+                if self._even.continuous:
+                    require_a_valid_point(self._even)
                 raise InputError("no configuration meets them all; loosen one", "constraints")
             return self.FINISHED
         self._trials[trial_id] = _Trial(params)
@@ -168,7 +171,7 @@ class Searcher(search.Searcher):
                 self._tell(trial)
 
     def _note(self, params: Params) -> None:
-        if (point := self._even.find(params)) is not None:
+        if (point := self._even.find(params)) is not None and point not in self._tried:
             self._tried.add(point)
             self._proposer.begin(self._space.encode(params))
 
@@ -193,6 +196,12 @@ class Searcher(search.Searcher):
         point = Sampler(self._even).draw(Random(f"{self._options.seed}:{number}"), self._tried)
         return None if point is None else self._even.decode(point)
 
+    def _repeat(self, space: ParamSpace) -> Params | None:
+        """Once all have been tried: the least tried of those that `sample_from` makes new each time."""
+        varying = [trial.params for trial in self._trials.values() if space.varies_by_itself(trial.params)]
+        uses = Counter(filter(None, map(self._even.find, varying)))
+        return self._even.decode(min(uses, key=uses.__getitem__)) if uses else None
+
     def _complete(self, given: Params) -> Params:
         """`given`, with random values for the parameters that it leaves out."""
         rng, space = Random(f"{self._options.seed}:{given}"), self._space
@@ -202,6 +211,13 @@ class Searcher(search.Searcher):
                 return self._even.snap(drawn | given)
             except InputError as error:
                 cause = error.message
+        fixed = {
+            at: space.domains[at].index(given[name]) for at, name in enumerate(space.names) if name in given
+        }
+        known = {at: index for at, index in fixed.items() if index is not None}
+        if (region := narrow_region(space)) and (point := region.draw_with(known, rng)):
+            with suppress(InputError):
+                return self._even.snap(space.decode(point) | given)
         raise InputError(cause, "points_to_evaluate")
 
 
