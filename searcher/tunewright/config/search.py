@@ -1,5 +1,6 @@
 """A checked search: everything that can be known of it before a worker starts."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tunewright.config import ineffective
 from tunewright.config.checks import (
     MAX_GRID_SIZE,
     check_campaign_goals,
@@ -64,6 +66,7 @@ class Search:
     ) -> None:
         """`origin` names the search in errors, and `folder` is where its relative paths start."""
         self.document, self.folder, self.origin = document, folder, origin
+        self._warned: set[tuple[str, str]] = set()
         with self.error_context():
             self._file = file = validate(SearchFile, document)
             self.name = file.name or (Path(origin).stem if origin else "search")
@@ -77,7 +80,7 @@ class Search:
             )
             self.timeout = file.trial.timeout or self.trainable.timeout
             self.objective = Objective.parse(
-                file.objective or self.trainable.objective, file.require, self.trainable.settings
+                file.objective or self.trainable.objective, file.require, self.trainable.settings, file.space
             )
             check_goals(self.objective, self.options, self.trainable, str(file.trainable))
             named = self.objective.names.difference(file.space)
@@ -131,6 +134,7 @@ class Search:
 
     def problem(self) -> Problem | None:
         """What `run` times a kernel on."""
+        self._warn(ineffective.in_a_single_search(self._file))
         with self.error_context():
             return self.trainable.problem()
 
@@ -195,6 +199,7 @@ class Search:
                     space.encode(self.options.start)
                 except InputError as error:
                     raise InputError(error.message, "search.start") from None
+            self._warn(ineffective.in_any_search(self._file, self.trainable, space, size))
         given = (params for params in [*starts[:1], self.options.start] if params is not None)
         default = next((space.snap(params) for params in given if space.find(params) is not None), None)
         return SearchPlan(space, self.ordered_starts(starts), size, default)
@@ -219,6 +224,12 @@ class Search:
                 if not (problem and self.why_unsupported(None, problem)):
                     with self.error_context():
                         require_a_valid_point(self.space(None, problem)[0])
+
+    def _warn(self, findings: ineffective.Findings) -> None:
+        for finding in findings:
+            if finding not in self._warned:
+                self._warned.add(finding)
+                logging.getLogger(__name__).warning("warning: %s: %s", *finding)
 
     @cached_property
     def _shapes(self) -> Shapes:
