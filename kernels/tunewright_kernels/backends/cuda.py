@@ -24,8 +24,8 @@ from ..errors import (
     NoDeviceError,
     UnsupportedError,
 )
-from . import dlpack, nvrtc
-from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, Loans, View
+from . import dlpack, nvrtc, signatures
+from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, Loans, Parameter, View
 from .sensors import sensors_of
 from .views import extent
 
@@ -112,7 +112,7 @@ class _Kernel:
     allowed_scratch_bytes: int = 0
     checked_types: tuple[type, ...] | None = None
 
-    def check(self, arguments: Sequence[np.generic]) -> None:
+    def check(self, arguments: Sequence[np.generic], names: Sequence[str]) -> None:
         """CuPy would pass anything, and the kernel would read what lies beyond or between."""
         if self.parameters is None or (types := tuple(map(type, arguments))) == self.checked_types:
             return
@@ -125,6 +125,7 @@ class _Kernel:
                 given = "a buffer or uint64" if argument.dtype == np.uint64 else argument.dtype
                 raise KernelError(
                     f"argument {number} of {self.name} is {wanted} of {size} bytes; got {given}"
+                    + (f" as `{names[number - 1]}`" if names else "")
                 )
         self.checked_types = types
 
@@ -208,6 +209,16 @@ class CudaDevice(Device):
 
     def precompile(self, source: str, entry: str) -> None:
         nvrtc.compile_kernel(source, entry, self.info.compute_capability)
+
+    def parameters(self, source: str, entry: str) -> Sequence[Parameter] | None:
+        """PTX alone cannot tell a pointer from an integer, nor what it points to."""
+        probe = source + signatures.CUDA_PROBE, signatures.cuda_probe_entry(entry)
+        try:
+            return signatures.cuda_parameters(
+                nvrtc.compile_kernel(*probe, self.info.compute_capability).symbol
+            )
+        except BuildError:  # as for a mangled entry, whose sizes are still checked at the launch
+            return None
 
     def _compile(self, source: str, entry: str) -> Kernel:
         binary = nvrtc.compile_kernel(source, entry, self.info.compute_capability)
@@ -375,7 +386,7 @@ class CudaDevice(Device):
         grid = tuple(-(-items // size) for items, size in zip(dispatch.global_size, group, strict=True))
         named = [buffers[item] if isinstance(item, str) else item for item in dispatch.arguments]
         arguments = tuple(item.address if isinstance(item, _Buffer) else item for item in named)
-        kernel.check(arguments)
+        kernel.check(arguments, dispatch.names)
         try:
             if dispatch.scratch_bytes > kernel.allowed_scratch_bytes:  # over 48 KB has to be asked for
                 attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

@@ -7,7 +7,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -81,6 +81,20 @@ class Dispatch:
     arguments: tuple[str | np.generic, ...]
     """A scalar, or the name of a buffer or a NumPy scalar that the caller passes."""
     scratch_bytes: int = 0
+    names: tuple[str, ...] = ()
+    """What the recipe calls each argument, for messages."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One of a kernel's parameters, as its compiler sees it."""
+
+    kind: Literal["buffer", "scalar", "local", "image"]
+    spelling: str
+    """Its type, for messages."""
+    dtype: str | None = None
+    """Of the scalar or the elements. None for a type that NumPy lacks, such as a struct."""
+    lanes: int = 1
 
 
 @dataclass(frozen=True)
@@ -141,6 +155,10 @@ class Device(ABC):
     def precompile(self, source: str, entry: str) -> None:
         """Leaves the kernel's binary in the cache on disk, using the device as little as possible."""
         self.build(source, entry)
+
+    def parameters(self, source: str, entry: str) -> Sequence[Parameter] | None:
+        """None where the compiler does not tell."""
+        return None
 
     def warm(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> bool:
         """Makes the driver finish and cache whatever it compiles only at launch.

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import re
 import time
 import uuid
 import warnings
@@ -24,9 +25,10 @@ from ..errors import (
 )
 from . import dlpack
 from .cpu_driver import ask_for_huge_pages, pinning_new_threads
-from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, Loans, View
+from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, Loans, Parameter, View
 from .dtypes import is_bfloat16
 from .sensors import sensors_of
+from .signatures import OPENCL_TYPES, opencl_probe
 
 MIN_HUGE_BYTES = 4 * 2**20
 # PoCL has one binary for all grids below this size, so one work-group is enough to get it compiled.
@@ -38,6 +40,11 @@ _REFUSED_LAUNCH = (
     cl.status_code.INVALID_GLOBAL_WORK_SIZE,
     cl.status_code.OUT_OF_RESOURCES,
 )
+_KIND_OF_SPACE = {
+    cl.kernel_arg_address_qualifier.PRIVATE: "scalar",
+    cl.kernel_arg_address_qualifier.LOCAL: "local",
+}
+_OPAQUE = re.compile(r"image\dd\w*_t|sampler_t")
 _DEVICE_UUID_KHR, _DEVICE_PCI_BUS_INFO_KHR = 0x106A, 0x410F
 
 
@@ -138,6 +145,7 @@ def describe_queue(queue: Any) -> DeviceInfo:
 class _Kernel:
     handle: Any
     knows_scalar_types: bool = False
+    parameters: Sequence[Parameter] | None = None
 
 
 class OpenCLDevice(Device):
@@ -164,10 +172,7 @@ class OpenCLDevice(Device):
 
     def _compile(self, source: str, entry: str) -> Kernel:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", cl.CompilerWarning)
-                program = cl.Program(self._context, source).build(devices=[self._queue.device])
-            kernel = cl.Kernel(program, entry)
+            kernel = cl.Kernel(self._program(source), entry)
         except cl.Error as error:
             log = str(error)  # PyOpenCL puts the compiler's output in the message
             cause = next((line for line in log.splitlines() if "error" in line), log.partition("\n")[0])
@@ -179,6 +184,50 @@ class OpenCLDevice(Device):
                 f"and {self.info.name} has {self.info.local_memory_bytes:,}"
             )
         return _Kernel(kernel)
+
+    def _program(self, source: str, **options: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            program = cl.Program(self._context, source)
+            return program.build(["-cl-kernel-arg-info"], devices=[self._queue.device], **options)
+
+    def parameters(self, source: str, entry: str) -> Sequence[Parameter] | None:
+        kernel = self.build(source, entry)
+        if kernel.parameters is None:
+            try:
+                kernel.parameters = self._parameters_of(kernel.handle, source)
+            except cl.Error:  # a binary from PyOpenCL's cache has lost them
+                with suppress(cl.Error):
+                    fresh = cl.Kernel(self._program(source, cache_dir=False), entry)
+                    kernel.parameters = self._parameters_of(fresh, source)
+        return kernel.parameters
+
+    def _parameters_of(self, kernel: Any, source: str) -> list[Parameter]:
+        places = range(kernel.num_args)
+        spellings = [kernel.get_arg_info(at, cl.kernel_arg_info.TYPE_NAME).strip("\0 ") for at in places]
+        bases = [spelling.rstrip("* ").replace("unsigned ", "u") for spelling in spellings]
+        typedefs = sorted({base for base in bases if base.isidentifier()} - {*OPENCL_TYPES, "void"})
+        meanings = self._resolve(source, [name for name in typedefs if not _OPAQUE.fullmatch(name)])
+        parameters = []
+        for at, spelling, base in zip(places, spellings, bases, strict=True):
+            space = kernel.get_arg_info(at, cl.kernel_arg_info.ADDRESS_QUALIFIER)
+            kind: Any = "image" if _OPAQUE.fullmatch(base) else _KIND_OF_SPACE.get(space, "buffer")
+            shown = f"{spelling} ({spelling.replace(base, meanings[base])})" if base in meanings else spelling
+            parameters.append(Parameter(kind, shown, *OPENCL_TYPES.get(meanings.get(base, base), (None, 1))))
+        return parameters
+
+    def _resolve(self, source: str, typedefs: Sequence[str]) -> dict[str, str]:
+        """The built-in type behind each that has one."""
+        meanings, names = {}, list(OPENCL_TYPES)
+        with suppress(cl.Error):
+            program = self._program(source + opencl_probe(typedefs)) if typedefs else None
+            for number, typedef in enumerate(typedefs):
+                code = cl.Kernel(program, f"tunewright_type_{number}").get_work_group_info(
+                    cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, self._queue.device
+                )[0]
+                if code > 1:
+                    meanings[typedef] = names[code - 2]
+        return meanings
 
     def allocate(self, size_bytes: int) -> Buffer:
         try:

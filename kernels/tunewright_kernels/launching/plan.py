@@ -28,6 +28,8 @@ class Plan:
     """A call of a vendor's library, in place of the dispatches."""
     offsets: Mapping[str, np.int32] = field(default_factory=dict)
     """Where a strided GEMM's operands start. Kernels are given them at the launch."""
+    repeatable: bool = False
+    """As its recipe says."""
 
     def launch(self, device: Device, arguments: Mapping[str, Any]) -> None:
         if self.routine:
@@ -54,6 +56,13 @@ class Workspaces:
                 self._held.pop(name, None)  # freed first, so that both need not fit at once
                 self._held[name] = size_bytes, self._device.allocate(size_bytes)
         return {name: self._held[name][1] for name in plan.workspace_bytes}
+
+    def poisoned(self, plan: Plan) -> dict[str, Buffer]:
+        """With nothing left of earlier runs."""
+        buffers = self.provide(plan)
+        for buffer in buffers.values():
+            self._device.fill(buffer, np.uint8(0xFF))  # NaN in every floating-point type
+        return buffers
 
 
 def check_problem(info: DeviceInfo, template: Template, dtype: str, sizes: Mapping[str, int]) -> int:
@@ -109,7 +118,7 @@ def plan_profile(
         return replace(plan, offsets=offsets)
     routine = vendor_routine(params["vendor"], device, template, dtype, sizes, strides)
     _check_workspaces(device.info, routine.workspace_bytes, spare_bytes)
-    return Plan((), routine.workspace_bytes, routine, offsets)
+    return Plan((), routine.workspace_bytes, routine, offsets, repeatable=True)
 
 
 def make_plan(device: Device, recipe: Recipe, sizes: Mapping[str, int], spare_bytes: int) -> Plan:
@@ -121,7 +130,7 @@ def compile_plan(device: Device, draft: Plan) -> Plan:
     dispatches = tuple(
         replace(dispatch, kernel=device.build(*dispatch.kernel)) for dispatch in draft.dispatches
     )
-    return Plan(dispatches, draft.workspace_bytes)
+    return replace(draft, dispatches=dispatches)
 
 
 def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare_bytes: int) -> Plan:
@@ -144,8 +153,10 @@ def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare
         known = values.keys() - launch.passed
         arguments = tuple(np.int32(values[name]) if name in known else name for name in launch.arguments)
         kernel = launch.text(info.backend), launch.entry
-        dispatches.append(Dispatch(kernel, global_size, local_size, arguments, launch.scratch_bytes))
-    return Plan(tuple(dispatches), workspace_bytes)
+        dispatches.append(
+            Dispatch(kernel, global_size, local_size, arguments, launch.scratch_bytes, launch.arguments)
+        )
+    return Plan(tuple(dispatches), workspace_bytes, repeatable=recipe.repeatable)
 
 
 def _with_strides(recipe: Recipe, strides: Strides) -> Recipe:

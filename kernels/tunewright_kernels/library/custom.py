@@ -13,17 +13,22 @@ from ..expressions import parse
 from ..launching.plan import Plan
 from ..profiles import Entry
 from ..templates import TEMPLATES, Operand, Template, TuningSpace
+from ..templates.base import GIVEN, ConfigurableTemplate
 from ..templates.recipe import Recipe
 from ..templates.workload import Workload
 from .arrays import Array, DeviceArray
 from .runtime import Runtime
 
 
-class _StoredKernel(Template):
+class _StoredKernel(ConfigurableTemplate):
     def __init__(self, entry: Entry) -> None:
         assert entry.kernel
         self.kernel = entry.kernel
         self.name, self.size_names, self.dtypes = entry.operation, entry.size_names, (entry.dtype,)
+        texts = [text for each in self.kernel.arguments for text in (*(each.shape or ()), each.value) if text]
+        self.data_names = frozenset(name for text in texts for name in parse(text).names) - {
+            *entry.size_names
+        }
 
     def check_dtype(self, dtype: str, info: DeviceInfo | None = None) -> None:
         """It was tuned on this kind of device, which therefore has its types."""
@@ -37,22 +42,28 @@ class _StoredKernel(Template):
     def operands(self, dtype: str, sizes: Mapping[str, int]) -> dict[str, Operand]:
         return {
             argument.name: Operand(
-                tuple(math.ceil(parse(side)(sizes)) for side in argument.shape),
+                tuple(math.ceil(self._evaluate(side, sizes)) for side in argument.shape),
                 argument.dtype,
                 argument.output,
+                argument.fill,
             )
             for argument in self.kernel.arguments
-            if argument.shape is not None
+            if argument.shape is not None and self.can_work_out(*argument.shape)
         }
 
-    def scalars(self, sizes: Mapping[str, int], given: Mapping[str, Any]) -> dict[str, np.generic]:
+    def scalars(
+        self, sizes: Mapping[str, int], given: Mapping[str, Any] | None = None
+    ) -> dict[str, np.generic]:
         return {
             each.name: np.dtype(each.dtype).type(
-                given[each.name] if each.name in given else parse(each.value)(sizes)
+                given[each.name] if given and each.name in given else self._evaluate(each.value, sizes)
             )
             for each in self.kernel.arguments
             if each.value is not None
         }
+
+    def _evaluate(self, text: str, sizes: Mapping[str, int]) -> Any:
+        return parse(text)({**(self.data_values or {}), **sizes})
 
     def workload(self, dtype: str, sizes: Mapping[str, int], rng: np.random.Generator) -> Workload:
         raise UnsupportedError("a profiles file has no reference; tune from the search file")
@@ -65,7 +76,8 @@ class CustomOperations(Runtime):
         """Runs your own kernel with the profile that suits `sizes`, and returns its outputs by name.
 
         `entry` is the name of a kernel whose source the file carries, or an instance of your `Template`.
-        Pass its buffers by name. An output that is passed is written in place, and another starts as zeros.
+        Pass its buffers by name. An output that is passed is written in place. A buffer that is not passed
+        starts with the `fill` that it was checked with, and an output without one as zeros.
         A stored kernel's scalar is worked out from the sizes unless it is passed. A template's scalars are
         passed as NumPy scalars, and the type of the buffers picks one of its `dtypes`.
         """
@@ -75,7 +87,12 @@ class CustomOperations(Runtime):
         operands = template.operands(dtype, sizes)
         if not isinstance(entry, str) and not any(spec.output for spec in operands.values()):
             raise UnsupportedError(f"{template.name} has no output to return; mark its Operand `output=True`")
-        _, plan = self._plan(template, as_dtype(dtype), tuple(sizes[name] for name in template.size_names))
+        choice, plan = self._plan(
+            template, as_dtype(dtype), tuple(sizes[name] for name in template.size_names)
+        )
+        if isinstance(template, ConfigurableTemplate) and template.data_names:
+            template = template.configured(choice.params)
+            operands = template.operands(dtype, sizes)
         if isinstance(template, _StoredKernel):
             scalars = template.scalars(sizes, arguments)
         else:
@@ -86,8 +103,13 @@ class CustomOperations(Runtime):
         given: dict[str, Array] = {}
         buffers: dict[str, DeviceArray] = {}
         for name, spec in operands.items():
-            if name not in arguments and spec.output:
-                buffers[name] = self._filled(spec.shape, np.dtype(spec.dtype).type(0))
+            if name not in arguments and spec.fill != GIVEN and (spec.output or spec.fill is not None):
+                start = spec.starting_values()
+                buffers[name] = (
+                    self.to_device(start)
+                    if isinstance(start, np.ndarray)
+                    else self._filled(spec.shape, start)
+                )
                 continue
             array = given[name] = self._operand(name, arguments.get(name))
             if (array.shape, array.dtype) != (spec.shape, spec.dtype):

@@ -1,7 +1,7 @@
-"""A workload's buffers on a device: set up afresh before a checked run, and inspected after it."""
+"""A workload's buffers on a device: set up afresh before each run, and inspected after a checked one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..backends.device import Buffer, Device
 from ..errors import Overrun
 from ..launching.untuned import lies_within
 from ..templates import Operand
+from ..templates.base import GIVEN
 from ..templates.workload import Expected, Workload, check_output, is_close, poison
 
 _CHUNK_ELEMENTS = 2**16
@@ -63,7 +64,7 @@ class Operands:
         spare_bytes: int = 0,
     ) -> None:
         """If they fit `spare_bytes`, a GPU keeps the inputs and the reference, and compares there."""
-        self._device, self._specs, self._workload = device, specs, workload
+        self._device, self.specs, self.workload = device, specs, workload
         self._bytes = {
             name: math.prod(spec.shape) * np.dtype(spec.dtype).itemsize for name, spec in specs.items()
         }
@@ -73,8 +74,16 @@ class Operands:
         self._guards = {name: rng.integers(1, 127, guard_bytes, np.uint8) for name in specs}
         self.arguments: dict[str, Any] = {**self._buffers, **workload.scalars}
         self.size_bytes = sum(self._bytes.values())
-        self.in_place = workload.outputs.keys() & workload.inputs.keys()
+        started = {
+            *workload.inputs,
+            *(name for name, spec in specs.items() if spec.fill not in (None, GIVEN)),
+        }
+        self.in_place = frozenset(workload.outputs.keys() & started)
+        self.poisoned = [name for name in specs if name not in started]
+        self.names = frozenset(specs)
         self._copies = [self.arguments]
+        # For each copy, the buffers that its last run may have changed.
+        self._stale: dict[int, Set[str]] = {0: self.names}
         self._inputs: dict[str, Buffer] = {}
         self._bounds: dict[str, tuple[Buffer, Buffer]] = {}
         checked = {name: expected for name, expected in workload.outputs.items() if expected is not None}
@@ -84,27 +93,48 @@ class Operands:
             for name, expected in checked.items():
                 self._upload_bounds(name, expected)
 
-    def stand_ins(self) -> dict[str, int | np.generic]:
-        """The scalars, and each buffer's size in bytes."""
-        return {**{name: size + GUARD_BYTES for name, size in self._bytes.items()}, **self._workload.scalars}
-
-    def reset(self) -> None:
+    def reset(self, zeroed: Sequence[str] = ()) -> None:
         """Otherwise a kernel that skips work would pass on what the last one left behind."""
+        self._stale[0] = self.names
         for name, buffer in self._buffers.items():
-            self._restore(name, buffer)
+            if name in zeroed:
+                self._device.fill(buffer, np.uint8(0))
+            else:
+                self._restore(name, buffer)
             self._device.write(buffer, self._guards[name], self._bytes[name])
 
-    def copies(self, count: int) -> list[dict[str, Any]]:
-        """`arguments` and more like them, each with buffers of its own, ready for a timed run."""
+    def changed(self) -> frozenset[str]:
+        """The buffers that the run since `reset` may have changed."""
+        inputs = self.workload.inputs.keys() - self.workload.outputs.keys()
+        return self.note_changes(self.names - {name for name in inputs if self._is_intact(name)})
+
+    def note_changes(self, changes: frozenset[str]) -> frozenset[str]:
+        self._stale[0] = changes
+        return changes
+
+    def copies(self, count: int, changes: Set[str]) -> list[dict[str, Any]]:
+        """`arguments` and more like them, each with buffers of its own, for a run that makes `changes`."""
         while len(self._copies) < count:
             buffers = {name: self._device.allocate(size + GUARD_BYTES) for name, size in self._bytes.items()}
-            for name, buffer in buffers.items():
-                self._restore(name, buffer)
+            self._stale[len(self._copies)] = self.names
             self._copies.append(self.arguments | buffers)
-        for arguments in self._copies[:count]:
-            for name in self.in_place:
+        for number, arguments in enumerate(self._copies[:count]):
+            # A rival's changes are undone too.
+            for name in sorted({*self._stale[number], *changes}):
                 self._restore(name, arguments[name])
+            self._stale[number] = changes
         return self._copies[:count]
+
+    def _is_intact(self, name: str) -> bool:
+        """Bit for bit, so that NaN equals itself."""
+        buffer, size_bytes = self._buffers[name], self._bytes[name]
+        bits = np.dtype(f"u{math.gcd(np.dtype(self.specs[name].dtype).itemsize, 8)}")
+        if (kept := self._inputs.get(name)) is not None:
+            return lies_within(self._device, buffer, kept, kept, size_bytes // bits.itemsize, bits)
+        original = np.ascontiguousarray(self.workload.inputs[name]).reshape(-1).view(bits)
+        found = np.empty_like(original)
+        self._device.read(buffer, found)
+        return np.array_equal(found, original)
 
     def check(self) -> None:
         """Raises WrongResult."""
@@ -113,15 +143,15 @@ class Operands:
             self._device.read(self._buffers[name], found, self._bytes[name])
             if changed := np.count_nonzero(found != guard):
                 raise Overrun(f"the kernel wrote past the end of {name}: {changed} guard bytes changed")
-        for name, expected in self._workload.outputs.items():
+        for name, expected in self.workload.outputs.items():
             # Only the host refuses a result, since it says where and by how much.
             if expected is not None and not self._passes_on_device(name):
-                output = np.empty(self._specs[name].shape, self._specs[name].dtype)
+                output = np.empty(self.specs[name].shape, self.specs[name].dtype)
                 self._device.read(self._buffers[name], output)
                 check_output(name, output, expected)
 
     def _passes_on_device(self, name: str) -> bool:
-        spec = self._specs[name]
+        spec = self.specs[name]
         return name in self._bounds and lies_within(
             self._device,
             self._buffers[name],
@@ -133,13 +163,17 @@ class Operands:
     def _restore(self, name: str, buffer: Buffer) -> None:
         if name in self._inputs:
             self._device.copy(buffer, self._inputs[name], self._bytes[name])
-        elif name in self._workload.inputs:
-            self._device.write(buffer, self._workload.inputs[name])
+        elif name in self.workload.inputs:
+            self._device.write(buffer, self.workload.inputs[name])
+        elif name in self.poisoned:
+            self._device.fill(buffer, poison(np.dtype(self.specs[name].dtype)))
+        elif isinstance(values := self.specs[name].starting_values(), np.ndarray):
+            self._device.write(buffer, values)
         else:
-            self._device.fill(buffer, poison(np.dtype(self._specs[name].dtype)))
+            self._device.fill(buffer, values)
 
     def _upload_bounds(self, name: str, expected: Expected) -> None:
-        if bounds := bounds_of(expected, np.dtype(self._specs[name].dtype)):
+        if bounds := bounds_of(expected, np.dtype(self.specs[name].dtype)):
             lowest = self._upload(bounds[0])
             self._bounds[name] = lowest, lowest if bounds[1] is bounds[0] else self._upload(bounds[1])
 

@@ -5,6 +5,7 @@ import math
 import statistics
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,24 +26,30 @@ _FIRST_PAUSE_MS = 50
 _METERED_MS, _MAX_METERED_BATCHES = 5, 64
 
 
+@dataclass(frozen=True, kw_only=True)
+class StagedPlan(Plan):
+    """A plan with the operands that it runs on."""
+
+    operands: Operands
+    changes: frozenset[str]
+    """The operands that are restored before each run."""
+
+
 class Stopwatch:
-    def __init__(
-        self, device: Device, method: Method, operands: Operands, workspaces: Workspaces, spare_bytes: int
-    ) -> None:
+    def __init__(self, device: Device, method: Method, workspaces: Workspaces, spare_bytes: int) -> None:
         """It takes at most `spare_bytes` of the device's memory."""
-        self._device, self.method, self._operands, self._workspaces = device, method, operands, workspaces
+        self._device, self.method, self._workspaces = device, method, workspaces
         self._on_gpu, self._spare_bytes = device.info.type == "gpu", spare_bytes
         self._cold = method.cache == "cold" or (method.cache is None and self._on_gpu)
-        # A second launch on the same buffers would find them cached, or changed.
-        self._rotates = self._cold or bool(operands.in_place)
         self.sensors = sensors_of(device.info.card)
 
-    def timers(self, plans: Sequence[Plan]) -> "list[KernelTimer]":
+    def timers(self, plans: Sequence[StagedPlan]) -> "list[KernelTimer]":
         """Warms each plan up. All get batches of one size, so that a launch's cost weighs alike on all."""
-        batch = self._batch(min(map(self._warm_up, plans), default=math.inf))
+        fastest_ms = min(map(self._warm_up, plans), default=math.inf)
+        batch = max(1, min([round(self.method.batch_ms / fastest_ms), *map(self._largest_batch, plans)]))
         return [KernelTimer(self, plan, batch) for plan in plans]
 
-    def sample_ms(self, plan: Plan, batch: int = 1) -> float:
+    def sample_ms(self, plan: StagedPlan, batch: int = 1) -> float:
         """The time of one launch among `batch`."""
         arguments = self._arguments(plan, batch)
         if self._cold:
@@ -52,7 +59,7 @@ class Stopwatch:
             return plan.time_ms(self._device, arguments[0])
         return self._device.time_queued_ms(functools.partial(self._launch, plan, arguments)) / batch
 
-    def power_w(self, plan: Plan, batch: int, time_ms: float) -> float:
+    def power_w(self, plan: StagedPlan, batch: int, time_ms: float) -> float:
         if not (self.sensors and self.sensors.measures_power):
             raise UnsupportedError(f"{self._device.info.name} does not report its power, which needs NVML")
 
@@ -63,7 +70,7 @@ class Stopwatch:
 
         return self.sensors.power_w(work)
 
-    def _warm_up(self, plan: Plan) -> float:
+    def _warm_up(self, plan: StagedPlan) -> float:
         """Lets the GPU's clocks rise, and gives the fastest run's time."""
         fastest_ms = math.inf
         if self._on_gpu and (self.method.warm_up_ms or self.method.batch_ms):
@@ -73,10 +80,11 @@ class Stopwatch:
                 fastest_ms = min(fastest_ms, self.sample_ms(plan))
         return fastest_ms
 
-    def _batch(self, time_ms: float) -> int:
-        room = min(self._spare_bytes // 2, _MAX_COPIES_BYTES) // max(self._operands.size_bytes, 1)
-        most = min(_MAX_BATCH, 1 + room) if self._rotates else _MAX_BATCH
-        return max(1, min(round(self.method.batch_ms / time_ms), most))
+    def _largest_batch(self, plan: StagedPlan) -> int:
+        if plan.workspace_bytes and not plan.repeatable:  # its launches would share them
+            return 1
+        room = min(self._spare_bytes // 2, _MAX_COPIES_BYTES) // max(plan.operands.size_bytes, 1)
+        return min(_MAX_BATCH, 1 + room) if self._cold or plan.changes else _MAX_BATCH
 
     @functools.cached_property
     def _clearing(self) -> Buffer:
@@ -85,12 +93,22 @@ class Stopwatch:
         wanted = 2 * info.cache_bytes or _CLEARING_BYTES
         return self._device.allocate(min(wanted, info.max_buffer_bytes, self._spare_bytes // 2))
 
-    def _arguments(self, plan: Plan, batch: int) -> list[Mapping[str, Any]]:
-        copies = self._operands.copies(batch) if self._rotates else self._operands.copies(1) * batch
-        workspaces = self._workspaces.provide(plan)
+    def _arguments(self, plan: StagedPlan, batch: int) -> list[Mapping[str, Any]]:
+        """A second launch on the same buffers would find them cached, or changed."""
+        operands = plan.operands
+        if self._cold:
+            copies = operands.copies(batch, plan.changes)
+        elif plan.changes:
+            copies = [
+                operands.arguments | {name: own[name] for name in plan.changes}
+                for own in operands.copies(batch, plan.changes)
+            ]
+        else:
+            copies = operands.copies(1, plan.changes) * batch
+        workspaces = self._workspaces.provide(plan) if plan.repeatable else self._workspaces.poisoned(plan)
         return [arguments | workspaces for arguments in copies]
 
-    def _launch(self, plan: Plan, arguments: Sequence[Mapping[str, Any]]) -> None:
+    def _launch(self, plan: StagedPlan, arguments: Sequence[Mapping[str, Any]]) -> None:
         for each in arguments:
             plan.launch(self._device, each)
 
@@ -98,7 +116,7 @@ class Stopwatch:
 class KernelTimer:
     """Each call gives a sample in ms. One taken under throttling is taken again after a pause."""
 
-    def __init__(self, stopwatch: Stopwatch, plan: Plan, batch: int) -> None:
+    def __init__(self, stopwatch: Stopwatch, plan: StagedPlan, batch: int) -> None:
         self._stopwatch, self.plan, self.batch = stopwatch, plan, batch
         self._paused_ms = 0.0
         self._clocks: list[Clocks] = []

@@ -1,6 +1,8 @@
 """Checking a configuration's result, then timing it."""
 
+import math
 import time
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..backends.device import Device, DeviceInfo, Dispatch
-from ..errors import KernelError
+from ..errors import BuildError, InvalidConfiguration, KernelError, UnsupportedError, WrongResult
 from ..launching.plan import Plan, Workspaces, check_problem, draft_plan, plan_profile
-from ..templates import Template
+from ..templates import Operand, Template
+from ..templates.base import ConfigurableTemplate
 from ..vendors import is_vendor
+from .arguments import Declared, check_arguments
 from .operands import GUARD_BYTES, Operands
-from .stopwatch import KernelTimer, Stopwatch
+from .stopwatch import KernelTimer, StagedPlan, Stopwatch
 from .timing import Method, time_alone, time_in_turns
 
 
@@ -24,6 +28,8 @@ class Compilation:
     draft: Dispatch
     stand_ins: Mapping[str, int | np.generic]
     """For each argument that the caller passes, the scalar or the buffer's size in bytes."""
+    declared: Declared | None = None
+    """The types of those, unless they are taken on trust."""
 
     @property
     def key(self) -> int:
@@ -38,6 +44,14 @@ class Compilation:
         """False if a kernel is left running, so that the process is of no more use."""
         if device.info.type != "cpu":
             device.precompile(*self.draft.kernel)
+        if self.declared is not None:
+            try:
+                check_arguments(device, self.draft, self.declared)
+            except BuildError:
+                raise
+            except KernelError:  # a launch could crash, and the trial will name the argument
+                return True
+        if device.info.type != "cpu":
             return True
         dispatch = replace(self.draft, kernel=device.build(*self.draft.kernel))
         # A CPU driver generates its machine code only when a kernel is first launched.
@@ -73,22 +87,38 @@ class Testbed:
         self._measure_power = measure_power
         self._spare_bytes = check_problem(device.info, template, dtype, sizes)
         self.device, self.template, self.dtype, self.sizes = device, template, dtype, dict(sizes)
-        self._workload = template.workload(dtype, sizes, np.random.default_rng(seed))
+        self._seed, self._guard_bytes = seed, guard_bytes
         # The rest of the memory is left to workspaces, and to what else uses the device.
-        share = self._spare_bytes // 4
-        self._operands = Operands(device, template.operands(dtype, sizes), self._workload, guard_bytes, share)
+        self._share_bytes = self._spare_bytes // 4
+        # Operands may depend on the configuration. They last while they are the latest, or a plan has them.
+        self._in_use: weakref.WeakValueDictionary[str, Operands] = weakref.WeakValueDictionary()
+        self._latest: Operands | None = None
+        if not (isinstance(template, ConfigurableTemplate) and template.data_names):
+            self._operands_for({})
         self._workspaces = Workspaces(device)
-        self._stopwatch = Stopwatch(device, method or Method(), self._operands, self._workspaces, share)
+        self._stopwatch = Stopwatch(device, method or Method(), self._workspaces, self._share_bytes)
 
-    def check(self, params: Mapping[str, Any]) -> Plan:
-        """Runs a configuration once. Raises InvalidConfiguration, BuildError or WrongResult."""
+    def prepare(self, params: Mapping[str, Any]) -> None:
+        """Makes the operands and the reference that `check` would have to."""
+        self._operands_for(params)
+
+    def check(self, params: Mapping[str, Any]) -> StagedPlan:
+        """Runs a configuration untimed. Raises a KernelError, such as BuildError or WrongResult."""
         plan = plan_profile(self.device, self.template, params, self.dtype, self.sizes, self._spare_bytes)
-        self._operands.reset()
-        for buffer in self._workspaces.provide(plan).values():
-            self.device.fill(buffer, np.uint8(0xFF))  # NaN in every floating-point type
-        plan.launch(self.device, self._operands.arguments | self._workspaces.provide(plan))
-        self._operands.check()
-        return plan
+        operands = self._operands_for(params)
+        if plan.repeatable:
+            self._run_checked(plan, operands)
+            return StagedPlan(
+                **vars(plan), operands=operands, changes=operands.note_changes(operands.in_place)
+            )
+        self._run_checked(plan, operands, cause="; ".join(self._check_arguments(params, operands)))
+        changes = operands.changed()
+        # The poison can be just what a kernel needs, as for a minimum, and no caller will provide it.
+        if operands.poisoned and any(operands.workload.outputs.values()):
+            names = " or ".join(f"`{name}`" for name in operands.poisoned)
+            cause = f"the kernel relies on what {names} starts with, so give that a `fill`"
+            self._run_checked(plan, operands, operands.poisoned, cause)
+        return StagedPlan(**vars(plan), operands=operands, changes=changes)
 
     def measure(self, params: Mapping[str, Any], *, to_beat_ms: float | None = None) -> dict[str, float]:
         """Give `time_ms` (the median), the rate, `spread` (interquartile range over median) and `runs`."""
@@ -112,7 +142,7 @@ class Testbed:
     def time_plans(self, plans: Sequence[Plan]) -> list[dict[str, float]]:
         """Times them in turns, as they are: `check` gives one that is known to be right."""
         started = time.perf_counter()
-        timers = self._stopwatch.timers(plans)
+        timers = self._stopwatch.timers(list(map(self._staged, plans)))
         samples = time_in_turns(timers)
         seconds = time.perf_counter() - started
         return [self._summarise(*pair, seconds / len(plans)) for pair in zip(timers, samples, strict=True)]
@@ -123,16 +153,81 @@ class Testbed:
             return []
         recipe = self.template.recipe(params, self.dtype)
         draft = draft_plan(self.device.info, recipe, self.sizes, self._spare_bytes)
-        stand_ins = {**self._operands.stand_ins(), **draft.workspace_bytes}
-        return [Compilation(dispatch, stand_ins) for dispatch in draft.dispatches]
+        if template := self._configured(params):
+            specs, scalars = template.operands(self.dtype, self.sizes), template.scalars(self.sizes)
+        else:
+            specs, scalars = (
+                self.template.operands(self.dtype, self.sizes),
+                dict(self._operands_for({}).workload.scalars),
+            )
+        sizes = {
+            name: math.prod(spec.shape) * np.dtype(spec.dtype).itemsize + GUARD_BYTES
+            for name, spec in specs.items()
+        }
+        stand_ins: dict[str, int | np.generic] = {**sizes, **scalars, **draft.workspace_bytes}
+        declared = None if draft.repeatable else _declared(specs, scalars)
+        return [Compilation(dispatch, stand_ins, declared) for dispatch in draft.dispatches]
 
     def time_ms(self, plan: Plan) -> float:
         """One launch."""
-        return self._stopwatch.sample_ms(plan)
+        return self._stopwatch.sample_ms(self._staged(plan))
+
+    def _configured(self, params: Mapping[str, Any]) -> ConfigurableTemplate | None:
+        """None if every configuration has the same operands and reference."""
+        if not (isinstance(self.template, ConfigurableTemplate) and self.template.data_names):
+            return None
+        template = self.template.configured(params)
+        try:
+            check_problem(self.device.info, template, self.dtype, self.sizes)
+        except UnsupportedError as error:
+            raise InvalidConfiguration(str(error)) from None
+        return template
+
+    def _operands_for(self, params: Mapping[str, Any]) -> Operands:
+        configured = self._configured(params)
+        key, template = repr(configured and configured.data_values), configured or self.template
+        if (operands := self._in_use.get(key)) is None:
+            self._latest = None  # freed first, so that both need not fit at once
+            workload = template.workload(self.dtype, self.sizes, np.random.default_rng(self._seed))
+            specs = template.operands(self.dtype, self.sizes)
+            operands = Operands(self.device, specs, workload, self._guard_bytes, self._share_bytes)
+        self._latest = self._in_use[key] = operands
+        return operands
+
+    def _check_arguments(self, params: Mapping[str, Any], operands: Operands) -> list[str]:
+        """The mismatches that only the reference can clear."""
+        draft = draft_plan(
+            self.device.info, self.template.recipe(params, self.dtype), self.sizes, self._spare_bytes
+        )
+        declared = _declared(operands.specs, operands.workload.scalars)
+        doubts = [
+            doubt for each in draft.dispatches for doubt in check_arguments(self.device, each, declared)
+        ]
+        if doubts and not any(operands.workload.outputs.values()):
+            raise KernelError(f"{doubts[0]}, or give a reference to show that this is meant")
+        return doubts
+
+    def _run_checked(
+        self, plan: Plan, operands: Operands, zeroed: Sequence[str] = (), cause: str = ""
+    ) -> None:
+        operands.reset(zeroed)
+        plan.launch(self.device, operands.arguments | self._workspaces.poisoned(plan))
+        try:
+            operands.check()
+        except WrongResult as error:
+            raise type(error)(f"{error}; {cause}" if cause else str(error)) from None
+
+    def _staged(self, plan: Plan) -> StagedPlan:
+        if isinstance(plan, StagedPlan):
+            return plan
+        operands = self._operands_for({})
+        changes = operands.in_place if plan.repeatable or plan.routine else operands.names
+        return StagedPlan(**vars(plan), operands=operands, changes=changes)
 
     def _summarise(self, timer: KernelTimer, samples: list[float], seconds: float) -> dict[str, float]:
         low, median, high = map(float, np.percentile(samples, [25, 50, 75]))
-        work = {"gflops": self._workload.flops, "gbps": self._workload.bytes_moved}
+        workload = timer.plan.operands.workload
+        work = {"gflops": workload.flops, "gbps": workload.bytes_moved}
         rates = {name: amount / median / 1e6 for name, amount in work.items() if amount}
         metrics = {"time_ms": median, **rates, "spread": (high - low) / median, "runs": len(samples)}
         if self._measure_power:
@@ -144,3 +239,7 @@ class Testbed:
         if self.device.info.type == "gpu":
             metrics |= {"batch": timer.batch, "timing_seconds": seconds, **timer.conditions()}
         return metrics
+
+
+def _declared(specs: Mapping[str, Operand], scalars: Mapping[str, np.generic]) -> Declared:
+    return {**{name: np.dtype(spec.dtype) for name, spec in specs.items()}, **scalars}

@@ -7,16 +7,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final, Literal, Self
 
+import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from ..errors import ProfilesError
 from ..expressions import parse, satisfies
 from ..files import atomic_write
+from ..templates.base import ARANGE, GIVEN
 from ..templates.recipe import Launch, Recipe
 from .forest import Forest, Record
 
 FORMAT: Final = "tunewright-profiles"
-VERSION: Final = 1
+VERSION: Final = 2
 _MAX_BYTES = 500_000_000
 _SAMPLED_SHAPES = 128
 _VECTORS_PER_CHOICE = 3
@@ -29,13 +31,24 @@ def best_first(scores: Sequence[float]) -> list[int]:
 
 
 class KernelArgument(Record):
-    """A buffer with a shape, or a scalar with a value, as expressions over the sizes."""
+    """A buffer with a shape, or a scalar with a value, as expressions over the sizes and parameters."""
 
     name: str
     dtype: str
     shape: tuple[str, ...] | None = None
     value: str | None = None
     output: bool = False
+    fill: str | None = None
+    """What a buffer started with when it was checked: a number, `arange`, or `given` for a file's data."""
+
+    @model_validator(mode="after")
+    def _fill_fits(self) -> Self:
+        if self.fill not in (None, ARANGE, GIVEN):
+            try:
+                np.dtype(self.dtype).type(self.fill)
+            except (TypeError, ValueError, OverflowError):
+                raise ValueError(f"the fill of {self.name} is no {self.dtype}") from None
+        return self
 
 
 class KernelSource(Record):
@@ -45,6 +58,8 @@ class KernelSource(Record):
     global_size: tuple[str, ...]
     local_size: tuple[str, ...]
     arguments: tuple[KernelArgument, ...]
+    derived_sizes: dict[str, str] = Field(default_factory=dict)
+    """The sizes that the search worked out from others."""
 
     def recipe(self, params: Mapping[str, Any]) -> Recipe:
         defines = {
@@ -66,6 +81,13 @@ class KernelSource(Record):
         return Recipe((launch,), constants=params)
 
 
+class Origin(Record):
+    """The run that an entry came from."""
+
+    search: str
+    started_at: float | None = None
+
+
 class Entry(Record):
     """The profiles of one operation and type on one kind of device."""
 
@@ -81,6 +103,7 @@ class Entry(Record):
     constants: dict[str, Any] = Field(default_factory=dict)
     kernel: KernelSource | None = None
     """A user's own kernel; None for a built-in one."""
+    origin: Origin | None = None
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -169,7 +192,8 @@ class _Document(Record):
     model_config = ConfigDict(title="Tunewright profiles")
 
     format: Literal["tunewright-profiles"]
-    version: Literal[1]
+    # Version 2 only adds fields, so version 1 is read as it stands and is saved as 2.
+    version: Literal[1, 2]
     entries: list[_StoredEntry]
 
 

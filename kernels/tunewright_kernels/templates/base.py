@@ -1,18 +1,21 @@
 """What a tunable kernel has to describe."""
 
+import copy
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..backends.device import DeviceInfo
 from ..backends.dtypes import as_dtype
 from ..errors import InvalidConfiguration, UnsupportedError
+from ..expressions import parse
 from ..tuning_space import TuningSpace
 from .recipe import Recipe
 from .workload import Workload
@@ -21,6 +24,7 @@ from .workload import Workload
 HALF_DTYPES = ("float16", "bfloat16")
 # Kernels count in int32, and step a little past the end before they stop.
 MAX_ELEMENTS = 2**31 - 2**20
+ARANGE, GIVEN = "arange", "given"
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,14 @@ class Operand:
     dtype: str
     output: bool = False
     """Whether `Library.run` returns it."""
+    fill: float | str | None = None
+    """What it starts with unless it is passed: a number, ARANGE, or GIVEN if it has to be passed."""
+
+    def starting_values(self) -> np.generic | np.ndarray:
+        """One value for all elements, or the whole array."""
+        if self.fill == ARANGE:
+            return np.arange(math.prod(self.shape)).astype(self.dtype).reshape(self.shape)
+        return np.dtype(self.dtype).type(self.fill or 0)
 
 
 @dataclass(frozen=True)
@@ -93,6 +105,32 @@ class Template(ABC):
         for name, size in sizes.items():
             if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
                 raise UnsupportedError(f"{name} must be a whole number of at least 1; got {size!r}")
+
+
+class ConfigurableTemplate(Template):
+    """One whose operands, scalars or reference may depend on the configuration.
+
+    Until it is `configured`, it describes only the operands and scalars that do not.
+    """
+
+    data_names: frozenset[str] = frozenset()
+    """The parameters that they depend on."""
+    data_values: Mapping[str, Any] | None = None
+    """The values of those, once it is configured."""
+
+    def configured(self, params: Mapping[str, Any]) -> Self:
+        bound = copy.copy(self)
+        bound.data_values = {name: params[name] for name in sorted(self.data_names) if name in params}
+        return bound
+
+    def can_work_out(self, *expressions: str) -> bool:
+        return self.data_values is not None or all(
+            self.data_names.isdisjoint(parse(text).names) for text in expressions
+        )
+
+    @abstractmethod
+    def scalars(self, sizes: Mapping[str, int]) -> dict[str, np.generic]:
+        """Those of its workload, without the cost of making that."""
 
 
 def type_defines(dtype: str) -> dict[str, int | str]:

@@ -52,6 +52,11 @@ class Recipe:
     workspaces: Mapping[str, Workspace] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
     """More names for the expressions."""
+    repeatable: bool = False
+    """A promise that it changes no input and reads nothing that an earlier run left, as the built-ins make.
+
+    Its arguments' types are then taken on trust, and only operands that it updates in place are restored.
+    """
 
 
 @functools.cache

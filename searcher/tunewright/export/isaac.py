@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.errors import InputError
+from tunewright.export.replacing import warn_of_replacing
 from tunewright.formats.files import write_text
 from tunewright.formats.isaac import ABSENT, TEMPLATES, VERSION, Legend, Tree, entries_of, read_database
 from tunewright.profiles.selector import Trees
@@ -81,9 +82,15 @@ def write_isaac(profiles: ProfileSet, path: Path) -> None:
     """Writes a database, keeping its entries for other templates and types."""
     _check_fits(profiles)
     database = _existing(path)
+    replaced = []
     for entry in profiles.entries:
-        database.setdefault(entry.operation, {})[entry.dtype] = _stored(entry)
+        by_dtype, stored = database.setdefault(entry.operation, {}), _stored(entry)
+        if by_dtype.get(entry.dtype, stored) != stored:
+            replaced.append(f"{entry.operation} {entry.dtype}")
+        by_dtype[entry.dtype] = stored
     write_text(path, json.dumps(database, separators=(",", ":")) + "\n")
+    for name in replaced:
+        warn_of_replacing(path, f"a different entry for {name}")
 
 
 def _check_fits(profiles: ProfileSet) -> None:

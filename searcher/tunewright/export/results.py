@@ -8,6 +8,7 @@ from typing import Any
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Trial
+from tunewright.export.replacing import describe, is_from_another_run, warn_of_replacing
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger.metadata import RunMetadata
 from tunewright.profiles.entries import Selector, selectors_of
@@ -52,8 +53,10 @@ def refuse_the_ledger(path: Path) -> None:
 def merge_profiles(profiles: ProfileSet, path: Path) -> None:
     """Writes a profiles file, keeping its entries for other devices, operations and types."""
     try:
-        if path.is_file() and path.stat().st_size:
-            profiles = ProfileSet.load(path).merged(profiles)
-        profiles.save(path)
+        existing = ProfileSet.load(path) if path.is_file() and path.stat().st_size else ProfileSet()
+        existing.merged(profiles).save(path)
     except ProfilesError as error:
         raise InputError(str(error)) from None
+    for entry in profiles.entries:
+        if (old := existing.find(*entry.key)) and is_from_another_run(old, entry):
+            warn_of_replacing(path, describe(old))

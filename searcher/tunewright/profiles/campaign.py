@@ -11,6 +11,8 @@ from tunewright.core.trainable import TIME
 from tunewright.core.trial import Params, Problem, Scope, Trial
 from tunewright.core.values import canonical
 from tunewright.ledger.metadata import ScopeProgress, Tuned
+from tunewright.profiles.awkward_sizes import check_awkward_sizes
+from tunewright.profiles.entries import selectors_of
 from tunewright.profiles.timings import TimingTable
 from tunewright.strategies.options import SearchOptions
 from tunewright.study.loop import NOTICEABLE_GAIN, TrialLoop
@@ -111,6 +113,13 @@ class Campaign:
                 self._profiles[canonical(tuned.profile)] = tuned.profile
             self._trials[scope] = self._session.trials(scope)
         self._fill_table()
+        trials = [trial for scope in self._scopes for trial in self._session.trials(scope)]
+        for selector in selectors_of([(self._session.ledger.metadata(), trials)]):
+            check_awkward_sizes(self._session, selector, self._can_run)
+
+    def _can_run(self, problem: Problem, params: Params) -> bool:
+        """Raises InputError for a problem that the kernel's description or the device rules out."""
+        return self._spaces.allows(problem, params) and bool(self._spaces.space(problem))
 
     def _tune(self, scope: Scope, title: str, extended: bool) -> Trial | None:
         """The profile for this shape: a known one, unless another is noticeably faster."""

@@ -13,9 +13,11 @@ from tunewright.core.objective import Objective
 from tunewright.core.trial import Params, Problem, Status, Trial
 from tunewright.core.values import canonical
 from tunewright.ledger.metadata import RunMetadata
+from tunewright.profiles.size_checks import SizeCheck, recorded_size_checks
+from tunewright.profiles.size_rules import for_profile
 from tunewright.profiles.timings import TimingTable
 from tunewright.study.loop import NOTICEABLE_GAIN
-from tunewright_kernels.profiles import Entry
+from tunewright_kernels.profiles import Entry, Origin
 from tunewright_kernels.vendors import is_vendor
 
 ACCEPTED_LOSS = 0.01
@@ -71,10 +73,11 @@ class Selector:
     dtype: str
     candidates: TimingTable
     max_profiles: int | None = None
-    # Further fields of the entry: constraints, and a user's own kernel.
+    # Further fields of the entry: constraints, a user's own kernel, and the origin.
     extras: Mapping[str, Any] = field(default_factory=dict)
     # The trials in which a configuration was wrong or crashed.
     faults: Sequence[Trial] = ()
+    size_checks: Sequence[SizeCheck] = ()
 
     @cached_property
     def subset(self) -> tuple[list[int], float]:
@@ -103,6 +106,12 @@ class Selector:
     def entry(self) -> Entry:
         table = self.candidates.keeping([*self.subset[0], *self._winning_vendors][: self.max_profiles])
         bans = [_ban(trial) for trial in self.faults if trial.params in table.profiles]
+        bans += [
+            for_profile(check.params, rule)
+            for check in self.size_checks
+            if check.params in table.profiles
+            for rule in check.rules
+        ]
         constraints = list(dict.fromkeys([*self.extras.get("constraints", ()), *bans]))
         return Entry(
             device_kind=self.device["kind"],
@@ -148,15 +157,27 @@ def selectors_of(
             table = TimingTable.from_trials(trials, profiles, weights, run.seed)
             limit = max_profiles or run.max_profiles
             faults = [trial for trial in trials if trial.status in (Status.WRONG_RESULT, Status.CRASHED)]
-            extras = run.kernel_record(problem).model_dump()
-            selectors.append(Selector(device, operation, dtype, table, limit, extras, faults))
+            extras = max(
+                (each.kernel_record(problem).model_dump() for each in (run, *others)), key=_has_fills
+            )
+            extras["origin"] = Origin(search=run.name, started_at=run.started_at)
+            checks = [
+                check
+                for each in (run, *others)
+                for check in recorded_size_checks(each)
+                if (check.device_kind, check.operation, check.dtype) == (kind, operation, dtype)
+            ]
+            selectors.append(Selector(device, operation, dtype, table, limit, extras, faults, checks))
     return selectors
 
 
 def _require_alike(one: RunMetadata, other: RunMetadata, device: dict[str, Any], problem: Problem) -> None:
     """Refuses two runs whose timings must not share a table."""
     name = f"{problem.operation} {problem.dtype}"
-    if one.kernel_record(problem).model_dump() != other.kernel_record(problem).model_dump():
+    records = [run.kernel_record(problem).model_dump() for run in (one, other)]
+    if not all(map(_has_fills, records)):
+        records = list(map(_without_fills, records))
+    if records[0] != records[1]:
         raise InputError(f"the runs differ in the kernel or constraints of {name}; train them apart")
     if objective := _other_than_speed(one) or _other_than_speed(other):
         goals = " and ".join(f"{goal.direction} `{goal.metric}`" for goal in objective.goals)
@@ -171,6 +192,21 @@ def _require_alike(one: RunMetadata, other: RunMetadata, device: dict[str, Any],
             f"the runs timed {name} on {device['kind']} by different methods ({'; '.join(differences)}), "
             "so their times do not compare; train them apart"
         )
+
+
+def _has_fills(record: Mapping[str, Any]) -> bool:
+    """Earlier releases recorded neither a kernel's fills nor its derived sizes."""
+    return "derived_sizes" in (record["kernel"] or {})
+
+
+def _without_fills(record: dict[str, Any]) -> dict[str, Any]:
+    if not _has_fills(record):
+        return record
+    kernel = {name: value for name, value in record["kernel"].items() if name != "derived_sizes"}
+    kernel["arguments"] = [
+        {name: value for name, value in each.items() if name != "fill"} for each in kernel["arguments"]
+    ]
+    return record | {"kernel": kernel}
 
 
 def _other_than_speed(run: RunMetadata) -> Objective | None:

@@ -42,6 +42,14 @@ def report(selector: Selector) -> dict[str, Any]:
         "forest": _summary(unseen, table.weights),
         "best_single": _summary(single, table.weights),
         "shapes": shapes,
+        "size_checks": [
+            {
+                "profile": table.profiles.index(check.params),
+                **check.model_dump(include={"right", "wrong", "unchecked", "rules"}),
+            }
+            for check in selector.size_checks
+            if check.params in table.profiles
+        ],
         "faults": [
             {
                 "profile": table.profiles.index(trial.params),

@@ -115,7 +115,7 @@ def test_another_kind_of_file_is_a_clear_error(path, content):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1, "entries"', '"version": 2, "renamed"', "newer.*upgrade"),
+        ('"version": 1, "entries"', '"version": 3, "renamed"', "newer.*upgrade"),
         ('"version": 1', '"version": "1"', "whole number"),
         ("4096, -1, -2", "4096, -1, 0", "entries.0.forest: .*cyclic"),
         ("4096", '"4096"', "entries.0.forest.splits.0.1"),

@@ -62,7 +62,7 @@ def assert_correct_when_launched_and_when_timed(testbed, profile):
     """A vendor's timed call takes a path of its own, which must do the work too."""
     plan = testbed.check(profile)
     assert plan.routine and not plan.dispatches
-    operands = testbed._operands
+    operands = testbed._operands_for({})
     operands.reset()
     plan.time_ms(testbed.device, operands.arguments | Workspaces(testbed.device).provide(plan))
     operands.check()

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from tunewright.core.checks import CheckOnly
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, KernelEvaluator
 from tunewright.core.trial import Job, Metrics, Problem, Status, TrialFailure
@@ -51,10 +52,17 @@ class TemplateEvaluator(KernelEvaluator):
         return describe(self._device, self._assigned) | {"vendors": installed_vendors(self._device)}
 
     def set_up(self, job: Job) -> None:
+        if not isinstance(job, CheckOnly):
+            testbed = self._testbed(job)
+            # Here a slow reference is no part of the trial's time limit. The trial reports a failure.
+            with suppress(Exception):
+                testbed.prepare(job.params)
+
+    def _testbed(self, job: Job) -> Testbed:
         problem = job.problem
         assert problem
         if self._current and self._current[0] == problem:
-            return
+            return self._current[1]
         self._current = self._fastest_ms = None  # frees the last problem's buffers first
         try:
             testbed = Testbed(
@@ -69,6 +77,7 @@ class TemplateEvaluator(KernelEvaluator):
         except errors.KernelError as error:
             raise TunewrightError(str(error)) from None
         self._current = problem, testbed
+        return testbed
 
     def compilations(self, jobs: Sequence[Job]) -> list[Compilation]:
         needed: dict[int, Compilation] = {}
@@ -94,6 +103,9 @@ class TemplateEvaluator(KernelEvaluator):
         # The driver's figure is as old as the batch.
         to_beat_ms = min(filter(None, [job.best_so_far, self._fastest_ms]), default=None)
         try:
+            if isinstance(job, CheckOnly):
+                testbed.check(job.params)
+                return {"runs": 0}
             metrics = testbed.measure(job.params, to_beat_ms=to_beat_ms)
         except errors.KernelError as error:
             raise as_failure(error) from None
@@ -108,11 +120,6 @@ class TemplateEvaluator(KernelEvaluator):
         except errors.KernelError as error:
             raise as_failure(error) from None
         return [as_failure(result) if isinstance(result, Exception) else result for result in results]
-
-    def _testbed(self, job: Job) -> Testbed:
-        self.set_up(job)
-        assert self._current
-        return self._current[1]
 
 
 def as_failure(error: errors.KernelError) -> TrialFailure:

@@ -88,6 +88,7 @@ class UserKernel(MeasuredKernel):
         self._fitting_device(device, problem)
         self._template.scalars(problem.sizes)
         self._template.work(problem.sizes)
+        self._template.description  # noqa: B018  (it refuses a fill that does not fit its type)
         return SpaceSpec()
 
     def check_parameter(self, name: str, values: Sequence[Any]) -> None:
@@ -103,10 +104,12 @@ class UserKernel(MeasuredKernel):
                 )
 
     def check_names(self, parameters: Iterable[str]) -> None:
-        known = [*parameters, *self._settings.sizes, "compute_units"]
+        known = [*parameters, *self._settings.sizes]
+        for key, text in self._settings.argument_expressions():
+            parse_expression(text, key, known)
         for key in ("global_size", "local_size"):
             for text in getattr(self._settings, key):
-                parse_expression(text, f"settings.{key}", known)
+                parse_expression(text, f"settings.{key}", [*known, "compute_units"])
 
     def open(self, placement: Placement) -> KernelEvaluator:
         def template(_: Problem) -> UserTemplate:

@@ -1,5 +1,7 @@
 """The settings of the `kernel` trainable."""
 
+import math
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, WithJsonSchema, field_validator, model_validator
@@ -52,11 +54,15 @@ class Tolerance(Section):
 
 class Argument(Section):
     dtype: _Dtype | None = Field(None, description="Its type. Required unless `file` gives it.")
-    shape: list[str] | None = Field(None, description="Makes it a buffer: expressions over the sizes.")
+    shape: list[str] | None = Field(
+        None, description="Makes it a buffer: expressions over sizes and parameters."
+    )
     fill: _Fill | None = Field(None, description="A buffer's contents; `random` for an input.")
     range: tuple[float, float] | None = Field(None, description="For `random`: [low, high).")
     file: str | None = Field(None, description="A .npy file with its contents.")
-    value: _Expression | None = Field(None, description="Makes it a scalar: an expression over the sizes.")
+    value: _Expression | None = Field(
+        None, description="Makes it a scalar: an expression over sizes and parameters."
+    )
     output: bool = Field(False, description="Whether it is checked against the reference.")
     tolerance: Tolerance | None = Field(None, description="For this output alone.")
 
@@ -85,7 +91,7 @@ class Argument(Section):
     @field_validator("fill")
     @classmethod
     def _known_fill(cls, fill: Any) -> Any:
-        if not (fill is None or is_number(fill) or fill in FILLS):
+        if not (fill is None or is_number(fill) or fill in (*FILLS, math.inf, -math.inf)):
             raise ValueError(f"`{fill}` is no number, .npy file or known fill; {suggest(fill, FILLS)}")
         return fill
 
@@ -155,6 +161,14 @@ class KernelSettings(Section):
         if self.is_checked and not any(argument.output for argument in self.arguments.values()):
             raise InputError("has nothing to check; mark a buffer with `output: true`", "arguments")
         return self
+
+    def argument_expressions(self) -> Iterator[tuple[str, str]]:
+        """The shapes' sides and the scalars' values, each after its key."""
+        for name, argument in self.arguments.items():
+            for side in argument.shape or ():
+                yield f"settings.arguments.{name}.shape", side
+            if argument.value is not None:
+                yield f"settings.arguments.{name}.value", str(argument.value)
 
     @property
     def is_checked(self) -> bool:

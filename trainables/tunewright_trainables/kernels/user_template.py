@@ -1,5 +1,6 @@
 """A user's kernel in the form of the built-in ones, so that it is checked and timed as they are."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -13,19 +14,21 @@ from tunewright.core.parameters import is_number
 from tunewright.core.space import parse_expression
 from tunewright_kernels.backends import BACKEND_OF_SUFFIX
 from tunewright_kernels.backends.device import DeviceInfo
-from tunewright_kernels.errors import UnsupportedError
-from tunewright_kernels.expressions import ExpressionError
+from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError
+from tunewright_kernels.expressions import ExpressionError, parse
 from tunewright_kernels.profiles import KernelArgument, KernelSource
-from tunewright_kernels.templates import Operand, Template, TuningSpace
+from tunewright_kernels.templates import Operand, TuningSpace
+from tunewright_kernels.templates.base import ARANGE, GIVEN, ConfigurableTemplate
 from tunewright_kernels.templates.recipe import Recipe
 from tunewright_kernels.templates.workload import Expected, Workload
 from tunewright_trainables.kernels.user_settings import DTYPES, Argument, KernelSettings
 
 RELATIVE_TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
+_NAMED_FILLS: dict[Any, int] = {"zeros": 0, "ones": 1}
 _SAMPLE_ELEMENTS = 100_000
 
 
-def evaluate(text: Any, sizes: Mapping[str, int], key: str) -> Any:
+def evaluate(text: Any, sizes: Mapping[str, Any], key: str) -> Any:
     try:
         value = parse_expression(str(text), key, list(sizes))(sizes)
     except ExpressionError as error:
@@ -35,7 +38,7 @@ def evaluate(text: Any, sizes: Mapping[str, int], key: str) -> Any:
     return value
 
 
-class UserTemplate(Template):
+class UserTemplate(ConfigurableTemplate):
     def __init__(
         self,
         settings: KernelSettings,
@@ -54,6 +57,9 @@ class UserTemplate(Template):
         self.name = settings.entry
         self.size_names = tuple(settings.sizes)
         self.dtypes = (self._dtypes[next(iter(outputs or settings.arguments))],)
+        self._asked_for = [name for name in _named_parameters(reference) if name not in settings.arguments]
+        used = (parse_expression(text, key, None).names for key, text in settings.argument_expressions())
+        self.data_names = frozenset(self._asked_for).union(*used).difference(settings.sizes)
 
     def check_dtype(self, dtype: str, info: DeviceInfo | None = None) -> None:
         if info and "float64" in self._dtypes.values() and "float64" not in info.dtypes:
@@ -76,7 +82,12 @@ class UserTemplate(Template):
             value = None if argument.value is None else str(argument.value)
             arguments.append(
                 KernelArgument(
-                    name=name, dtype=self._dtypes[name], shape=shape, value=value, output=argument.output
+                    name=name,
+                    dtype=self._dtypes[name],
+                    shape=shape,
+                    value=value,
+                    output=argument.output,
+                    fill=self._fill(name),
                 )
             )
         return KernelSource(
@@ -86,11 +97,42 @@ class UserTemplate(Template):
             global_size=settings.global_size,
             local_size=settings.local_size,
             arguments=arguments,
+            derived_sizes={name: size for name, size in settings.sizes.items() if isinstance(size, str)},
         )
+
+    def _fill(self, name: str) -> str | None:
+        """As text, which keeps an infinity and all 64 bits in JSON."""
+        argument = self._settings.arguments[name]
+        if argument.file:
+            return GIVEN
+        if argument.fill in (None, "random", ARANGE):
+            return ARANGE if argument.fill == ARANGE else None
+        try:
+            return str(np.dtype(self._dtypes[name]).type(_filler(argument, self._dtypes[name])).item())
+        except (OverflowError, ValueError):
+            raise InputError(
+                f"does not fit {self._dtypes[name]}; use another type", f"settings.arguments.{name}.fill"
+            ) from None
+
+    def _evaluate(self, text: Any, sizes: Mapping[str, int], key: str) -> Any:
+        try:
+            return evaluate(text, {**(self.data_values or {}), **sizes}, key)
+        except InputError as error:
+            raise self._refusal(error.message, key) from None
+
+    def _refusal(self, message: str, key: str) -> Exception:
+        """What is wrong with one configuration does not end the search."""
+        if self.data_values is None:
+            return InputError(message, key)
+        return InvalidConfiguration(f"{key}: {message}")
 
     def operands(self, dtype: str, sizes: Mapping[str, int]) -> dict[str, Operand]:
         arguments = self._settings.arguments
-        buffers = [name for name, argument in arguments.items() if argument.value is None]
+        buffers = [
+            name
+            for name, argument in arguments.items()
+            if argument.value is None and self.can_work_out(*argument.shape or ())
+        ]
         return {name: Operand(self._shape(name, sizes), self._dtypes[name]) for name in buffers}
 
     def _shape(self, name: str, sizes: Mapping[str, int]) -> tuple[int, ...]:
@@ -101,11 +143,11 @@ class UserTemplate(Template):
         )
         if texts is None and stored:
             return stored.shape
-        shape = tuple(math.ceil(evaluate(text, sizes, key)) for text in texts or ())
+        shape = tuple(math.ceil(self._evaluate(text, sizes, key)) for text in texts or ())
         if min(shape, default=1) < 1:
-            raise InputError(f"comes to {list(shape)}; every side must be at least 1", key)
+            raise self._refusal(f"comes to {list(shape)}; every side must be at least 1", key)
         if stored and math.prod(shape) != math.prod(stored.shape):
-            raise InputError(
+            raise self._refusal(
                 f"comes to {list(shape)}, but the file holds {list(stored.shape)}; match them", key
             )
         return shape
@@ -113,13 +155,13 @@ class UserTemplate(Template):
     def scalars(self, sizes: Mapping[str, int]) -> dict[str, np.generic]:
         scalars = {}
         for name, argument in self._settings.arguments.items():
-            if argument.value is not None:
+            if argument.value is not None and self.can_work_out(str(argument.value)):
                 key, dtype = f"settings.arguments.{name}.value", np.dtype(self._dtypes[name])
-                value = evaluate(argument.value, sizes, key)
+                value = self._evaluate(argument.value, sizes, key)
                 if dtype.kind != "f" and not (
                     value == int(value) and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
                 ):
-                    raise InputError(f"{value} does not fit {dtype}; use another type", key)
+                    raise self._refusal(f"{value} does not fit {dtype}; use another type", key)
                 scalars[name] = dtype.type(value)
         return scalars
 
@@ -130,8 +172,9 @@ class UserTemplate(Template):
             self.scalars(sizes),
         )
         inputs = {}
-        for name, spec in operands.items():
-            argument = arguments[name]
+        # Those that the configuration shapes are drawn last, so that the others are alike for all.
+        for name in sorted(operands, key=self._is_shaped_by_parameters):
+            argument, spec = arguments[name], operands[name]
             if name in self._data:
                 inputs[name] = np.ascontiguousarray(np.load(self._data[name]), spec.dtype).reshape(spec.shape)
             elif argument.fill is not None or argument.range or not argument.output:
@@ -142,6 +185,8 @@ class UserTemplate(Template):
                 name: np.array(inputs[name]) if name in inputs else np.zeros(spec.shape, spec.dtype)
                 for name, spec in operands.items()
             }
+            known = {**(self.data_values or {}), **sizes}
+            given |= {name: known[name] for name in self._asked_for if name in known}
             results = self._reference(**given, **{name: scalar.item() for name, scalar in scalars.items()})
             if not isinstance(results, Mapping) or set(results) != set(outputs):
                 found = list(results) if isinstance(results, Mapping) else f"a {type(results).__name__}"
@@ -153,6 +198,9 @@ class UserTemplate(Template):
                 name: self._expected(name, np.asarray(results[name]), operands[name]) for name in outputs
             }
         return Workload(inputs, outputs, scalars, *self.work(sizes))
+
+    def _is_shaped_by_parameters(self, name: str) -> bool:
+        return any(self.data_names & parse(side).names for side in self._settings.arguments[name].shape or ())
 
     def work(self, sizes: Mapping[str, int]) -> tuple[int | None, int | None]:
         """The operations and the bytes of one run, where the user gave them."""
@@ -180,6 +228,11 @@ class UserTemplate(Template):
         )
 
 
+def _named_parameters(function: Callable[..., Any] | None) -> list[str]:
+    parameters = inspect.signature(function).parameters.values() if function else ()
+    return [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
+
+
 def _typical_size(values: np.ndarray) -> float:
     """A fixed absolute tolerance would pass anything where all the outputs are tiny."""
     sample = np.abs(values.reshape(-1)[:: max(1, values.size // _SAMPLE_ELEMENTS)].astype(np.float64))
@@ -199,11 +252,16 @@ def _describe_file(path: Path, key: str) -> Operand:
     return Operand(array.shape, array.dtype.name)
 
 
+def _filler(argument: Argument, dtype: str) -> float:
+    number: Any = _NAMED_FILLS.get(argument.fill, argument.fill)
+    return number if np.dtype(dtype).kind == "f" else int(number)
+
+
 def _generate(argument: Argument, spec: Operand, rng: np.random.Generator) -> np.ndarray:
     if argument.fill == "arange":
         return np.arange(math.prod(spec.shape)).astype(spec.dtype).reshape(spec.shape)
     if argument.fill not in (None, "random"):
-        return np.full(spec.shape, {"zeros": 0, "ones": 1}.get(argument.fill, argument.fill), spec.dtype)
+        return np.full(spec.shape, _filler(argument, spec.dtype), spec.dtype)
     if np.dtype(spec.dtype).kind == "f":
         low, high = argument.range or (0, 1)
         return rng.uniform(low, high, spec.shape).astype(spec.dtype)

@@ -96,7 +96,7 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str, layout: str, epilogue: Ep
         launch = cuda_launch if params["family"] in CUDA_PARAMETERS else _local_launch
         multiply = launch(params, dtype, layout, defines, arguments)
     if not partial:
-        return Recipe((multiply,), scalars)
+        return Recipe((multiply,), scalars, repeatable=True)
     width = CPU_SUM_WIDTH if on_cpu else 1
     add_slices = Launch(
         source=read_source("gemm_epilogue", "sum_slices"),
@@ -110,6 +110,7 @@ def gemm_recipe(params: Mapping[str, Any], dtype: str, layout: str, epilogue: Ep
         (multiply, add_slices),
         scalars | {"keep_partial": str(KEEP_PARTIAL)},
         {"partials": Workspace(sum_dtype(dtype).name, "batch * slices * m * n")},
+        repeatable=True,
     )
 
 

@@ -57,7 +57,7 @@ def elementwise_recipe(
         local_size=(params["group_size"],),
         arguments=("elements", "groups", "bypass_cache", "prefetch_bytes", "out", *inputs),
     )
-    return Recipe((launch,), scalars | _as_scalars(params, "bypass_cache", "prefetch_bytes"))
+    return Recipe((launch,), scalars | _as_scalars(params, "bypass_cache", "prefetch_bytes"), repeatable=True)
 
 
 def reduce_flat_recipe(params: Params, dtype: str, *, weighted: bool) -> Recipe:
@@ -141,7 +141,7 @@ def _reduction(
         scratch_bytes=scratch_sums * real.itemsize,
     )
     if one_pass:
-        return Recipe((first,), scalars)
+        return Recipe((first,), scalars, repeatable=True)
     group_size = min(group_size, MAX_SECOND_PASS_GROUP)
     second = Launch(
         source=read_source("streaming_common", "reduce_common", "reduce_partials"),
@@ -154,7 +154,9 @@ def _reduction(
     )
     # Few outputs leave the items of a group free to share the slices.
     scalars["group_outputs"] = f"min({group_size}, 1 if outputs < 256 else 8 if outputs < 4096 else 32)"
-    return Recipe((first, second), scalars, {"partials": Workspace(real.name, "slices * outputs")})
+    return Recipe(
+        (first, second), scalars, {"partials": Workspace(real.name, "slices * outputs")}, repeatable=True
+    )
 
 
 def _flat_groups(params: Params, most: int) -> str:

@@ -1,5 +1,7 @@
 """The `c` export: a C99 header that chooses a profile and sizes its launches, and the kernels' sources."""
 
+import hashlib
+import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
@@ -10,6 +12,7 @@ from typing import Any
 from tunewright.core.errors import InputError
 from tunewright.export.c.expressions import Untranslatable, string_literal, translate
 from tunewright.export.c.launches import backend_of, plan_function, size_codes, source_name
+from tunewright.export.replacing import warn_of_replacing
 from tunewright.formats.files import write_text
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError
 from tunewright_kernels.profiles import Entry, ProfileSet
@@ -18,6 +21,7 @@ from tunewright_kernels.templates import TEMPLATES, get_template
 from tunewright_kernels.templates.recipe import Recipe
 
 HEADER_NAME = "tunewright_profiles.h"
+_RUNS = re.compile(r"/\* Runs: ([0-9a-f ]+) \*/")
 
 
 def write_c(profiles: ProfileSet, path: Path) -> None:
@@ -33,7 +37,11 @@ def write_c(profiles: ProfileSet, path: Path) -> None:
     target = path if path.suffix == ".h" else path / HEADER_NAME
     for name, text in header.sources.items():
         write_text(target.parent / name, text)
+    earlier = target.read_text("ascii", errors="replace") if target.is_file() else ""
     write_text(target, header.text())
+    listed = _RUNS.search(earlier)
+    if earlier and not (listed and set(listed[1].split()) <= header.runs):
+        warn_of_replacing(target, "a header with another run's profiles")
 
 
 class _Header:
@@ -41,12 +49,15 @@ class _Header:
 
     def __init__(self) -> None:
         self.sources: dict[str, str] = {}
+        # A digest for each entry, of where it came from.
+        self.runs: set[str] = set()
         self._definitions: list[str] = []
         self._entries: list[str] = []
         self._limits = dict.fromkeys(("profiles", "features", "launches", "arguments", "workspaces"), 1)
 
     def add(self, entry: Entry) -> None:
         profiles = [self._profile(entry, params) for params in entry.profiles]
+        self.runs.add(hashlib.sha256(repr((entry.key, entry.origin or entry)).encode()).hexdigest()[:12])
         self._make_room(profiles=len(profiles))
         fields = _braces(
             *map(string_literal, (*entry.key, backend_of(entry))),
@@ -62,6 +73,7 @@ class _Header:
         template = (resources.files(__package__) / "template.h").read_text(encoding="ascii")
         return Template(template).substitute(
             self._limits,
+            runs=" ".join(sorted(self.runs)),
             largest_size=LARGEST_SIZE,
             full_speed=FULL_SPEED,
             definitions="\n\n".join(self._definitions),

@@ -9,7 +9,8 @@ import numpy as np
 
 from tunewright.export.c.expressions import Code, Untranslatable, string_literal, translate
 from tunewright_kernels.backends import BACKENDS, DEFAULT_BACKEND
-from tunewright_kernels.profiles import Entry
+from tunewright_kernels.profiles import Entry, KernelArgument
+from tunewright_kernels.templates.base import ARANGE, GIVEN
 from tunewright_kernels.templates.recipe import Launch, Recipe
 from tunewright_kernels.templates.streaming.recipe import computed_in
 
@@ -75,7 +76,9 @@ def _statements(entry: Entry, recipe: Recipe) -> Iterator[str]:
         for sizes in zip(launch.global_size, launch.local_size, strict=True):
             items, group = (translate(size, values).rounded_up() for size in sizes)
             yield f"tw_dimension(&state, launch, {items}, {group});"
-        yield from _users_arguments(entry) if entry.kernel else _arguments(entry, recipe, launch, values)
+        yield from (
+            _users_arguments(entry, values) if entry.kernel else _arguments(entry, recipe, launch, values)
+        )
 
 
 def _arguments(entry: Entry, recipe: Recipe, launch: Launch, values: Mapping[str, Any]) -> Iterator[str]:
@@ -90,13 +93,28 @@ def _arguments(entry: Entry, recipe: Recipe, launch: Launch, values: Mapping[str
             yield _argument(name, "BUFFER", entry.dtype)
 
 
-def _users_arguments(entry: Entry) -> Iterator[str]:
-    values = {**entry.constants, **size_codes(entry)}
+def _users_arguments(entry: Entry, values: Mapping[str, Any]) -> Iterator[str]:
     for argument in entry.kernel.arguments if entry.kernel else ():
         if argument.value is None:
-            yield _argument(argument.name, "BUFFER", argument.dtype)
+            yield _buffer(argument, values)
         else:
             yield _scalar(argument.name, argument.dtype, translate(argument.value, values))
+
+
+def _buffer(argument: KernelArgument, values: Mapping[str, Any]) -> str:
+    added = _argument(argument.name, "BUFFER", argument.dtype).removesuffix(";")
+    try:
+        elements = translate(" * ".join(f"ceil({side})" for side in argument.shape or "1"), values).text
+    except Untranslatable:
+        elements = "0"
+    if argument.fill in (None, GIVEN, ARANGE):
+        fill = "ARANGE" if argument.fill == ARANGE else "NO_FILL"
+        return f"tw_buffer({added}, {elements}, TUNEWRIGHT_{fill});"
+    # By its bits, since C99 has no float16, and no infinity without math.h.
+    value = np.dtype(argument.dtype).type(argument.fill)
+    bits = f"uint{8 * value.nbytes}"
+    literal = f"{bits.upper()}_C({value.view(bits)})"
+    return f"tw_buffer({added}, {elements}, TUNEWRIGHT_FILL)->value.{bits} = {literal};"
 
 
 def _argument(name: str, kind: str, dtype: str, member: str = "") -> str:

@@ -1,5 +1,6 @@
 /* Written by `tunewright export --format c`. C99, with nothing to link. Every function is thread-safe.
  * Names that start with tw_ or TW_ are private. Compile without -ffast-math, which can change a choice. */
+/* Runs: $runs */
 #ifndef TUNEWRIGHT_PROFILES_H
 #define TUNEWRIGHT_PROFILES_H
 
@@ -20,6 +21,13 @@ typedef enum {
     TUNEWRIGHT_CALLERS_SCALAR /* the caller's alpha or beta */
 } tunewright_argument_kind;
 
+/* What a buffer held when the kernel was checked. Give it that before every run. */
+typedef enum {
+    TUNEWRIGHT_NO_FILL, /* the caller's data, or anything if the kernel only writes it */
+    TUNEWRIGHT_FILL,    /* `value` in every element */
+    TUNEWRIGHT_ARANGE   /* 0, 1, 2 and so on */
+} tunewright_fill;
+
 typedef struct {
     const char *name;
     tunewright_argument_kind kind;
@@ -37,6 +45,8 @@ typedef struct {
         float float32;
         double float64;
     } value;
+    tunewright_fill fill;
+    size_t elements; /* of a buffer of your own kernel; 0 if C cannot work that out */
 } tunewright_argument;
 
 typedef struct {
@@ -222,6 +232,12 @@ static inline tunewright_argument *tw_argument(
     argument->kind = kind;
     argument->dtype = dtype;
     argument->element_bytes = bytes;
+    return argument;
+}
+
+static inline tunewright_argument *tw_buffer(tunewright_argument *argument, int64_t elements, tunewright_fill fill) {
+    argument->elements = (size_t)elements;
+    argument->fill = fill;
     return argument;
 }
 
