@@ -71,7 +71,7 @@ def test_unknown_fields_survive_a_merge_at_every_level(path):
     saved = json.loads(path.read_text())
     assert saved["entries"].pop()["dtype"] == "float64"
     entry_saved = saved["entries"][0]
-    assert saved | {"entries": [{name: entry_saved[name] for name in entry}]} == document
+    assert saved | {"entries": [{name: entry_saved[name] for name in entry}]} == document | {"version": 2}
 
 
 def test_a_saved_file_has_ordinary_permissions_and_loads_equal(path):
