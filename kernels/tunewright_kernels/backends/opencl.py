@@ -219,8 +219,10 @@ class OpenCLDevice(Device):
     def _resolve(self, source: str, typedefs: Sequence[str]) -> dict[str, str]:
         """The built-in type behind each that has one."""
         meanings, names = {}, list(OPENCL_TYPES)
+        if not typedefs:
+            return {}
         with suppress(cl.Error):
-            program = self._program(source + opencl_probe(typedefs)) if typedefs else None
+            program = self._program(source + opencl_probe(typedefs))
             for number, typedef in enumerate(typedefs):
                 code = cl.Kernel(program, f"tunewright_type_{number}").get_work_group_info(
                     cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, self._queue.device

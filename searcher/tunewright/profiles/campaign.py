@@ -102,6 +102,7 @@ class Campaign:
 
     def run(self) -> None:
         for number, scope in enumerate(self._scopes, 1):
+            self._session.finish_interrupted(scope)
             tuned = self._earlier.progress(scope).tuned
             if tuned is None or tuned.budget != self._options.trial_limit:
                 winner = self._tune(
