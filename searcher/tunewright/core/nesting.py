@@ -30,7 +30,7 @@ def flattened(metrics: Mapping[str, Any]) -> dict[str, Any]:
 class _Sectioned(dict[str, Any]):
     """Answers config["a"]["b"] for the parameter `a.b`, and shows a loop over its keys nothing new."""
 
-    sections: dict[str, Any]
+    sections: Mapping[str, Any] = {}
 
     def __missing__(self, key: str) -> Any:
         return self.sections[key]
