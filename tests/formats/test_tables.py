@@ -87,6 +87,7 @@ def test_numbers_with_one_reading(read, cell, value):
         ("m,m\n1,2\n", "two columns are called `m`"),
         (",m\na,2\n", "column 1 has no name"),
         ("k,m\na,1\nb,2\nTotal,4\n", "line 4.*row of totals"),
+        ("k,m\na,1\nb,3\nTotal,4\nc,5\nd,6\nTotal,11\n", "line 4.*row of totals"),
         ("k,m\nTotal,3\na,1\nb,2\n", "line 2.*row of totals"),
         ("k,m\na,1\nb,3\nmean,2\n", "line 4.*row of totals or averages"),
         ("k,m\na,1\nb,3\n,4\n", "line 4.*row of totals"),
@@ -108,6 +109,10 @@ def test_errors_name_the_file_the_place_and_the_cause(read, content, message):
 @pytest.mark.parametrize("last", ["mean,7", "max,1", "Average,9", "sum,"])
 def test_the_name_of_a_statistic_is_data_where_the_figures_disagree(read, last):
     assert len(read(f"pooling,value\nnone,1\nmin,3\n{last}\n")) == 3
+
+
+def test_a_class_called_average_is_data_even_where_the_figures_agree(read):
+    assert len(read("size,grade\n1,Average\n5,Good\n3,Average\n")) == 3
 
 
 @pytest.mark.slow

@@ -31,6 +31,7 @@ _STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
     "count": len,
     "std|sd|st(d|andard)?[ .]*dev(iation)?": lambda values: np.std(values, ddof=1),
 }
+_ANY_STATISTIC = re.compile(f"({'|'.join(_STATISTICS)}) ?:?", re.IGNORECASE)
 _MAX_SUMMARY_ROWS = 10
 
 
@@ -58,7 +59,7 @@ def data_row_count(table: "Table") -> int:
     tail = list(zip(*(table.last_texts(name, _MAX_SUMMARY_ROWS) for name in table.names), strict=True))
     labels = {}
     for row, cells in zip(range(len(table) - 1, 1, -1), reversed(tail), strict=False):
-        if (label := _label(cells)) is None:
+        if (label := _label(cells)) is None or _recurs(table, cells, label):
             break
         labels[row] = label
     count = len(table)
@@ -79,6 +80,12 @@ def _label(cells: Sequence[str]) -> str | None:
     if word is None:
         return None if cells[0] else ""
     return word if _statistics(word) else None
+
+
+def _recurs(table: "Table", cells: Sequence[str], label: str) -> bool:
+    """Then it is a value like any other, as Average is between Poor and Good."""
+    place = next(place for place, cell in enumerate(cells) if cell.startswith(label))
+    return table.texts(table.names[place]).count(cells[place]) > 1
 
 
 def _statistics(label: str) -> list[Callable[[np.ndarray], Any]]:
@@ -128,9 +135,14 @@ def _refuse_other_totals(table: "Table", count: int) -> None:
     """Subtotals, and totals that were sorted in among the rows or no longer add up."""
     for name in table.names[:2]:
         texts = table.texts(name)[:count]
-        for word in filter(re.compile(f"({_TOTAL}) ?:?", re.IGNORECASE).fullmatch, dict.fromkeys(texts)):
-            if texts.count(word) == 1 or word.lower().startswith("sub"):
-                raise _doubt(table, texts.index(word), name)
+        for word in filter(_ANY_STATISTIC.fullmatch, dict.fromkeys(texts)):
+            row, label = texts.index(word), word.rstrip(": ")
+            is_total = bool(re.fullmatch(_TOTAL, label, re.IGNORECASE))
+            if is_total and (texts.count(word) == 1 or label.lower().startswith("sub")):
+                raise _doubt(table, row, name)
+            agreements = _agreements(table, row, row, label) if label[0].isupper() else []
+            if all(agreements) and len(agreements) >= (1 if is_total else 2):
+                raise _doubt(table, row, name)
 
 
 def _doubt(table: "Table", row: int, name: str) -> InputError:

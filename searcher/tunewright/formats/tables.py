@@ -150,7 +150,7 @@ class Table:
     @cached_property
     def _evident_decimal_marks(self) -> set[str]:
         """The marks in those numbers that can be read in only one way."""
-        marks = set()
+        marks: set[str] = set()
         for name, column in self._cells.items():
             for mark in {mark for mark in ".," if mark in column} - marks:
                 texts = (text for text in self.texts(name) if mark in text)
