@@ -26,6 +26,8 @@ STARTUP = Path(__file__).with_name("startup")
 def pytest_configure():
     runpy.run_path(STARTUP / "sitecustomize.py")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))
+    # Tune's actors do not use the workers that Ray starts ahead.
+    os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -100,6 +100,7 @@ def test_rays_workers_have_a_card_each_though_ray_hides_none_from_opencl(amd, pr
     )
     project.write("s.yaml", SEARCH.replace("none", "both.py:wait").replace("[1, 2]", "[1, 2, 4, 8]"))
     variables = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 2}', "GPU_DEVICE_ORDINAL": "1,2"}
+    variables["WITHOUT_RAYS"] = "autoscaler log_monitor dashboard"
     output, cards = amd(
         "-m", "tunewright", "run", "s.yaml", "--out", "out", cards=["MI300X"] * 3, variables=variables
     )

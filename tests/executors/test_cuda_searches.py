@@ -54,7 +54,11 @@ def gpus():
 @pytest.fixture(scope="module")
 def cluster(gpus):
     """Ray finds the GPUs itself, and gets a core for each."""
-    with environment({"RAY_OVERRIDE_RESOURCES": f'{{"CPU": {len(gpus)}}}'}), tunewright.cluster("local"):
+    variables = {
+        "RAY_OVERRIDE_RESOURCES": f'{{"CPU": {len(gpus)}}}',
+        "WITHOUT_RAYS": "autoscaler log_monitor dashboard",
+    }
+    with environment(variables), tunewright.cluster("local"):
         yield
 
 

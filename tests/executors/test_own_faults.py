@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import tunewright
 from tunewright.executors.worker.host import Host
 
+STARTUP = Path(__file__).parents[1] / "startup/sitecustomize.py"
 # Every process of the cluster reads this, and then finds none of Ray's private parts. Ray itself still does.
 RENAME_ALL = """
 import pkgutil
@@ -43,10 +45,11 @@ with tunewright.cluster("local"):
 @pytest.fixture(scope="module")
 def on_a_changed_ray(tmp_path_factory):
     folder = tmp_path_factory.mktemp("changed")
-    (folder / "sitecustomize.py").write_text(RENAME_ALL)
+    (folder / "sitecustomize.py").write_text(STARTUP.read_text() + RENAME_ALL)
     variables = {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])),
         "RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 2}',
+        "WITHOUT_RAYS": "autoscaler log_monitor",
         # This keeps the cluster on loopback, now that Tunewright cannot.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }

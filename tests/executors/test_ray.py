@@ -19,7 +19,8 @@ pytestmark = pytest.mark.ray
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
-    with environment({"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 2}'}), tunewright.cluster("local"):
+    variables = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 2}', "WITHOUT_RAYS": "autoscaler log_monitor"}
+    with environment(variables), tunewright.cluster("local"):
         yield
 
 
