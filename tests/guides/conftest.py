@@ -112,5 +112,8 @@ def isolated_terminal():
         (opened.home / "ray_bootstrap_config.yaml").write_text("{}")
         opened.run("export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_USAGE_STATS_ENABLED=0 no_proxy='*'")
         opened.run("export RAY_enable_metrics_collection=0 RAY_enable_worker_prestart=0")
+        opened.run("export RAY_prestart_worker_first_driver=0 WITHOUT_RAYS='autoscaler log_monitor'")
+        # A search starts an actor for each core, and each takes seconds to import Tune.
+        opened.run("""export RAY_OVERRIDE_RESOURCES='{"CPU": 1}'""")
         opened.run("ip link set lo up")
         yield opened
