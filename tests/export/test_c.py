@@ -121,6 +121,7 @@ def test_arithmetic_is_pythons(tmp_path):
         *("round_up(m, n)", "m ** 3 - -n", "m << 33", "m >> 2", "m & n | 8", "abs(m) * 0.5", "not m"),
         *("min(m, n, 2.5)", "max([m, n])", "m and n", "m or n", "-3 < m <= n", "m in (1, n)"),
         "m if n not in [2, 3] else sqrt(2)",
+        *("m * 0.1 + n * 0.1", "ceil(m * 10 * 0.1)", "m / 10 + 0.2 == 0.3", "m * (1 / 3072) / n - 0.7"),
     ]
     arguments = tuple(KernelArgument(name="x", dtype="float64", value=text) for text in texts)
     shapes = [(m, n) for m in range(-7, 8) for n in range(-4, 5) if n]
@@ -144,6 +145,25 @@ def test_a_users_kernel_honours_its_constraints(tmp_path):
     assert [answer["choice"] for answer in answers[:4]] == [0, 1, 1, -1]
     assert answers[1]["plans"][1][1][3:] == [[[52, 4]], 153]
     assert answers[4]["plans"] == answers[5]["plans"] == [None] * 4
+
+
+def test_decimals_and_absent_names_give_pythons_verdicts(tmp_path):
+    rules = [
+        *("m * 0.1 <= 0.3", "gone > 1 and m > 2", "not (gone > m or n > 1)", "gone < n < m"),
+        *(
+            "(m > 3 and gone) or n > 1",
+            "not ((m > 3 and gone) or not 6 // n)",
+            "n == 0 or m % n == 0 and MODE",
+        ),
+        "MODE == 'x' or sqrt(m) > 1",
+    ]
+    entries = [
+        users_entry([{"MODE": "x"}], constraints=(rule,), device_kind=str(at))
+        for at, rule in enumerate(rules)
+    ]
+    cases = [(at, 1, m, n) for at in range(len(rules)) for m in range(1, 6) for n in range(4)]
+    ranked = [answer["ranked"] for answer in describe(tmp_path, entries, cases)]
+    assert ranked == [entries[at].rank({"m": m, "n": n}) for at, _, m, n in cases]
 
 
 def test_a_vendor_is_ranked_but_never_selected(tmp_path):

@@ -180,11 +180,32 @@ def _strategy_named(value: Any, key: Any) -> Any:
     return name_of(value) if path == "search.strategy" and isinstance(value, type) else value
 
 
+def _path(key: str, document: Mapping[str, Any]) -> list[str]:
+    """The steps of a key such as `space.model.width.step`, where a name may hold dots itself."""
+    words = key.split(".")
+    lowered = [word.lower() for word in words]
+    if lowered[0] == "space" and len(words) > 2:
+        name = ".".join(words[1:])
+        is_option = lowered[-1] in ENTRY_KEYS and name not in _keys(document.get("space"))
+        return [words[0], ".".join(words[1:-1]), words[-1]] if is_option else [words[0], name]
+    if lowered[:2] == ["search", "start"] and len(words) > 3:
+        names = _keys(document.get("space"))
+        if words[2] not in names or ".".join(words[2:]) in names:
+            return [*words[:2], ".".join(words[2:])]
+    if lowered[0] == "settings" and ".".join(words[1:]) in _keys(document.get("settings")):
+        return [words[0], ".".join(words[1:])]
+    return words
+
+
+def _keys(section: Any) -> list[Any]:
+    return list(section) if isinstance(section, Mapping) else []
+
+
 def with_overrides(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """A copy, with the search file's own keys in lower case."""
     _, result = in_own_case(plain({key: _strategy_named(part, key) for key, part in document.items()}))
     for key, given in overrides.items():
-        (*sections, last), value = in_own_case(plain(_strategy_named(given, key), key), key.split("."))
+        (*sections, last), value = in_own_case(plain(_strategy_named(given, key), key), _path(key, result))
         target = result
         for section in sections:
             if target.get(section) is None:

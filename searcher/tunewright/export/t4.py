@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.core.errors import InputError
+from tunewright.core.nesting import flattened
 from tunewright.core.parameters import is_number
 from tunewright.core.trial import Trial
 from tunewright.export.results import Results
@@ -40,7 +41,7 @@ def _record(trial: Trial, objectives: list[str]) -> dict[str, Any]:
         "correctness": int(trial.ok),
         "measurements": [
             {"name": name, "value": _measured(value), "unit": _UNITS.get(name, "")}
-            for name, value in trial.metrics.items()
+            for name, value in flattened(trial.metrics).items()
             if value is not None
         ],
         "objectives": objectives,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tunewright.core.nesting import flattened
 from tunewright.core.trial import Status, Trial
 from tunewright.export.results import Results
 from tunewright.formats.files import write_text
@@ -71,7 +72,7 @@ def _cells(trial: Trial) -> dict[_Key, Any]:
     groups: dict[str, dict[str, Any]] = {
         "trial": {"number": trial.number, "status": trial.status.value},
         "params": trial.params,
-        "metrics": trial.metrics,
+        "metrics": flattened(trial.metrics),
         "outcome": {"seconds": trial.seconds, "error": trial.error or ABSENT},
         "require": {"missed": "; ".join(trial.missed)} if trial.missed else {},
     }

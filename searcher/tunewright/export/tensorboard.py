@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from tunewright.core.nesting import flattened
 from tunewright.core.parameters import is_number
 from tunewright.core.trial import Trial
 from tunewright.export.results import Results
@@ -57,7 +58,7 @@ class Board:
         for step, metrics in enumerate(steps, 1):
             scalars = [
                 {"tag": _text(name), "simple_value": float(value)}
-                for name, value in metrics.items()
+                for name, value in flattened(metrics).items()
                 if is_number(value)
             ]
             wall_time = started_at + trial.seconds * step / len(steps)

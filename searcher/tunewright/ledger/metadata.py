@@ -139,7 +139,9 @@ class RunMetadata(_Record):
     def goals(self) -> Objective:
         """The objective, with the search's requirements."""
         spec = self.objective or {"minimize": "time_ms" if self.entries else "value"}
-        return Objective.parse(spec, self.document.get("require"), self.settings)
+        return Objective.parse(
+            spec, self.document.get("require"), self.settings, self.document.get("space") or ()
+        )
 
     def resume_command(self, folder: str | Path) -> str:
         """What a user types to go on with the run."""

@@ -57,7 +57,7 @@ class Pruner:
 
     def stops(self, number: int, params: Params, latest: Epoch) -> bool:
         """A trial that runs once more keeps its standing, so it enters no rung twice."""
-        epoch, metrics = latest.number, latest.metrics
+        epoch, metrics = latest.number, self._objective.addressed(latest.metrics)
         standing = self._running.setdefault(number, _Standing(self._options.grace_epochs))
         if any(goal.metric not in metrics for goal in self._objective.goals):
             return False

@@ -130,8 +130,8 @@ class StoppingCriteria:
         if self._patience and self._improves(score):
             self.trials_without_gain = 0
         objective, target = self._objective, self._options.target
-        judged = target is not None and not score.shortfall and self._on_target is None
-        if judged and score.costs[0] <= objective.cost({objective.metric: target}):
+        judged = not score.shortfall and self._on_target is None
+        if judged and target is not None and objective.reaches(trial.metrics, target):
             self._on_target = trial
 
     def reason(self, running: int = 0) -> str | None:

@@ -2,12 +2,15 @@
 
 import ast
 import functools
-import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
-from tunewright_kernels.expressions import ExpressionError, MissingName, parse
+from tunewright_kernels.decimals import on_paper
+from tunewright_kernels.expressions import ExpressionError, MissingName, links, parse
 
 _CHECKED = {
     ast.Add: "add",
@@ -18,7 +21,7 @@ _CHECKED = {
     ast.LShift: "shift_left",
     ast.RShift: "shift_right",
 }
-_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
+_ARITHMETIC = {ast.Add: "tw_sum({}, 1, {})", ast.Sub: "tw_sum({}, -1, {})", ast.Mult: "tw_product({}, {})"}
 _BITWISE = {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 
@@ -32,10 +35,15 @@ class Code:
     """A C expression. It reports a failure through a variable `int state`."""
 
     text: str
+    # If so, `text` is a `tw_ratio`, which keeps decimals exact as Python's side does.
     is_real: bool = False
 
     def __str__(self) -> str:
-        return self.text
+        return f"{self.text}.value" if self.is_real else self.text
+
+    @property
+    def ratio(self) -> str:
+        return self.text if self.is_real else f"tw_fraction({self.text}, 1)"
 
     def rounded_up(self) -> "Code":
         return _checked("ceil", self) if self.is_real else self
@@ -43,8 +51,41 @@ class Code:
 
 def translate(text: str | int, values: Mapping[str, Any]) -> Code:
     """`values` holds a Code for each name that is known only at run time."""
+    with _naming(text):
+        return _Translator(values).number(parse(str(text)).among(values).tree)
+
+
+def constraint_check(text: str, values: Mapping[str, Any]) -> str:
+    """A statement that returns 0 where the constraint is broken. Each of its terms has a state of its own."""
+    terms: list[Code] = []
+
+    def verdict(node: ast.expr) -> str:
+        match node:
+            case ast.UnaryOp(ast.Not(), operand):
+                return f"tw_not({verdict(operand)})"
+            case ast.Compare(ops=[_, _, *_]):
+                return verdict(ast.BoolOp(ast.And(), links(node)))
+            case ast.BoolOp(operator, [first, *others]) if translator.varies(node):
+                is_or = isinstance(operator, ast.Or)
+                if not translator.varies(first) and translator.truth(first) is is_or:
+                    return "TW_TRUE" if is_or else "TW_FALSE"
+                rest = ast.BoolOp(operator, others) if others[1:] else others[0]
+                return f"tw_vote({'TW_TRUE' if is_or else 'TW_FALSE'}, {verdict(first)}, {verdict(rest)})"
+        truth = None if translator.varies(node) else translator.truth(node)
+        terms.append(translator.number(node) if truth is None else _literal(truth))
+        state = f"&states[{len(terms) - 1}]"
+        return f"tw_verdict({state}, {str(terms[-1]).replace('&state', state)})"
+
+    with _naming(text):
+        translator = _Translator(values)
+        test = verdict(parse(text).among(values).tree)
+    return f"{{ int states[{len(terms) + 1}] = {{TW_FINE}}; (void)states; if (!tw_holds({test})) return 0; }}"
+
+
+@contextmanager
+def _naming(text: str | int) -> Iterator[None]:
     try:
-        return _Translator(values).number(parse(str(text)).tree)
+        yield
     except (Untranslatable, ExpressionError) as error:
         raise Untranslatable(f"`{text}` cannot be written in C: {error}") from None
     except RecursionError:
@@ -65,22 +106,29 @@ def _literal(value: Any) -> Code:
         return value
     if isinstance(value, int) and abs(value) < 2**63:
         return Code(f"INT64_C({int(value)})" if value >= 0 else f"(-INT64_C({-value}))")
-    if isinstance(value, float) and math.isfinite(value):
-        return Code(f"({value.hex()})", is_real=True)
+    if isinstance(value := on_paper(value), Fraction) and abs(value) <= sys.float_info.max:
+        if max(abs(value.numerator), value.denominator) < 2**63:
+            return Code(
+                f"tw_fraction({_literal(value.numerator)}, {_literal(value.denominator)})", is_real=True
+            )
+        return Code(f"tw_inexact({float(value).hex()})", is_real=True)
     raise Untranslatable(f"{value!r} is not a 64-bit number")
 
 
-def _checked(function: str, *operands: Code, is_real: bool = False) -> Code:
-    return Code(f"tw_{function}({', '.join(['&state', *map(str, operands)])})", is_real)
+def _checked(function: str, *operands: Code) -> Code:
+    return Code(f"tw_{function}({', '.join(['&state', *map(str, operands)])})")
 
 
 def _either(test: Code, if_true: Code, if_false: Code) -> Code:
-    return Code(f"({test} != 0 ? {if_true} : {if_false})", if_true.is_real or if_false.is_real)
+    if if_true.is_real or if_false.is_real:
+        return Code(f"({test} != 0 ? {if_true.ratio} : {if_false.ratio})", is_real=True)
+    return Code(f"({test} != 0 ? {if_true} : {if_false})")
 
 
 def _extreme(function: str, left: Code, right: Code) -> Code:
-    is_real = left.is_real or right.is_real
-    return Code(f"tw_{function}{'_real' * is_real}({left}, {right})", is_real)
+    if left.is_real or right.is_real:
+        return Code(f"tw_{function}_real({left.ratio}, {right.ratio})", is_real=True)
+    return Code(f"tw_{function}({left}, {right})")
 
 
 def _unsupported(node: ast.expr) -> Untranslatable:
@@ -96,12 +144,18 @@ class _Translator:
     def number(self, node: ast.expr) -> Code:
         return _literal(self._value(node))
 
+    def varies(self, node: ast.expr) -> bool:
+        return any(isinstance(self._values.get(name), Code) for name in parse(ast.unparse(node)).names)
+
+    def truth(self, node: ast.expr) -> bool | None:
+        """Of a condition that does not vary. None if it fails, or depends on an absent name."""
+        return None if isinstance(value := self._value(node), Code) else bool(value)
+
     def _value(self, node: ast.expr) -> Any:
         """A Code, or the Python value if that is known already."""
-        expression = parse(ast.unparse(node))
-        if not any(isinstance(self._values.get(name), Code) for name in expression.names):
+        if not self.varies(node):
             try:
-                return expression(self._values)
+                return parse(ast.unparse(node)).exactly(self._values)
             except MissingName:
                 return _checked("absent")
             except ExpressionError:
@@ -133,10 +187,10 @@ class _Translator:
     def _binary(self, node: ast.BinOp) -> Code:
         left, operator, right = self.number(node.left), type(node.op), self.number(node.right)
         if operator is ast.Div:
-            return _checked("divide", left, right, is_real=True)
+            return Code(f"tw_divide(&state, {left.ratio}, {right.ratio})", is_real=True)
         if left.is_real or right.is_real:
             if operator in _ARITHMETIC:
-                return Code(f"({left} {_ARITHMETIC[operator]} {right})", is_real=True)
+                return Code(_ARITHMETIC[operator].format(left.ratio, right.ratio), is_real=True)
         elif operator in _CHECKED:
             return _checked(_CHECKED[operator], left, right)
         elif operator in _BITWISE:

@@ -10,7 +10,7 @@ from string import Template
 from typing import Any
 
 from tunewright.core.errors import InputError
-from tunewright.export.c.expressions import Untranslatable, string_literal, translate
+from tunewright.export.c.expressions import Untranslatable, constraint_check, string_literal
 from tunewright.export.c.launches import backend_of, plan_function, size_codes, source_name
 from tunewright.export.replacing import warn_of_replacing
 from tunewright.formats.files import write_text
@@ -92,10 +92,8 @@ class _Header:
 
     def _constraints(self, entry: Entry, params: Mapping[str, Any]) -> str:
         name, values = self._next_name("allows"), {**entry.constants, **size_codes(entry), **params}
-        lines = [f"static int {name}(const int64_t *sizes) {{", "int state = TW_FINE;", "(void)sizes;"]
-        lines += [
-            f"if (!tw_holds(&state, {translate(text, values)})) return 0;" for text in entry.constraints
-        ]
+        lines = [f"static int {name}(const int64_t *sizes) {{", "(void)sizes;"]
+        lines += [constraint_check(text, values) for text in entry.constraints]
         self._definitions.append("\n    ".join([*lines, "return 1;\n}"]))
         return name
 

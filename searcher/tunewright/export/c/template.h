@@ -115,12 +115,26 @@ static inline int64_t tw_absent(int *state) {
     return 1;
 }
 
-/* A constraint that reaches an absent name holds, and one that fails does not. */
-static inline int tw_holds(int *state, double value) {
-    int holds = *state == TW_FINE ? value != 0 : *state == TW_ABSENT;
-    *state = TW_FINE;
-    return holds;
+/* A condition's verdict. It is TW_FAILED or TW_ABSENT if its state is. */
+
+enum { TW_FALSE = TW_ABSENT + 1, TW_TRUE };
+
+static inline int tw_verdict(const int *state, double value) {
+    return *state != TW_FINE ? *state : value != 0 ? TW_TRUE : TW_FALSE;
 }
+
+static inline int tw_not(int verdict) {
+    return verdict == TW_TRUE ? TW_FALSE : verdict == TW_FALSE ? TW_TRUE : verdict;
+}
+
+/* `decisive` is TW_TRUE for `or`, and TW_FALSE for `and`. It outvotes an absent name on either side. */
+static inline int tw_vote(int decisive, int first, int second) {
+    if (first == TW_ABSENT) return second == decisive ? decisive : TW_ABSENT;
+    return first == decisive || first == TW_FAILED ? first : second;
+}
+
+/* A constraint that depends on an absent name holds, and one that fails does not. */
+static inline int tw_holds(int verdict) { return verdict == TW_TRUE || verdict == TW_ABSENT; }
 
 static inline int64_t tw_add(int *state, int64_t a, int64_t b) {
     return (b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b) ? tw_fail(state) : a + b;
@@ -172,8 +186,50 @@ static inline int64_t tw_shift_right(int *state, int64_t value, int64_t bits) {
     return bits > 62 ? -(value < 0) : tw_floor_div(state, value, INT64_C(1) << bits);
 }
 
-static inline double tw_divide(int *state, double a, double b) {
-    return b == 0 ? (double)tw_fail(state) : a / b;
+/* Fractions, so that 30 * 0.1 is 3. Past 64 bits `under` is 0, and only `value` is left. */
+typedef struct {
+    int64_t over, under;
+    double value;
+} tw_ratio;
+
+static inline tw_ratio tw_inexact(double value) {
+    tw_ratio result = {0, 0, 0};
+    result.value = value;
+    return result;
+}
+
+static inline tw_ratio tw_fraction(int64_t over, int64_t under) {
+    int64_t divisor = under, rest = over % under;
+    tw_ratio result;
+    while (rest != 0) {
+        int64_t next = divisor % rest;
+        divisor = rest, rest = next;
+    }
+    if (divisor < 0) divisor = -divisor;
+    result.over = over / divisor, result.under = under / divisor;
+    result.value = (double)result.over / (double)result.under;
+    return result;
+}
+
+static inline tw_ratio tw_sum(tw_ratio a, int sign, tw_ratio b) {
+    int state = TW_FINE;
+    int64_t left = tw_multiply(&state, a.over, b.under), right = tw_multiply(&state, b.over, sign * a.under);
+    int64_t over = tw_add(&state, left, right), under = tw_multiply(&state, a.under, b.under);
+    return state == TW_FINE && under ? tw_fraction(over, under) : tw_inexact(a.value + sign * b.value);
+}
+
+static inline tw_ratio tw_product(tw_ratio a, tw_ratio b) {
+    int state = TW_FINE;
+    int64_t over = tw_multiply(&state, a.over, b.over), under = tw_multiply(&state, a.under, b.under);
+    return state == TW_FINE && under ? tw_fraction(over, under) : tw_inexact(a.value * b.value);
+}
+
+static inline tw_ratio tw_divide(int *state, tw_ratio a, tw_ratio b) {
+    int own = TW_FINE, sign = b.value < 0 ? -1 : 1;
+    int64_t over = tw_multiply(&own, a.over, sign * b.under);
+    int64_t under = tw_multiply(&own, sign * a.under, b.over);
+    if (b.value == 0) return tw_fraction(tw_fail(state), 1);
+    return own == TW_FINE && under ? tw_fraction(over, under) : tw_inexact(a.value / b.value);
 }
 
 static inline int64_t tw_int(int *state, double value) {
@@ -198,8 +254,8 @@ static inline int64_t tw_within(int *state, int64_t value, int64_t lowest, int64
 
 static inline int64_t tw_min(int64_t a, int64_t b) { return b < a ? b : a; }
 static inline int64_t tw_max(int64_t a, int64_t b) { return b > a ? b : a; }
-static inline double tw_min_real(double a, double b) { return b < a ? b : a; }
-static inline double tw_max_real(double a, double b) { return b > a ? b : a; }
+static inline tw_ratio tw_min_real(tw_ratio a, tw_ratio b) { return b.value < a.value ? b : a; }
+static inline tw_ratio tw_max_real(tw_ratio a, tw_ratio b) { return b.value > a.value ? b : a; }
 static inline double tw_clamped(int64_t size) { return (double)tw_min(tw_max(size, 1), INT64_C($largest_size)); }
 
 /* Filling in a plan. */
