@@ -9,11 +9,11 @@ _SIMPLE_DENOMINATOR = 1_000
 
 
 def on_paper(value: Any) -> Any:
-    """With its finite floats as fractions, also those in a list."""
+    """With its finite floats as fractions, also those in a list. A tuple or a range is a list."""
     if isinstance(value, float):
         return _fraction(float(value)) if math.isfinite(value) else value
-    if type(value) in (list, tuple):
-        return type(value)(map(on_paper, value))
+    if type(value) in (list, tuple, range):
+        return list(map(on_paper, value))
     return value
 
 

@@ -193,6 +193,7 @@ class _Evaluator(simpleeval.EvalWithCompoundTypes):
             ast.Subscript: lambda node: on_paper(self._eval(node.value)[self._eval(node.slice)]),
             ast.BoolOp: lambda node: self._vote(node.values, isinstance(node.op, ast.Or)),
             ast.Compare: self._compare,
+            ast.Tuple: lambda node: list(map(self._eval, node.elts)),
         }
 
     def _name(self, node: ast.Name) -> Any:

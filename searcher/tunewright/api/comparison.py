@@ -74,7 +74,9 @@ def compare(
 
         convergence.check_plot_path(Path(plot))
     recordings = [Recording(path) for path in paths]
-    priors = Priors([Path(name) for name in _listed(prior)]).about()
+    known = Priors([Path(name) for name in _listed(prior)])
+    known.warn_of_useless({name for each in recordings for name in each.recorded.space().names})
+    priors = known.about()
     results = []
     for label, recording in zip(_labels(paths), recordings, strict=True):
         for options in {each.strategy: each for each in chosen}.values():

@@ -14,8 +14,10 @@ from tunewright.core.errors import InputError
 from tunewright.core.options import EarlyStopping, Resources, TrialOptions
 from tunewright.core.parameters import ENTRY_KEYS
 from tunewright.core.validation import Section, case_folded
+from tunewright.core.values import listed
 from tunewright.formats.yaml import parse_document, plain
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
+from tunewright.ledger.metadata import ASK_AND_TELL, CALLABLE
 from tunewright.strategies.loading import name_of
 from tunewright.strategies.options import SearchOptions
 
@@ -99,6 +101,8 @@ class SearchFile(Section):
         return [value] if isinstance(value, str) else value
 
 
+# The trainables that hand their values on to a function of the user's, though they name no file.
+_CALLERS = (CALLABLE, ASK_AND_TELL, "timeit")
 # Stands for any name that the user chose.
 _NAME = "*"
 _OWN_KEYS: dict[str, Any] = {
@@ -215,4 +219,23 @@ def with_overrides(document: Mapping[str, Any], overrides: Mapping[str, Any]) ->
                 raise InputError(f"`{section}` has no keys; set it as a whole", f"--set {key}")
         target[last] = value
     # The limits hold for the whole, too.
-    return plain(result)
+    return _with_lists(plain(result))
+
+
+def _with_lists(document: dict[str, Any]) -> dict[str, Any]:
+    """Tuples and ranges stay only in the values that a user's own code gets."""
+    result, trainable = listed(document), document.get("trainable", ASK_AND_TELL)
+    names_code = isinstance(trainable, str) and (":" in trainable or trainable.lower() in _CALLERS)
+    if not (names_code or isinstance(trainable, dict)):
+        return result
+    if isinstance(settings := document.get("settings"), dict):
+        result["settings"] = settings
+    if isinstance(space := document.get("space"), dict):
+        result["space"] = {name: _entry_with_lists(entry) for name, entry in space.items()}
+    return result
+
+
+def _entry_with_lists(entry: Any) -> Any:
+    if isinstance(entry, dict):
+        return {key: _entry_with_lists(part) for key, part in entry.items()}
+    return list(entry) if isinstance(entry, tuple | range) else entry

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.values import canonical
+from tunewright.core.values import canonical, exact_text, fits_json
 
 MAX_POINTS = 100_000
 # Decimal arithmetic is exact to 28 digits.
@@ -44,9 +44,13 @@ class Domain(ABC):
 
 class Choices(Domain):
     def __init__(self, values: Sequence[Any]) -> None:
-        distinct = {canonical(value): value for value in values}
+        distinct = {exact_text(value): value for value in values}
         self._values = list(distinct.values())
         self._indices = {key: index for index, key in enumerate(distinct)}
+        # A table, or a ledger of format 1, has a list for a tuple and text for every key.
+        for index, value in enumerate(self._values):
+            if not fits_json(value):
+                self._indices.setdefault(canonical(value), index)
         self.count = len(distinct)
         self.ordered = all(map(is_number, self._values)) and self._values in (
             sorted(self._values),
@@ -57,7 +61,9 @@ class Choices(Domain):
         return self._values[index]
 
     def index(self, value: Any) -> int | None:
-        index = self._indices.get(canonical(value))
+        index = self._indices.get(exact_text(value))
+        if index is None and not fits_json(value):
+            index = self._indices.get(canonical(value))
         if index is None and is_number(value):
             return next((i for i, own in enumerate(self._values) if is_number(own) and own == value), None)
         return index

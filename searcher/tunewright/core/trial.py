@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from tunewright.core.values import canonical as canonical  # the first release had it here
+from tunewright.core.values import listed
 
 Params = dict[str, Any]
 Metrics = dict[str, Any]
@@ -149,7 +150,7 @@ class Trial:
         """The JSON form that commands print."""
         record = {
             "number": self.number,
-            "params": self.params,
+            "params": listed(self.params),
             "status": self.status.value,
             "metrics": self.metrics,
             "error": self.error,

@@ -20,6 +20,17 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
 
 
+def exact_text(value: Any) -> str:
+    """Like `canonical`, and it also tells a tuple from a list, and the key 1 from the key "1"."""
+    return canonical(value) if fits_json(value) else f"{canonical(value)} {_types(value)}"
+
+
+def _types(value: Any) -> Any:
+    if isinstance(value, dict):
+        return sorted((repr(key), _types(item)) for key, item in value.items())
+    return (type(value).__name__, *map(_types, value)) if isinstance(value, list | tuple | range) else ()
+
+
 def fits_json(value: Any) -> bool:
     """Whether JSON gives it back as it is."""
     if isinstance(value, dict):

@@ -1,6 +1,6 @@
 """A run's results, from which every export and the report are made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,18 @@ from typing import Any
 from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Trial
+from tunewright.core.values import fits_json, listed
 from tunewright.export.replacing import describe, is_from_another_run, warn_of_replacing
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger.metadata import RunMetadata
 from tunewright.profiles.entries import Selector, selectors_of
 from tunewright_kernels.errors import ProfilesError
 from tunewright_kernels.profiles import ProfileSet
+
+
+def with_lists(trials: list[Trial]) -> list[Trial]:
+    """Other programs know no tuples or ranges."""
+    return [each if fits_json(each.params) else replace(each, params=listed(each.params)) for each in trials]
 
 
 @dataclass
@@ -24,6 +30,9 @@ class Results:
     trials: list[Trial]
     # The best trial of each shape and kind of device.
     winners: list[Trial]
+
+    def __post_init__(self) -> None:
+        self.trials, self.winners = with_lists(self.trials), with_lists(self.winners)
 
     @cached_property
     def metadata(self) -> RunMetadata:

@@ -11,7 +11,7 @@ import numpy as np
 from tunewright.core.objective import Objective, comparison_groups
 from tunewright.core.trial import Status, Trial
 from tunewright.core.values import canonical
-from tunewright.export.results import Results
+from tunewright.export.results import Results, with_lists
 from tunewright.report.columns import Column, columns_of
 
 _SHORTEST_PAUSE_SECONDS = 10.0
@@ -64,6 +64,7 @@ class ReportedResults(Results):
     ) -> None:
         """`trials` are in the order of their numbers, and may lack their logs until `with_logs` adds them."""
         self.objective, self.with_logs, self.running = objective, with_logs, running
+        trials = with_lists(trials)
         self.succeeded = [trial for trial in trials if trial.ok]
         groups = comparison_groups(objective.rank(self.succeeded)).items()
         # Best first, as `tunewright best` has it. Vendors' libraries take no part.
