@@ -1,5 +1,6 @@
 """What a trial can change in its process, and the next trial must not inherit."""
 
+import _signal
 import decimal
 import gc
 import locale
@@ -60,7 +61,8 @@ def _timer(which: int) -> _Setting:
 
 
 def _handler(number: int) -> _Setting:
-    return _Setting(partial(signal.getsignal, number), partial(signal.signal, number))
+    # `signal.getsignal` takes many times as long, to make an enum of the answer.
+    return _Setting(partial(_signal.getsignal, number), partial(signal.signal, number))
 
 
 def _limit(which: int) -> _Setting:
