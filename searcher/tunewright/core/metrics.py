@@ -97,8 +97,13 @@ class _Converter:
     def _unpacked(self, array: Any) -> Any:
         """An array or a tensor as lists or, if it has one element, as that."""
         self._require_room(math.prod(size or 1 for size in getattr(array, "shape", ())) * _BYTES_PER_VALUE)
-        # Unlike `__array__`, `tolist` takes a tensor that has a gradient, or lies on a GPU.
-        array = array if hasattr(array, "tolist") else array.__array__()
+        if hasattr(array, "to_dense"):
+            array = array.to_dense()
+        # Unlike NumPy, a tensor's own `tolist` takes one that has a gradient, or lies on a GPU.
+        if not hasattr(array, "tolist"):
+            import numpy as np  # which most results never need
+
+            array = np.asarray(array.__array__())
         value = array.tolist()
         if math.prod(shape := getattr(array, "shape", ())) == 1:
             for _ in shape:
