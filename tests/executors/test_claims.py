@@ -61,3 +61,12 @@ def test_a_folder_that_cannot_be_written_costs_only_the_warning(tmp_path, monkey
     claim = Claim("cpu", "run")
     claim.close()
     assert claim.rivals == []
+
+
+@pytest.mark.slow
+def test_a_kernel_search_names_the_run_that_already_times_its_device(project):
+    project.write("s.yaml", "{trainable: fill, settings: {sizes: {n: 64}}, search: {budget: 1}}")
+    claim = Claim("cpu", "runs/other")
+    said = project.cli("run", "s.yaml", "--executor", "local", "--set", "resources.gpus=0").stderr
+    claim.close()
+    assert "is also being timed by runs/other" in said

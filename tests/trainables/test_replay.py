@@ -6,6 +6,7 @@ import pytest
 from tunewright.core.trial import Problem, Status, Trial
 from tunewright.export import Results, export
 from tunewright.formats.recorded import read_recorded
+from tunewright.ledger import Ledger
 
 TABLE = "x,y,value,energy\n4,1,0.5,9\n1,1,3,1\n1,2,CompilationFailedConfig,\n2,1,2,4\n2,2,,\n4,2,2.5,8\n"
 GRID = "trainable: replay\nsettings: {file: table.csv}\nsearch: {strategy: grid}\n"
@@ -125,3 +126,15 @@ def test_t4_fits_its_schema(tmp_path, shared, trials):
     document = json.loads(exported(tmp_path, "t4", trials, {"minimize": "loss"}).read_text())
     assert list(jsonschema.Draft202012Validator(schema).iter_errors(document)) == []
     assert len(document["results"]) == len(trials)
+
+
+@pytest.mark.slow
+def test_a_resumed_replay_keeps_the_direction_that_it_began_with(project):
+    project.write("t.csv", "x,value\n1,1\n2,2\n3,3\n")
+    project.write(
+        "s.yaml", "{trainable: replay, settings: {file: t.csv}, search: {strategy: grid, budget: 1}}"
+    )
+    project.run("s.yaml")
+    with Ledger.open(project.folder / "out", write=True) as ledger:
+        ledger.set_facts(objective={"maximize": "value"})
+    assert "best value=3" in project.cli("resume", "out", "--set", "search.budget=3").stderr

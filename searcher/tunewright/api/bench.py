@@ -18,9 +18,11 @@ import numpy as np
 from tunewright.api.run import PROFILES_NAME
 from tunewright.api.searches import profile
 from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.trainable import hardware_of
 from tunewright.core.trial import Params
 from tunewright.driver.launch import new_run_folder
 from tunewright.driver.provenance import package_versions
+from tunewright.executors.worker.claims import Claim, run_name, sharing_warning
 from tunewright_kernels.backends.device import Device, DeviceInfo
 from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.errors import KernelError, UnsupportedError
@@ -121,6 +123,9 @@ def run_suite(
         options = {"budget": budget, "seed": seed}
         asked = {"operations": operations, "dtypes": dtypes, "sizes_bytes": sizes_bytes, **options}
         started_at, profiles = time.time(), ProfileSet()
+        claim = Claim(hardware_of(asdict(opened.info)), run_name(suite.folder))
+        if claim.rivals:
+            notice(sharing_warning(opened.info.name, claim.rivals))
         try:
             pairs = [(operation, dtype) for operation in operations for dtype in dtypes]
             for number, (operation, dtype) in enumerate(pairs, 1):
@@ -135,6 +140,7 @@ def run_suite(
                     _write(suite.folder / f"{case.name}.json", asdict(case))
                     suite.cases.append(case)
         finally:
+            claim.close()
             _write(suite.folder / "_info.json", _info(suite, asked, started_at))
     except KernelError as error:
         raise TunewrightError(str(error)) from None

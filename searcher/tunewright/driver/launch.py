@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -20,6 +21,7 @@ from tunewright.driver.warm_start import priors_of
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package
 from tunewright.executors.ray.cluster import joins_a_cluster
+from tunewright.executors.worker.claims import run_name
 from tunewright.formats.yaml import dump_document
 from tunewright.ledger import Ledger
 from tunewright.ledger.metadata import FINISHED, RunMetadata
@@ -81,7 +83,7 @@ class Launch:
         observers.imported({str(path): code_digest(path) for path in sent})
         pool = open_pool(
             self._executor,
-            self._package,
+            replace(self._package, run=run_name(ledger.path.parent)),
             observers,
             definition.resources,
             timed=definition.timed,

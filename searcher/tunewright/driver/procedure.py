@@ -66,8 +66,6 @@ def run_campaigns(session: Session, definition: Search, priors: Priors) -> None:
         session.ledger.record(RunMetadata(shape_count=shape_count))
         for problems in groups.values():
             _record_kernel(session, definition, device, problems[0])
-            for problem in problems:
-                session.finish_interrupted(Scope(device["kind"], problem))
             Campaign(session, device["kind"], problems, spaces, definition.options, priors.about).run()
     if all(reasons):
         raise InputError(f"none fits the device ({reasons[0]}); add a smaller one", "shapes")

@@ -125,6 +125,9 @@ def stored_search(
     if isinstance(options := document.get("search") or {}, dict) and "strategy" not in options:
         document["search"] = {"strategy": metadata.strategy or _FORMER_STRATEGY, **options}
     project = project_folder(metadata, run)
+    if metadata.recorded_table and metadata.objective and not document.get("objective"):
+        # An earlier release may have read another direction into the table, and its trials were chosen so.
+        document["objective"] = metadata.document["objective"] = metadata.objective
     changes = Changes(metadata, project)
     try:
         definition = Search(document, project, str(run), function)

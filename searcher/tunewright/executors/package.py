@@ -74,6 +74,8 @@ class Package:
     # The source of each uninstalled module that a callable needs, by its import root and its path there.
     modules: dict[tuple[str, str], bytes] = field(default_factory=dict)
     device_wish: DeviceWish | None = None
+    # Names the run to others that time kernels on the same hardware.
+    run: str = ""
 
     @classmethod
     def of(cls, trainable: Trainable, folder: Path, hashes: dict[str, str], timeout: float | None) -> Self:

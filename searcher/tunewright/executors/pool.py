@@ -17,6 +17,7 @@ from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Epoch, Job, Outcome, Status
 from tunewright.core.workers import Observer, Task
 from tunewright.executors.package import Package
+from tunewright.executors.worker.claims import sharing_warning
 from tunewright.executors.worker.host import Opened, Reply, WithImports
 
 _WAIT_NOTICE_SECONDS = 20
@@ -252,6 +253,8 @@ class Pool(ABC):
         else:
             worker.opened = opened
             self._any_opened = True
+            if opened.device and opened.rivals:
+                self._observer.notice(sharing_warning(opened.device["name"], opened.rivals))
             self._admit(worker)
 
     def _hardware_in_use(self) -> list[str]:

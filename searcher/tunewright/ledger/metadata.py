@@ -97,6 +97,8 @@ class RunMetadata(_Record):
     # Read these through `weight` and `kernel_record`.
     weights: dict[str, float] = Field(default_factory=dict)
     entries: dict[str, KernelRecord] = Field(default_factory=dict)
+    # What a campaign's profiles gave on awkward sizes: the fields of each `SizeCheck`.
+    size_checks: list[dict[str, Any]] = Field(default_factory=list)
 
     # Its course. A session is one start or resume. Earlier releases recorded only when the latest began.
     started_at: float | None = None

@@ -27,4 +27,4 @@ class SizeCheck(BaseModel):
 
 
 def recorded_size_checks(run: RunMetadata) -> list[SizeCheck]:
-    return list(map(SizeCheck.model_validate, getattr(run, "size_checks", ())))
+    return list(map(SizeCheck.model_validate, run.size_checks))

@@ -10,10 +10,12 @@ from tunewright.core.trainable import DeviceDescription, Placement, hardware_of
 from tunewright.core.trial import Epoch, Job, Metrics, Outcome, TrialFailure
 from tunewright.executors.gpus import without_a_gpu
 from tunewright.executors.package import Package
+from tunewright.executors.worker.claims import Claim
 from tunewright.executors.worker.compilers import Compilers, compilers_for
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.process import LOG_TAIL_BYTES, SET_UP_SECONDS, Arguments, Child
 from tunewright.executors.worker.retries import Retries, is_shortage
+from tunewright.formats.disks import full_compiler_cache
 from tunewright_kernels.files import cache_path
 
 
@@ -39,6 +41,8 @@ class Opened:
     device: DeviceDescription | None = None
     # Equal for two workers that would time kernels on the same hardware.
     hardware: str = ""
+    # The other runs that time kernels on it.
+    rivals: Sequence[str] = ()
     # How many jobs it would like to be told of at once.
     batch_size: int = 1
     # Whether it wants another as each one ends, and not only when all have.
@@ -77,6 +81,8 @@ class Host:
         self._machine = machine or socket.gethostname()
         self._child = Child({})
         self._compilers: Compilers | None = None
+        self._claim: Claim | None = None
+        self._compiles_on_disk = False
         self._retries = Retries()
 
     def open(self, package: Package, contents: Mapping[str, bytes] | None = None) -> Opened:
@@ -102,12 +108,24 @@ class Host:
         if compiles_ahead:
             compiler = partial(Child, self._environment, opens=(package, replace(placement, cpus=1)))
             self._compilers = compilers_for(device, placement.cpus, self._child, compiler, self._timeout)
-        opened = Opened(device=device, hardware=f"{self._machine} {hardware_of(device)}")
+        self._claim = Claim(hardware := hardware_of(device), package.run)
+        self._compiles_on_disk = device["type"] == "cpu"
+        opened = Opened(device=device, hardware=f"{self._machine} {hardware}", rivals=self._claim.rivals)
         if self._compilers:
             return replace(opened, batch_size=self._compilers.window, sliding=self._compilers.overlapping)
         return opened
 
     def run(
+        self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = (), pausing: bool = False
+    ) -> Reply:
+        """As `_run`, but a failure that a full disk may have caused ends the search and is not recorded."""
+        reply = self._run(jobs, interleaved, upcoming, pausing)
+        outcomes = reply.outcomes if isinstance(reply, WithImports) else reply
+        if self._compiles_on_disk and isinstance(outcomes, list) and any(each.error for each in outcomes):
+            return full_compiler_cache() or reply
+        return reply
+
+    def _run(
         self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = (), pausing: bool = False
     ) -> Reply:
         """Runs one job, or with `interleaved` times several against each other.
@@ -208,6 +226,8 @@ class Host:
         if self._compilers:
             self._compilers.close()
         self._child.stop()
+        if self._claim:
+            self._claim.close()
 
     def _set_up(self, job: Job) -> TunewrightError | None:
         try:

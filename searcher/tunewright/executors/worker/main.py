@@ -22,6 +22,7 @@ from tunewright.core.trial import Epoch, Job, Outcome, Status, TrialFailure, sto
 from tunewright.executors.worker.imports import Imports
 from tunewright.executors.worker.messages import Failed
 from tunewright.executors.worker.surroundings import Surroundings
+from tunewright.formats.disks import full_disk_message
 
 
 class Server:
@@ -149,6 +150,8 @@ class Server:
             self.damaged |= error.restart
             is_verdict = not error.restart and (error.status is not Status.FAILED or not error.__context__)
             return Failed(Outcome.of_failure(error), origin=None if is_verdict else error.status)
+        if message := full_disk_message(error):
+            error = TunewrightError(message)
         if isinstance(error, TunewrightError):
             return Failed(Outcome(Status.FAILED, error=storable(str(error))), origin=None)
         with suppress(OSError, ValueError):  # the trial may have closed the stream
