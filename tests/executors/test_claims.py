@@ -65,7 +65,7 @@ def test_a_folder_that_cannot_be_written_costs_only_the_warning(tmp_path, monkey
 
 @pytest.mark.slow
 def test_a_kernel_search_names_the_run_that_already_times_its_device(project):
-    project.write("s.yaml", "{trainable: fill, settings: {sizes: {n: 64}}, search: {budget: 1}}")
+    project.write("s.yaml", "{trainable: fill, settings: {n: 64}, search: {budget: 1}}")
     claim = Claim("cpu", "runs/other")
     said = project.cli("run", "s.yaml", "--executor", "local", "--set", "resources.gpus=0").stderr
     claim.close()
