@@ -16,15 +16,18 @@ if TYPE_CHECKING:
         check,
         cluster,
         compare,
+        logs,
         profile,
         resume,
         search,
         status,
+        stop,
         time_kernel,
         timeit,
         train,
         tune_kernel,
     )
+    from tunewright.core.running import Pruned, RunningTrial, current_trial
     from tunewright.core.score import Score
     from tunewright.core.trainable import Evaluator, Trainable
     from tunewright.strategies import Strategy
@@ -33,7 +36,9 @@ __all__ = [
     "AskedTrial",
     "Evaluator",
     "InputError",
+    "Pruned",
     "Run",
+    "RunningTrial",
     "Score",
     "Status",
     "Strategy",
@@ -45,10 +50,13 @@ __all__ = [
     "check",
     "cluster",
     "compare",
+    "current_trial",
+    "logs",
     "profile",
     "resume",
     "search",
     "status",
+    "stop",
     "time_kernel",
     "timeit",
     "train",
@@ -59,6 +67,9 @@ __all__ = [
 _HOMES = {
     "Evaluator": "core.trainable",
     "Trainable": "core.trainable",
+    "Pruned": "core.running",
+    "RunningTrial": "core.running",
+    "current_trial": "core.running",
     "Score": "core.score",
     "Strategy": "strategies",
 }

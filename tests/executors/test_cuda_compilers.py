@@ -47,7 +47,10 @@ def test_only_the_process_that_times_has_a_context(project, monkeypatch):
     try:
         assert host.open(Package.of(search.trainable, search.folder, hash_files(search.files), 60)).sliding
         for at, job in enumerate(jobs):
-            assert host.run([job], False, upcoming=jobs[at:])[0].status == "ok"
+            reply = host.run([job], False, upcoming=jobs[at:])
+            while not (outcomes := getattr(reply, "outcomes", reply)):
+                reply = host.go_on()
+            assert outcomes[0].status == "ok"
         # It has a process only because it has compiled.
         (compiler,) = host._compilers._compilers
         assert compiler.call(Contexts(), timeout=60) == []

@@ -2,14 +2,15 @@
 
 import os
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tunewright.core.trainable import Placement
-from tunewright.core.trial import Epoch, Job, Status, TrialFailure
+from tunewright.core.trial import Job, Status, TrialFailure
 from tunewright.executors.package import Package
-from tunewright.executors.worker.host import Host, WithImports
+from tunewright.executors.worker.host import Host, News
 from tunewright.executors.worker.retries import Retries
 from tunewright.executors.worker.stopwatch import LAP_SECONDS, Stopwatch
 from tunewright_trainables.function import FunctionTrainable
@@ -49,7 +50,9 @@ def host(folder):
 
 def run(host, body):
     reply = host.run([Job({"body": body.strip()})], interleaved=False)
-    return (reply.outcomes if isinstance(reply, WithImports) else reply)[0]
+    while not (outcomes := getattr(reply, "outcomes", reply)):
+        reply = host.go_on()
+    return outcomes[0]
 
 
 def value(host, body):
@@ -103,10 +106,10 @@ def test_a_failure_that_an_earlier_trial_caused_does_not_count(host, failure):
     value(host, "sys.spoilt = True; return 1")
     body = f"yield 1\n    if hasattr(sys, 'spoilt'): {failure}\n    yield 2"
     replies = [host.run([Job({"body": body})], interleaved=False, pausing=True)]
-    while isinstance(replies[-1], Epoch):
-        replies.append(host.go_on(stop=False))
+    while isinstance(replies[-1], News):
+        replies.append(host.go_on())
     *epochs, (outcome,) = replies
-    assert [epoch.number for epoch in epochs] == [1, 1, 2]
+    assert [news.epochs.first for news in epochs if news.epochs] == [0, 0, 1]
     assert (outcome.status, outcome.epochs) == (Status.OK, [{"value": 1}, {"value": 2}])
 
 
@@ -137,7 +140,7 @@ def test_time_spent_suspended_is_not_counted():
 @pytest.mark.slow
 def test_a_trial_whose_process_was_stopped_does_not_time_out(host, monkeypatch):
     value(host, "return 1")
-    monkeypatch.setattr(host, "_timeout", 0.8)
+    monkeypatch.setattr(host, "_package", replace(host._package, timeout=0.8))
     outcome = run(host, "os.system(f'kill -STOP {os.getpid()}; sleep 1; kill -CONT {os.getpid()}'); return 1")
     assert outcome.status is Status.OK
 

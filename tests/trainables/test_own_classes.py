@@ -54,7 +54,7 @@ def test_a_trainable_runs_and_resumes_and_its_neighbours_are_guarded(mine):
     mine.run(mine.write("s.yaml", BISECTION + "search: {budget: 2}"))
     steps = mine.folder / "bisection_steps.py"
     original = steps.read_text()
-    steps.write_text(original + "# edited\n")
+    steps.write_text(original + "EDITED = True\n")
     resume = ("resume", "out", "--executor", "local", "--set", "search.budget=3")
     assert "bisection_steps.py" in mine.cli(*resume, status=2).output
     steps.write_text(original)

@@ -1,14 +1,19 @@
 """A user's own function as a trainable."""
 
 import random
+import sys
 from collections.abc import Callable
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from tunewright.core.errors import InputError
 from tunewright.core.nesting import configuration
+from tunewright.core.running import current_trial
 from tunewright.core.trainable import Evaluator, Placement, Trainable
 from tunewright.core.trial import Job
 from tunewright.core.user_code import FunctionReference
@@ -31,12 +36,42 @@ class FunctionTrainable(Trainable):
         return _FunctionEvaluator(function, self.settings)
 
 
+class _TorchSeeder(MetaPathFinder):
+    """Seeds PyTorch without importing it: at once, or as soon as the trial has."""
+
+    _seed = 0
+
+    def seed_with(self, seed: int) -> None:
+        self._seed = seed
+        if "torch" in sys.modules:
+            self._apply(sys.modules["torch"])
+        elif self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
+    def _apply(self, module: ModuleType) -> None:
+        getattr(module, "manual_seed", int)(self._seed)
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name != "torch" or not (spec := PathFinder.find_spec(name, path)) or not spec.loader:
+            return None
+        execute = spec.loader.exec_module
+
+        def exec_module(module: ModuleType) -> None:
+            execute(module)
+            self._apply(module)
+
+        spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        return spec
+
+
 class _FunctionEvaluator(Evaluator):
     def __init__(self, function: Callable[..., Any], settings: dict[str, Any]) -> None:
         self._function, self._settings = function, settings
+        self._torch = _TorchSeeder()
 
     def evaluate(self, job: Job) -> Any:
         # A trial's result should not depend on which trials its process ran before.
         random.seed(f"{job.seed} {job.params}")
         np.random.seed(random.getrandbits(32))
+        self._torch.seed_with(current_trial().seed)
         return self._function(configuration(self._settings, job.params))

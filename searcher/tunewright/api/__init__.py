@@ -4,6 +4,7 @@ from tunewright.api.comparison import compare
 from tunewright.api.in_trial import time_kernel, tune_kernel
 from tunewright.api.run import Run
 from tunewright.api.run_status import status
+from tunewright.api.running_trials import logs, stop
 from tunewright.api.searches import check, cluster, profile, resume, search
 from tunewright.api.study import AskedTrial, Study
 from tunewright.api.training import train
@@ -16,10 +17,12 @@ __all__ = [
     "check",
     "cluster",
     "compare",
+    "logs",
     "profile",
     "resume",
     "search",
     "status",
+    "stop",
     "time_kernel",
     "timeit",
     "train",

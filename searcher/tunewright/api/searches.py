@@ -8,6 +8,7 @@ from typing import Any
 from tunewright.api.run import PROFILES_NAME, Run
 from tunewright.config.search import Search
 from tunewright.core.errors import InputError
+from tunewright.core.trial import Trial
 from tunewright.driver.launch import Launch, plan_here
 from tunewright.driver.provenance import SearchSource, stored_search
 from tunewright.driver.warm_start import priors_of
@@ -27,14 +28,16 @@ def search(
     executor: str = "ray",
     address: str | None = None,
     progress: bool = True,
+    on_trial: Callable[[Trial], object] | None = None,
 ) -> Run:
     """Runs a search to its end.
 
     `source` is a search file, or a dict of its keys. `out` is the run's folder, by default a new one under
     `runs/`. `overrides` replace keys, as in `{"search.budget": 20}`. `executor` is "ray" or "local", and
-    `address` is that of a Ray cluster to join. `progress` shows it on standard error.
+    `address` is that of a Ray cluster to join. `progress` shows it on standard error. `on_trial` is called
+    in this process with each trial once it is recorded; what it raises ends the search.
     """
-    launch = Launch("run", Search.load(source, overrides), executor, address, progress)
+    launch = Launch("run", Search.load(source, overrides), executor, address, progress, on_trial)
     return _finished(launch.start(source, out))
 
 
@@ -46,9 +49,10 @@ def profile(
     executor: str = "ray",
     address: str | None = None,
     progress: bool = True,
+    on_trial: Callable[[Trial], object] | None = None,
 ) -> Run:
     """Tunes a kernel over the search's `shapes` and trains the selector. The arguments are `search`'s."""
-    launch = Launch("profile", Search.load(source, overrides), executor, address, progress)
+    launch = Launch("profile", Search.load(source, overrides), executor, address, progress, on_trial)
     return _finished(launch.start(source, out))
 
 
@@ -59,6 +63,7 @@ def resume(
     executor: str | None = None,
     address: str | None = None,
     progress: bool = True,
+    on_trial: Callable[[Trial], object] | None = None,
     trainable: Callable[..., Any] | None = None,
 ) -> Run:
     """Goes on with the run in `folder`, by default on the executor and the cluster that it had.
@@ -78,7 +83,7 @@ def resume(
         definition, changes = stored_search(Path(folder), metadata, overrides or {}, trainable)
         executor = executor or ("ray" if address else metadata.executor)
         address = address or (metadata.address if executor == "ray" else None)
-        Launch(metadata.command, definition, executor, address, progress).resume(ledger, changes)
+        Launch(metadata.command, definition, executor, address, progress, on_trial).resume(ledger, changes)
     return _finished(Path(folder))
 
 

@@ -151,7 +151,10 @@ class Study:
             failure = error if isinstance(error, BaseException) else TrialFailure(Status.FAILED, str(error))
             return Outcome.of_failure(failure, seconds)
         metrics = result if isinstance(result, Mapping) else {self._session.objective.metric: result}
-        return Outcome(Status.OK, as_metrics(metrics), seconds=seconds)
+        try:
+            return Outcome(Status.OK, as_metrics(metrics), seconds=seconds)
+        except TrialFailure as unstorable:
+            return Outcome.of_failure(unstorable, seconds)
 
     def _ending(self) -> str:
         is_over = not self._open_tasks and (self._exhausted or self._loop.has_ended)

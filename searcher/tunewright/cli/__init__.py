@@ -8,7 +8,7 @@ from typing import Any, TextIO, cast
 
 import click
 
-from tunewright.cli import datasets, jobs, kernels, results, search_files, searches
+from tunewright.cli import datasets, jobs, kernels, results, running_trials, search_files, searches
 from tunewright.core.errors import TunewrightError
 from tunewright.core.streams import Output
 from tunewright.formats.disks import full_disk_explained
@@ -61,6 +61,6 @@ def main() -> None:
         signal.signal(stop, signal.default_int_handler)
 
 
-for _module in (search_files, searches, jobs, results, kernels, datasets):
+for _module in (search_files, searches, jobs, results, running_trials, kernels, datasets):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -47,7 +47,7 @@ def in_any_search(file: SearchFile, trainable: Trainable, space: Space, size: in
                 yield f"search.start.{name}", "has no effect, as that parameter is absent with these values"
     if file.trainable == ASK_AND_TELL:
         for key in ("resources", "trial"):
-            for name in getattr(file, key).model_dump(exclude_none=True):
+            for name in getattr(file, key).model_dump(exclude_defaults=True):
                 yield f"{key}.{name}", "has no effect, as your own program runs a Study's trials"
 
 

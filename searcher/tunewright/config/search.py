@@ -78,6 +78,7 @@ class Search:
                 if file.trainable == ASK_AND_TELL
                 else load_trainable(function or file.trainable, file.settings, folder)
             )
+            self.trial = file.trial
             self.timeout = file.trial.timeout or self.trainable.timeout
             self.objective = Objective.parse(
                 file.objective or self.trainable.objective, file.require, self.trainable.settings, file.space

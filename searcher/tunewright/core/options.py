@@ -39,3 +39,13 @@ class TrialOptions(Section):
         gt=0,
         description="Seconds until a trial is killed. Default: no limit, but 60 or 300 for a kernel.",
     )
+    fresh_process: bool = Field(False, description="Gives each trial a process that no other has used.")
+    keep: int | None = Field(
+        None, ge=1, description="Keeps the files of only this many best trials, and every log. Default: all."
+    )
+    max_size_mb: float = Field(
+        1000,
+        gt=0,
+        le=100_000,
+        description="The most of a trial's log that is kept, and of its files that come from another node.",
+    )

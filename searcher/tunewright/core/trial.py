@@ -2,8 +2,10 @@
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
+from tunewright.core.trial_files import trial_folder
 from tunewright.core.values import canonical as canonical  # the first release had it here
 from tunewright.core.values import listed
 
@@ -22,6 +24,7 @@ class Status(StrEnum):
     TIMED_OUT = "timed_out"
     CRASHED = "crashed"
     LOST = "lost"
+    STOPPED = "stopped"
 
 
 class TrialFailure(Exception):
@@ -69,6 +72,9 @@ class Job:
     seed: int = 0
     problem: Problem | None = None
     best_so_far: float | None = None
+    # The trial's, and above 0 which of its repeats this is. Without a number it has no folder.
+    number: int | None = None
+    repeat: int = 0
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,8 @@ class Outcome:
     log: str = ""
     epochs: list[Metrics] = field(default_factory=list)
     seconds: float = 0.0
+    # Whether it began with files in its folder. `epochs` has only those since then.
+    from_checkpoint: bool = False
 
     @classmethod
     def of_failure(cls, error: BaseException, seconds: float = 0.0) -> "Outcome":
@@ -109,6 +117,16 @@ class Epoch:
 
 
 @dataclass(frozen=True)
+class Epochs:
+    """What a running trial has reported since it was last heard from."""
+
+    # How many came before these since it last started.
+    first: int
+    metrics: list[Metrics]
+    from_checkpoint: bool = False
+
+
+@dataclass(frozen=True)
 class Trial:
     """A finished trial, as the ledger holds it."""
 
@@ -128,6 +146,12 @@ class Trial:
     finalist: bool = False
     # The entries of `require` that it does not meet.
     missed: tuple[str, ...] = ()
+    run_folder: Path = field(default=Path(), compare=False, repr=False)
+
+    @property
+    def dir(self) -> Path:
+        """Has what it wrote, and its whole `log`. A trial that neither wrote nor printed has none."""
+        return trial_folder(self.run_folder, self.number)
 
     @property
     def ok(self) -> bool:

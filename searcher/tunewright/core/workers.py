@@ -7,7 +7,7 @@ from typing import Protocol
 from tunewright.core.errors import TunewrightError
 from tunewright.core.objective import Objective
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Epoch, Job, Outcome, Status, Trial
+from tunewright.core.trial import Epochs, Job, Outcome, Status, Trial
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,10 @@ class Task:
     # Gets an outcome for each job, and the worker's name.
     on_done: Callable[[list[Outcome], str], None]
     interleaved: bool = False
-    # Whether to stop the trial here. Where it is given, the trial waits for it after each epoch.
-    stops_after: Callable[[Epoch], bool] | None = None
+    # Hears of a trial's epochs while it runs, and says whether it should stop there.
+    on_epochs: Callable[[Epochs], bool] = field(default=lambda _: False)
+    # Whether it may say so. The trial then waits for it after each epoch.
+    pausing: bool = False
     # Workers that compile ahead take no more than this many between them, or the strategy would guess blind.
     max_unfinished: int | None = None
     # Whether the search has ended while the task waited behind others. It is then dropped.

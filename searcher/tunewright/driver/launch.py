@@ -1,5 +1,6 @@
 """Brings a checked search to its workers: it opens the ledger and the pool, and records each session."""
 
+import copy
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from tunewright.core.errors import InputError, TunewrightError, suggest
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Problem, Trial
 from tunewright.core.workers import Observer, Observers
+from tunewright.driver.kept_files import BestFiles, marked, set_strays_aside
 from tunewright.driver.procedure import run_campaigns, run_search
 from tunewright.driver.provenance import Changes, SearchSource, first_metadata, paths_metadata
 from tunewright.driver.warm_start import priors_of
@@ -39,7 +41,11 @@ class Launch:
         executor: str,
         address: str | None,
         progress: bool,
+        on_trial: Callable[[Trial], object] | None = None,
     ) -> None:
+        if not (on_trial is None or callable(on_trial)):
+            raise InputError(f"should be a function that takes a trial, not {on_trial!r}", "on_trial")
+        self._on_trial = on_trial
         if executor not in EXECUTORS:
             raise InputError(f"unknown executor `{executor}`; {suggest(executor, EXECUTORS)}")
         if executor == "local" and address:
@@ -78,12 +84,22 @@ class Launch:
 
     def _run(self, ledger: Ledger) -> None:
         definition, observers = self._search, Observers(self._observer, _WorkerNotes(ledger))
+        if self._on_trial:
+            observers.members.append(_Callback(self._on_trial))
+        if definition.trial.keep:
+            observers.members.append(BestFiles(definition.objective, definition.trial.keep))
+        with recorded_session(ledger), marked(ledger.folder) as mark:
+            set_strays_aside(ledger.folder, {each.number for each in ledger.started()} | ledger.numbers())
+            self._run_on_workers(ledger, observers, mark)
+
+    def _run_on_workers(self, ledger: Ledger, observers: Observers, mark: Path) -> None:
+        definition = self._search
         # A worker on another machine imports copies of these.
         sent = (Path(*place).resolve() for place in self._package.modules)
         observers.imported({str(path): code_digest(path) for path in sent})
         pool = open_pool(
             self._executor,
-            replace(self._package, run=run_name(ledger.path.parent)),
+            replace(self._package, run=run_name(ledger.folder), run_mark=mark, trial=definition.trial),
             observers,
             definition.resources,
             timed=definition.timed,
@@ -91,7 +107,7 @@ class Launch:
             objective=definition.objective,
             address=self._address,
         )
-        with recorded_session(ledger), pool as workers, definition.error_context():
+        with pool as workers, definition.error_context():
             ledger.record(
                 RunMetadata(
                     search=dump_document(definition.document),
@@ -157,6 +173,14 @@ def new_run_folder(name: str) -> Path:
     stem = f"{Path(name).name}-{time.strftime('%Y%m%d-%H%M%S')}"
     candidates = (Path("runs", f"{stem}-{count}" if count else stem) for count in itertools.count())
     return next(folder for folder in candidates if not folder.exists())
+
+
+class _Callback(Observer):
+    def __init__(self, on_trial: Callable[[Trial], object]) -> None:
+        self._on_trial = on_trial
+
+    def trial(self, trial: Trial) -> None:
+        self._on_trial(copy.deepcopy(trial))
 
 
 class _WorkerNotes(Observer):

@@ -16,7 +16,8 @@ from typing import IO, Any, Self
 import cloudpickle
 
 from tunewright.core.errors import InputError
-from tunewright.core.trainable import DeviceWish, Trainable
+from tunewright.core.options import TrialOptions
+from tunewright.core.trainable import DeviceWish, Placement, Trainable
 from tunewright.core.user_code import FunctionReference, is_installed
 from tunewright.core.values import canonical
 from tunewright_kernels.files import atomic_write, cache_path
@@ -76,6 +77,12 @@ class Package:
     device_wish: DeviceWish | None = None
     # Names the run to others that time kernels on the same hardware.
     run: str = ""
+    # A file in the run's folder. A worker that sees it writes the trials' files straight there.
+    run_mark: Path | None = None
+    trial: TrialOptions = field(default_factory=TrialOptions)
+    # What a trial's process starts with, once a worker has called `on_this_machine`.
+    variables: dict[str, str] = field(default_factory=dict)
+    interpreter: str | None = None
 
     @classmethod
     def of(cls, trainable: Trainable, folder: Path, hashes: dict[str, str], timeout: float | None) -> Self:
@@ -89,6 +96,10 @@ class Package:
         import_paths = [str(Path(path).absolute()) for path in sys.path]
         sources = pickler.sources()
         return cls(pickled.getvalue(), folder, hashes, import_paths, timeout, sources, trainable.device_wish)
+
+    def on_this_machine(self, placement: Placement) -> Self:
+        """Ready for a trial's process to open. Raises TrialFailure."""
+        return self.with_its_modules()
 
     def with_its_modules(self) -> Self:
         """On a machine that lacks the modules' sources, or has others, imports find copies."""

@@ -10,15 +10,17 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trainable import DeviceDescription
-from tunewright.core.trial import Epoch, Job, Outcome, Status
+from tunewright.core.trial import Job, Outcome, Status
+from tunewright.core.trial_files import Parcel, stop_request, trial_folder
 from tunewright.core.workers import Observer, Task
 from tunewright.executors.package import Package
 from tunewright.executors.worker.claims import sharing_warning
-from tunewright.executors.worker.host import Opened, Reply, WithImports
+from tunewright.executors.worker.host import News, Opened, Reply, Verdict
 
 _WAIT_NOTICE_SECONDS = 20
 _WAIT_LIMIT_SECONDS = 600
@@ -54,11 +56,11 @@ class Worker(ABC):
     def open(self, package: Package, contents: Mapping[str, bytes] | None) -> Future[Opened]:
         return self.call("open", "open", package, contents)
 
-    def run(self, task: Task, upcoming: Sequence[Job]) -> Future[Reply]:
-        return self.call(task.label, "run", task.jobs, task.interleaved, upcoming, bool(task.stops_after))
+    def run(self, task: Task, upcoming: Sequence[Job], files: Parcel | None) -> Future[Reply]:
+        return self.call(task.label, "run", task.jobs, task.interleaved, upcoming, task.pausing, files)
 
-    def go_on(self, task: Task, stop: bool) -> Future[Reply]:
-        return self.call(task.label, "go_on", stop)
+    def go_on(self, task: Task, verdict: Verdict) -> Future[Reply]:
+        return self.call(task.label, "go_on", verdict)
 
     def is_lost(self, error: BaseException) -> bool:
         """Whether a call's error means that the worker is gone, and was not raised by our code there."""
@@ -283,7 +285,18 @@ class Pool(ABC):
         assigned = self._busy[worker]
         told = assigned if starts_a_batch or worker.sliding else ()
         upcoming = [job for attempt in told for job in attempt.task.jobs]
-        self._when_done(worker.run(assigned[0].task, upcoming), partial(self._on_reply, worker))
+        task, files = assigned[0].task, None
+        if worker.opened and not worker.opened.sees_the_run and (folder := self._folder_of(task)):
+            files = Parcel.of(folder)
+        self._when_done(worker.run(task, upcoming, files), partial(self._on_reply, worker))
+
+    def _folder_of(self, task: Task) -> Path | None:
+        mark, job = self._package.run_mark, task.jobs[0]
+        return trial_folder(mark.parent, job.number, job.repeat) if mark and job.number is not None else None
+
+    def _is_asked_to_stop(self, task: Task) -> bool:
+        mark, job = self._package.run_mark, task.jobs[0]
+        return bool(mark and job.number is not None and stop_request(mark.parent, job.number).exists())
 
     def _on_reply(self, worker: Worker, future: Future[Reply]) -> None:
         task = self._busy[worker][0].task
@@ -296,14 +309,25 @@ class Pool(ABC):
             self._on_lost(worker, error)
         elif isinstance(reply := future.result(), TunewrightError):
             raise reply
-        elif isinstance(reply, Epoch):
-            assert task.stops_after
-            self._when_done(worker.go_on(task, task.stops_after(reply)), partial(self._on_reply, worker))
-        elif isinstance(reply, WithImports):
-            self._observer.imported(reply.imported)
-            self._on_finished(worker, reply.outcomes)
+        elif isinstance(reply, News):
+            self._on_news(worker, task, reply)
         else:
             self._on_finished(worker, reply)
+
+    def _on_news(self, worker: Worker, task: Task, news: News) -> None:
+        if news.imported:
+            self._observer.imported(news.imported)
+        # Before the files, as an epoch that is ahead of the checkpoint can be run again.
+        is_pruned = news.epochs is not None and task.on_epochs(news.epochs)
+        if news.files and (folder := self._folder_of(task)):
+            news.files.unpack(folder)
+            if news.files.warning:
+                self._observer.notice(f"warning: {task.label.partition(':')[0]}: {news.files.warning}")
+        if news.outcomes is not None:
+            self._on_finished(worker, news.outcomes)
+            return
+        verdict: Verdict = "stop" if self._is_asked_to_stop(task) else "prune" if is_pruned else "continue"
+        self._when_done(worker.go_on(task, verdict), partial(self._on_reply, worker))
 
     def _on_finished(self, worker: Worker, outcomes: list[Outcome]) -> None:
         assigned = self._busy[worker]

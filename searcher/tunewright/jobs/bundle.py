@@ -81,6 +81,11 @@ def relocate(run: Path, moved: Callable[[str], str], **changes: Any) -> None:
             folder=moved(old.folder),
             file=old.file and moved(old.file),
             hashes={moved(path): digest for path, digest in old.hashes.items()},
+            code_hashes={moved(path): digest for path, digest in old.code_hashes.items()},
+            # What only the other machine has cannot be checked here.
+            imported={
+                moved(path): digest for path, digest in old.imported.items() if Path(moved(path)).is_file()
+            },
             run_folder=str(run.resolve()),
             address=None,
         )

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.trial import Problem, Scope, Status, Trial
+from tunewright.core.trial import Epoch, Metrics, Problem, Scope, Status, Trial
 from tunewright.ledger.lock import take_lock
 from tunewright.ledger.metadata import RunMetadata, ScopeProgress, progress_facts
 from tunewright.ledger.rows import (
@@ -34,7 +34,7 @@ from tunewright_kernels.files import atomic_write
 FILE_NAME = "ledger.sqlite"
 _LOG_SUFFIX = "-wal"
 _START = "INSERT OR REPLACE INTO started VALUES (?, ?, ?, ?)"
-_END = "DELETE FROM started WHERE number = ?"
+_ENDS = ("DELETE FROM started WHERE number = ?", "DELETE FROM started_epochs WHERE number = ?")
 # No row takes fewer bytes, which bounds the search for rows in a damaged file.
 _SMALLEST_ROW = 32
 # SQLite's codes that blame the disk or another process, and not what the file holds.
@@ -44,7 +44,8 @@ _OUTSIDE_CAUSES = (*_UNWRITABLE, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PERM, sqlit
 
 class Ledger:
     def __init__(self, folder: Path, lock: IO[str] | None) -> None:
-        self.path = folder.absolute() / FILE_NAME
+        self.folder = folder.absolute()
+        self.path = self.folder / FILE_NAME
         self._lock, self._writing = lock, False
         # What was found wrong with the file, if anything was.
         self.damage: str | None = None
@@ -184,13 +185,16 @@ class Ledger:
             with self._explained(), self._db:
                 yield
         finally:
-            with self._explained():
-                is_in_place = self._is_in_place()
-            if not is_in_place:
-                raise TunewrightError(
-                    f"{self.path.parent} was moved or deleted while the search ran, so the search stops. "
-                    "If it was moved, go on with `tunewright resume` and the folder's new place"
-                ) from None
+            self._require_in_place()
+
+    def _require_in_place(self) -> None:
+        with self._explained():
+            is_in_place = self._is_in_place()
+        if not is_in_place:
+            raise TunewrightError(
+                f"{self.folder} was moved or deleted while the search ran, so the search stops. "
+                "If it was moved, go on with `tunewright resume` and the folder's new place"
+            ) from None
 
     def close(self) -> None:
         if self._writing and self._is_in_place():
@@ -244,7 +248,26 @@ class Ledger:
     def withdraw(self, number: int) -> None:
         """Forgets a started trial that is not going to run."""
         with self._transaction():
-            self._db.execute(_END, (number,))
+            self._end([number])
+
+    def _end(self, numbers: Sequence[int]) -> None:
+        for statement in _ENDS:
+            self._db.executemany(statement, [(number,) for number in numbers])
+
+    def add_epochs(self, number: int, epochs: Sequence[Epoch]) -> None:
+        """Of a started trial. They take the place of those that it had from the first of them on."""
+        with self._transaction():
+            self._db.execute(
+                "DELETE FROM started_epochs WHERE number = ? AND epoch >= ?", (number, epochs[0].number)
+            )
+            rows = [(number, epoch.number, json.dumps(epoch.metrics)) for epoch in epochs]
+            self._db.executemany("INSERT INTO started_epochs VALUES (?, ?, ?)", rows)
+
+    def epochs(self, number: int) -> list[Metrics]:
+        """Of a started trial."""
+        query = "SELECT metrics FROM started_epochs WHERE number = ? ORDER BY epoch"
+        with self._explained():
+            return [json.loads(metrics) for (metrics,) in self._salvaged(query, number)]
 
     def started(self) -> list[Started]:
         """The trials that are running, or were when their driver stopped."""
@@ -258,6 +281,8 @@ class Ledger:
         return trials
 
     def add(self, trial: Trial) -> None:
+        if trial.error:  # it may have failed because its folder went away
+            self._require_in_place()
         self._insert([trial], round_number=0)
 
     def add_finalists(self, trials: Sequence[Trial]) -> None:
@@ -269,7 +294,7 @@ class Ledger:
     def _insert(self, trials: Sequence[Trial], round_number: int) -> None:
         with self._transaction():
             self._db.executemany(f"INSERT INTO {ROW}", [row_of(trial, round_number) for trial in trials])
-            self._db.executemany(_END, [(trial.number,) for trial in trials])
+            self._end([trial.number for trial in trials])
 
     def trials(
         self, device_kind: str | None = None, problem: Problem | None = None, *, logs: bool = True
@@ -290,6 +315,12 @@ class Ledger:
                 trials.update({number: replace(trials[number], finalist=True) for number in numbers})
         return list(trials.values())
 
+    def trial(self, number: int) -> Trial | None:
+        """As it first ended."""
+        with self._explained():
+            found = list(self._readable("number = ? AND round = 0", (number,), log=True))
+        return found[0][1] if found else None
+
     def with_logs(self, trials: Iterable[Trial]) -> list[Trial]:
         """For trials that were read without."""
         query = "SELECT log FROM trials WHERE number = ? AND round = 0"
@@ -305,7 +336,7 @@ class Ledger:
         query = f"SELECT id, {columns(self._version, log=log)} FROM trials WHERE {condition}"
         for row in self._rows(query, values):
             try:
-                trial = trial_of(*row)
+                trial = trial_of(self.folder, *row)
             except (ValueError, TypeError) as error:
                 self._note_damage(error)
             else:

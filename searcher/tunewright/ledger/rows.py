@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tunewright.core.trial import Params, Problem, Scope, Status, Trial
@@ -33,6 +34,7 @@ CREATE TABLE trials (
 """
 # `tagged_params` is null where `params`, which is plain JSON, says it all.
 # A trial is in `started` from when it is handed out until the commit that adds its result.
+# So long, its epochs are in `started_epochs`.
 _FORMAT_2 = """
 ALTER TABLE trials ADD COLUMN tagged_params TEXT;
 CREATE TABLE started (
@@ -41,6 +43,12 @@ CREATE TABLE started (
     problem TEXT,
     tagged_params TEXT NOT NULL
 );
+CREATE TABLE started_epochs (
+    number INTEGER NOT NULL,
+    epoch INTEGER NOT NULL,
+    metrics TEXT NOT NULL,
+    PRIMARY KEY (number, epoch)
+) WITHOUT ROWID;
 """
 _STEPS = (_FORMAT_1, _FORMAT_2)
 
@@ -50,7 +58,7 @@ def migration(version: int) -> str:
 
     It leaves its transaction open, so that the tables and what they first hold are committed together.
     """
-    tables = () if version else ("facts", "trials", "started")
+    tables = () if version else ("facts", "trials", "started", "started_epochs")
     drops = "".join(f"DROP TABLE IF EXISTS {table};" for table in tables)
     return f"BEGIN; {drops} {''.join(_STEPS[version:])} PRAGMA user_version = {FORMAT_VERSION};"
 
@@ -97,10 +105,13 @@ def _problem_of(text: str | None) -> Problem | None:
     return Problem(**json.loads(text)) if text else None
 
 
-def trial_of(number: int, _round: int, kind: str | None, problem: str | None, *result: Any) -> Trial:
+def trial_of(
+    run: Path, number: int, _round: int, kind: str | None, problem: str | None, *result: Any
+) -> Trial:
     params, status, metrics, error, log, epochs, seconds, finished_at, worker, tagged_params = result
     params, metrics, epochs = json.loads(f"[{tagged_params or params},{metrics},{epochs}]")
     return Trial(
         *(int(number), untagged(params) if tagged_params else params, Status(status), metrics, error, log),
         *(epochs, seconds, finished_at, worker, _problem_of(problem), kind),
+        run_folder=run,
     )

@@ -46,7 +46,7 @@ class TimingTable:
                 trial.metrics["time_ms"] if trial.ok and not trial.missed else math.inf
             )
             for trial in sorted(trials, key=lambda trial: (not trial.ok, trial.finalist))
-            if trial.status is not Status.LOST
+            if trial.status not in (Status.LOST, Status.STOPPED)
         }
         keys = list(map(canonical, profiles))
         return cls(

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tunewright.core.objective import Objective
-from tunewright.core.trial import Epoch, Job, Outcome, Params, Scope, Trial, describe
+from tunewright.core.trial import Epoch, Epochs, Job, Outcome, Params, Scope, Trial, describe
 from tunewright.core.workers import Observer, Task, Workers
 from tunewright.ledger import Ledger, Started
+from tunewright.study.curve import Curve
 
 
 @dataclass
@@ -21,8 +22,8 @@ class Session:
 
     def __post_init__(self) -> None:
         taken = self.ledger.numbers()
-        self._interrupted = [trial for trial in self.ledger.started() if trial.number not in taken]
-        taken |= {trial.number for trial in self._interrupted}
+        self._interrupted = {each.number: each for each in self.ledger.started() if each.number not in taken}
+        taken |= self._interrupted.keys()
         # In format 1, interrupted trials left only gaps in the numbers. Those are filled first.
         self._free_numbers = (number for number in itertools.count() if number not in taken)
         self.next_number = next(self._free_numbers)
@@ -34,7 +35,7 @@ class Session:
 
     def interrupted(self, scope: Scope) -> list[Started]:
         """The trials that were in flight when an earlier session stopped, and have not started again."""
-        return [trial for trial in self._interrupted if trial.scope == scope]
+        return [trial for trial in self._interrupted.values() if trial.scope == scope]
 
     def finish_interrupted(self, scope: Scope) -> None:
         tasks = (self.task_of(trial, None, lambda _: None) for trial in self.interrupted(scope))
@@ -65,12 +66,27 @@ class Session:
     ) -> Task:
         """Its result is recorded before anything else hears of it."""
         number, scope, params = started
-        self._interrupted = [trial for trial in self._interrupted if trial.number != number]
+        was_interrupted = self._interrupted.pop(number, None)
+        curve = Curve(self.ledger.epochs(number) if was_interrupted else [], self.objective)
+
+        def on_epochs(new: Epochs) -> bool:
+            self.ledger.add_epochs(number, epochs := curve.extend(new))
+            return bool(stops_after and list(map(stops_after, epochs))[-1])
 
         def record(outcomes: list[Outcome], worker: str) -> None:
-            outcome = self.objective.judge(outcomes[0], params)
+            outcome = self.objective.judge(curve.completed(outcomes[0]), params)
             trial = Trial(
-                number, params, **vars(outcome), finished_at=time.time(), worker=worker, **vars(scope)
+                *(
+                    number,
+                    params,
+                    outcome.status,
+                    outcome.metrics,
+                    outcome.error,
+                    outcome.log,
+                    outcome.epochs,
+                ),
+                *(outcome.seconds, time.time(), worker, scope.problem, scope.device_kind),
+                run_folder=self.ledger.folder,
             )
             self.ledger.add(trial)
             trial = self.objective.marked(trial)
@@ -79,7 +95,8 @@ class Session:
 
         return Task(
             f"trial {number}: {describe(params)}",
-            [Job(params, self.seed, scope.problem, best_so_far)],
+            [Job(params, self.seed, scope.problem, best_so_far, number)],
             record,
-            stops_after=stops_after,
+            on_epochs=on_epochs,
+            pausing=stops_after is not None,
         )

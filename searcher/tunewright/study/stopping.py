@@ -23,7 +23,7 @@ _REGIONS = 12
 _FEW_VALUES = 64
 _SHOWN_LOG_LINES = 20
 # These say nothing against the trainable.
-_BLAMELESS = (Status.OK, Status.PRUNED, Status.INVALID, Status.LOST)
+_BLAMELESS = (Status.OK, Status.PRUNED, Status.INVALID, Status.LOST, Status.STOPPED)
 
 
 class FailFast:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from tunewright.core.errors import InputError
+from tunewright.core.metrics import MAX_EPOCHS
 from tunewright.core.validation import Section
 
 # Strict, so that a range of floats is refused by its ends even where those are whole.
@@ -23,7 +24,7 @@ class TrainingOptions(Section):
     )
     weight_decay: float = Field(0.0, ge=0, description="Decoupled, as in AdamW.")
     batch_size: Count = Field(32, description="Examples in one training step.")
-    epochs: Count = Field(20, description="Passes over the training examples.")
+    epochs: Count = Field(20, le=MAX_EPOCHS, description="Passes over the training examples.")
     learning_rate_decay: float = Field(
         0.0, ge=0, lt=1, description="The share of the rate lost after each epoch."
     )

@@ -11,12 +11,13 @@ from ray import tune
 
 from tunewright.core.trainable import DeviceWish, Placement
 from tunewright.core.trial import Job
+from tunewright.core.trial_files import Parcel
 from tunewright.executors.gpus import VARIABLES, Machine, NoSuchDevice, listed_entries, showing_only, survey
 from tunewright.executors.package import Package
 from tunewright.executors.ray import compat
 from tunewright.executors.ray.cluster import USERS_HOME_VARIABLE
 from tunewright.executors.ray.dashboard import TrialLog
-from tunewright.executors.worker.host import Host, Opened, Reply, WithImports
+from tunewright.executors.worker.host import Host, Opened, Reply, Verdict
 
 
 class HeldGpus:
@@ -123,23 +124,24 @@ class TrialActor(tune.Trainable):
         interleaved: bool,
         upcoming: Sequence[Job],
         pausing: bool,
+        files: Parcel | None,
     ) -> Reply:
         if label is None:
             self._log.skip()
-            return self._host.run(jobs, interleaved, upcoming, pausing)
+            return self._host.run(jobs, interleaved, upcoming, pausing, files)
         self._log.count_skipped()
         with compat.task_log():
             self._log.start(label, jobs)
-            return self._logged(self._host.run(jobs, interleaved, upcoming, pausing))
+            return self._logged(self._host.run(jobs, interleaved, upcoming, pausing, files))
 
-    def go_on(self, label: str | None, stop: bool) -> Reply:
+    def go_on(self, label: str | None, verdict: Verdict) -> Reply:
         if label is None:
-            return self._host.go_on(stop)
+            return self._host.go_on(verdict)
         with compat.task_log():
-            return self._logged(self._host.go_on(stop))
+            return self._logged(self._host.go_on(verdict))
 
     def _logged(self, reply: Reply) -> Reply:
-        self._log.reply(reply.outcomes if isinstance(reply, WithImports) else reply)
+        self._log.reply(reply)
         return reply
 
     def cleanup(self) -> None:

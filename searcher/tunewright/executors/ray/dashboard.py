@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from time import monotonic
 
 from tunewright.core.objective import Objective
-from tunewright.core.trial import Epoch, Job, Outcome, describe
+from tunewright.core.trial import Job, Outcome, describe
 from tunewright.executors.ray import compat
-from tunewright.executors.worker.host import Reply
+from tunewright.executors.worker.host import News, Reply
 
 _SECONDS_PER_NAME = 0.5
 _NAMES_IN_A_BURST = 100
@@ -73,8 +73,11 @@ class TrialLog:
 
     @_writes_the_log
     def reply(self, reply: Reply) -> None:
-        if isinstance(reply, Epoch):
-            _write(f"  epoch {reply.number}: {describe(reply.metrics)}")
+        if isinstance(reply, News):
+            if epochs := reply.epochs:
+                _write(f"  epoch {epochs.first + len(epochs.metrics)}: {describe(epochs.metrics[-1])}")
+            if reply.outcomes:
+                self.reply(reply.outcomes)
         elif isinstance(reply, list):
             for job, outcome in zip(self._jobs, reply, strict=True):
                 self._outcome(job, self._objective.judge(outcome, job.params))

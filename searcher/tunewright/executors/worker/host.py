@@ -1,35 +1,46 @@
 """A worker's own side: it runs the jobs that the driver sends, and has kernels compiled ahead of them."""
 
 import socket
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, Placement, hardware_of
-from tunewright.core.trial import Epoch, Job, Metrics, Outcome, TrialFailure
+from tunewright.core.trial import Epochs, Job, Outcome, Status, TrialFailure
+from tunewright.core.trial_files import Parcel, trial_folder
 from tunewright.executors.gpus import without_a_gpu
 from tunewright.executors.package import Package
 from tunewright.executors.worker.claims import Claim
 from tunewright.executors.worker.compilers import Compilers, compilers_for
+from tunewright.executors.worker.folder import CopiedFolder, TrialFolder
 from tunewright.executors.worker.main import Server
-from tunewright.executors.worker.process import LOG_TAIL_BYTES, SET_UP_SECONDS, Arguments, Child
+from tunewright.executors.worker.process import LOG_TAIL_BYTES, SET_UP_SECONDS, UNFINISHED, Child
 from tunewright.executors.worker.retries import Retries, is_shortage
 from tunewright.formats.disks import full_compiler_cache
 from tunewright_kernels.files import cache_path
 
+# A trial that does not wait is heard from after a share of its time so far, within these bounds.
+_NEWS_SECONDS, _SHARE_BETWEEN_NEWS = (1.0, 5.0), 0.05
+
 
 @dataclass(frozen=True)
-class WithImports:
-    """A task's outcomes, where its process has imported modules of the user's since the last ones."""
+class News:
+    """What has happened since the last reply. Without outcomes, the driver answers with `go_on`."""
 
-    outcomes: list[Outcome]
-    # Code digests by path.
-    imported: dict[str, str]
+    outcomes: list[Outcome] | None = None
+    epochs: Epochs | None = None
+    files: Parcel | None = None
+    # Code digests by path, of the user's modules that the process has imported.
+    imported: dict[str, str] = field(default_factory=dict)
 
 
-# The outcomes of a task's jobs, a paused trial's latest epoch, or an error that ends the search.
-Reply = list[Outcome] | WithImports | Epoch | TunewrightError
+# Most replies are only outcomes. An error ends the search.
+Reply = list[Outcome] | News | TunewrightError
+# To prune is to tell a waiting trial to stop, and to stop is to kill it.
+Verdict = Literal["continue", "prune", "stop"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,8 @@ class Opened:
     """A host's answer to `open`."""
 
     needs_files: bool = False
+    # Whether it shares the run's folder with the driver.
+    sees_the_run: bool = False
     error: str | None = None
     device: DeviceDescription | None = None
     # Equal for two workers that would time kernels on the same hardware.
@@ -61,13 +74,14 @@ class _Underway:
     interleaved: bool
     pausing: bool
     timeout: float | None
+    folder: TrialFolder | None
+    from_checkpoint: bool
     # The origin of the failure for which they run again.
     earlier_origin: str | None = None
     # Whether they are the first in their process.
     is_fresh: bool = False
-    seconds: float = 0.0
-    log: str = ""
-    epochs: list[Metrics] = field(default_factory=list)
+    # How many epochs the driver has heard of.
+    told: int = 0
 
 
 class Host:
@@ -84,6 +98,8 @@ class Host:
         self._claim: Claim | None = None
         self._compiles_on_disk = False
         self._retries = Retries()
+        self._scratch = cache_path("trials") / uuid.uuid4().hex
+        self._underway = _Underway([], False, False, None, None, False)
 
     def open(self, package: Package, contents: Mapping[str, bytes] | None = None) -> Opened:
         """Starts the trainable. `contents` are its files, for a host that has answered `needs_files`."""
@@ -91,52 +107,52 @@ class Host:
         if root is None:
             return Opened(needs_files=True)
         placement = replace(self._placement, root=root)
-        self._timeout = package.timeout
+        self._package = package
+        self._sees_the_run = bool(package.run_mark and package.run_mark.exists())
         if not placement.gpus:
             # Left as they are, the variables would show the trial every GPU, those of other trials too.
             may_find_one = package.device_wish is not None and placement.device_type is None
             self._environment |= without_a_gpu(may_find_one=may_find_one)
-        package = package.with_its_modules()
-        self._child = Child(self._environment, opens=(package, placement))
         try:
+            package = package.on_this_machine(placement)
+            self._child = Child(self._environment, opens=(package, placement))
             self._child.start()
             device, compiles_ahead = self._child.call(Server.describe, timeout=SET_UP_SECONDS)
         except TrialFailure as failure:
             return Opened(error=f"{failure}\n{failure.log}".strip())
+        opened = Opened(sees_the_run=self._sees_the_run)
         if device is None:
-            return Opened()
+            return opened
         if compiles_ahead:
             compiler = partial(Child, self._environment, opens=(package, replace(placement, cpus=1)))
-            self._compilers = compilers_for(device, placement.cpus, self._child, compiler, self._timeout)
+            self._compilers = compilers_for(device, placement.cpus, self._child, compiler, package.timeout)
         self._claim = Claim(hardware := hardware_of(device), package.run)
         self._compiles_on_disk = device["type"] == "cpu"
-        opened = Opened(device=device, hardware=f"{self._machine} {hardware}", rivals=self._claim.rivals)
+        opened = replace(
+            opened, device=device, hardware=f"{self._machine} {hardware}", rivals=self._claim.rivals
+        )
         if self._compilers:
             return replace(opened, batch_size=self._compilers.window, sliding=self._compilers.overlapping)
         return opened
 
     def run(
-        self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = (), pausing: bool = False
-    ) -> Reply:
-        """As `_run`, but a failure that a full disk may have caused ends the search and is not recorded."""
-        reply = self._run(jobs, interleaved, upcoming, pausing)
-        outcomes = reply.outcomes if isinstance(reply, WithImports) else reply
-        if self._compiles_on_disk and isinstance(outcomes, list) and any(each.error for each in outcomes):
-            return full_compiler_cache() or reply
-        return reply
-
-    def _run(
-        self, jobs: Sequence[Job], interleaved: bool, upcoming: Sequence[Job] = (), pausing: bool = False
+        self,
+        jobs: Sequence[Job],
+        interleaved: bool,
+        upcoming: Sequence[Job] = (),
+        pausing: bool = False,
+        files: Parcel | None = None,
     ) -> Reply:
         """Runs one job, or with `interleaved` times several against each other.
 
         `upcoming` has all the jobs of a batch, when these are its first; or all those of a sliding window.
-        With `pausing`, a trial that yields gives its first epoch, and waits for `go_on`.
+        With `pausing`, a trial waits for `go_on` after each epoch. `files` are those that it wrote earlier.
         """
-        timeout = self._timeout
+        timeout = self._package.timeout
         if interleaved:
             timeout = timeout and timeout * 2 * len(jobs) + 10
-        self._underway = _Underway(jobs, interleaved, pausing, timeout)
+        if self._package.trial.fresh_process and self._child.trials:
+            self._child.close()
         try:
             if error := self._set_up(jobs[0]):
                 return error
@@ -149,52 +165,89 @@ class Host:
                 return error
         except TrialFailure as failure:
             outcome = Outcome(failure.status, error=str(failure), log=failure.log[-LOG_TAIL_BYTES:])
-            return [outcome] * len(jobs)
+            return self._blame_for_the_disk([outcome]) or [outcome] * len(jobs)
+        folder = self._folder_of(jobs[0], files)
+        self._underway = _Underway(
+            jobs, interleaved, pausing, timeout, folder, from_checkpoint=bool(folder and folder.has_files)
+        )
         return self._begin()
 
-    def go_on(self, stop: bool) -> Reply:
-        """The waiting trial's next epoch, or its outcome. A trial that runs again starts at epoch 1."""
-        return self._advance(Server.go_on, stop)
+    def go_on(self, verdict: Verdict = "continue") -> Reply:
+        """More news of the running trial. One that runs again starts at its first epoch."""
+        if verdict == "stop":
+            stopped = Outcome(Status.STOPPED, error="it was ended by `tunewright stop`")
+            return self._end([stopped], self._child.abort())
+        if self._child.is_waiting:
+            self._child.answer(stop=verdict == "prune")
+        return self._advance()
+
+    def _folder_of(self, job: Job, files: Parcel | None) -> TrialFolder | None:
+        mark, limit = self._package.run_mark, self._package.trial.max_size_mb
+        if mark is None or job.number is None or job.problem:
+            return None
+        if self._sees_the_run:
+            return TrialFolder(trial_folder(mark.parent, job.number, job.repeat), limit)
+        return CopiedFolder(self._scratch / f"{job.number}-{uuid.uuid4().hex[:8]}", limit, files)
 
     def _begin(self) -> Reply:
-        underway = self._underway
-        underway.is_fresh = not self._child.trials
-        self._child.trials += 1
-        if underway.interleaved:
-            return self._advance(Server.compare, underway.jobs)
-        return self._advance(Server.evaluate, underway.jobs[0], underway.pausing)
-
-    def _advance(
-        self, method: Callable[[Server, *Arguments], list[Outcome] | None], *arguments: *Arguments
-    ) -> Reply:
         underway, child = self._underway, self._child
+        underway.is_fresh = not child.trials
+        child.trials += 1
+        folder = underway.folder
+        child.on_output = folder.log if folder else None
+        if underway.interleaved:
+            child.begin(Server.compare, underway.jobs)
+        else:
+            path = folder.path if folder else None
+            child.begin(Server.evaluate, underway.jobs[0], underway.pausing, path, underway.from_checkpoint)
+        return self._advance()
+
+    def _advance(self) -> Reply:
+        underway, child = self._underway, self._child
+        shortest, longest = _NEWS_SECONDS
+        patience = min(max(child.seconds * _SHARE_BETWEEN_NEWS, shortest), longest)
         try:
-            outcomes = child.call(method, *arguments, timeout=underway.timeout, spent=underway.seconds)
-            log = child.log
+            # Waking the driver could disturb a timing.
+            outcomes = child.wait(underway.timeout, longest if self._claim else patience)
         except TrialFailure as failure:
             if self._may_blame_others(failure):
                 return self._begin_afresh()
             if child.origin and is_shortage(failure):
                 child.close()  # what ran out may still be held, and would fail the next trial too
-            outcomes, log = [Outcome(failure.status, error=str(failure))] * len(underway.jobs), failure.log
-        underway.seconds += child.seconds
-        underway.log = (underway.log + log)[-LOG_TAIL_BYTES:]
-        underway.epochs += child.epochs
-        if outcomes is None:
-            return Epoch(len(underway.epochs), underway.epochs[-1])
+            return self._end([Outcome(failure.status, error=str(failure))] * len(underway.jobs), failure.log)
+        if outcomes is not UNFINISHED:
+            return self._end(outcomes, child.log)
+        new = Epochs(underway.told, child.epochs[underway.told :], underway.from_checkpoint)
+        underway.told = len(child.epochs)
+        files = underway.folder.changes(at_rest=child.is_waiting) if underway.folder else None
+        return News(epochs=new if new.metrics else None, files=files, imported=self._take_imported())
+
+    def _end(self, outcomes: Sequence[Outcome], log: str) -> Reply:
+        underway, child, files = self._underway, self._child, None
+        child.on_output = None
         if underway.is_fresh:
             self._retries.learn(child.origin, underway.earlier_origin)
-        outcomes = [
+        if underway.folder:
+            files = underway.folder.changes(at_rest=True)
+            underway.folder.close()
+        whole = [
             replace(
                 outcome,
-                log=(underway.log + outcome.log)[-LOG_TAIL_BYTES:],
-                seconds=underway.seconds / len(underway.jobs),
-                epochs=underway.epochs,
+                log=(log + outcome.log)[-LOG_TAIL_BYTES:],
+                seconds=child.seconds / len(underway.jobs),
+                epochs=child.epochs,
+                from_checkpoint=underway.from_checkpoint,
             )
             for outcome in outcomes
         ]
         imported = self._take_imported()
-        return WithImports(outcomes, imported) if imported else outcomes
+        news = News(whole, files=files, imported=imported) if files or imported else whole
+        return self._blame_for_the_disk(whole) or news
+
+    def _blame_for_the_disk(self, outcomes: Sequence[Outcome]) -> TunewrightError | None:
+        """A failure that a full disk may have caused ends the search, and is not recorded."""
+        has_failed = any(each.error for each in outcomes)
+        return full_compiler_cache() if self._compiles_on_disk and has_failed else None
 
     def _may_blame_others(self, failure: TrialFailure) -> bool:
         of_kernel = self._underway.jobs[0].problem is not None
@@ -205,11 +258,14 @@ class Host:
         )
 
     def _begin_afresh(self) -> Reply:
-        """Nothing of the first attempt is kept."""
-        self._underway = replace(
-            self._underway, earlier_origin=self._child.origin, seconds=0.0, log="", epochs=[]
-        )
+        """Of the first attempt only the log file is kept, and the files if it began with some."""
+        self._underway = underway = replace(self._underway, earlier_origin=self._child.origin, told=0)
+        self._child.on_output = None
         self._child.close()
+        if underway.folder:
+            underway.folder.log(b"(The trial failed in a process that others had used, and runs again.)\n")
+            if not underway.from_checkpoint:
+                underway.folder.empty()
         return self._set_up(self._underway.jobs[0]) or self._begin()
 
     def _take_imported(self) -> dict[str, str]:
@@ -226,6 +282,8 @@ class Host:
         if self._compilers:
             self._compilers.close()
         self._child.stop()
+        if self._underway.folder:
+            self._underway.folder.close()
         if self._claim:
             self._claim.close()
 

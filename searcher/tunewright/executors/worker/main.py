@@ -17,10 +17,11 @@ import psutil
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.metrics import History, as_metrics
+from tunewright.core.running import Pruned, RunningTrial, running
 from tunewright.core.trainable import DeviceDescription, Evaluator, Placement, Trainable
-from tunewright.core.trial import Epoch, Job, Outcome, Status, TrialFailure, storable
+from tunewright.core.trial import Job, Outcome, Status, TrialFailure, storable
 from tunewright.executors.worker.imports import Imports
-from tunewright.executors.worker.messages import Failed
+from tunewright.executors.worker.messages import Failed, Reported
 from tunewright.executors.worker.surroundings import Surroundings
 from tunewright.formats.disks import full_disk_message
 
@@ -33,9 +34,14 @@ class Server:
     # The least memory that this process has held after a trial.
     _settled_mb = math.inf
 
-    def __init__(self, tell: Callable[[object], None] = lambda _: None) -> None:
-        """`tell` gets each epoch and import at once, so that it outlives this process."""
-        self._tell = tell
+    def __init__(
+        self, tell: Callable[[object], None] = lambda _: None, hear: Callable[[], bool] = bool
+    ) -> None:
+        """`tell` gets each epoch and import at once, so that it outlives this process.
+
+        `hear` waits for the host to say whether a trial stops.
+        """
+        self._tell, self._hear = tell, hear
         self._process_id = os.getpid()
         self._imports = Imports(tell)
 
@@ -64,44 +70,54 @@ class Server:
 
         return list_devices()
 
-    def evaluate(self, job: Job, pausing: bool = False) -> list[Outcome] | None:
-        """Runs a trial. With `pausing` it returns None after each epoch, until `go_on` is called."""
+    def evaluate(
+        self, job: Job, pausing: bool = False, folder: Path | None = None, from_checkpoint: bool = False
+    ) -> list[Outcome]:
+        """Runs a trial. With `pausing`, each epoch waits for the host's word."""
+        history = History()
+
+        def send(result: Any, uses_folder: bool) -> bool:
+            history.add(result)
+            # A checkpoint must not get ahead of the record, nor change while it is copied.
+            waits = pausing or uses_folder
+            self._tell(Reported(history.latest, waits))
+            return waits and self._hear()
+
         try:
-            result = self.evaluator.evaluate(job)
-        except BaseException:
-            self._end_trial()
-            raise
-        if isinstance(result, Iterator):
-            self._coming, self._pausing, self._history = result, pausing, History()
-            return self.go_on(stop=False)
-        try:
-            self.leave_if_forked()
-            return [Outcome(Status.OK, as_metrics(result))]
+            with running(RunningTrial(job, folder, send)) as trial:
+                try:
+                    returned = self._result_of(job, trial)
+                except Pruned:
+                    return [Outcome(Status.PRUNED, history.latest)]
+                except Exception:
+                    if not trial.is_pruned:  # else a framework has wrapped the exception
+                        raise
+                finally:
+                    self.leave_if_forked(sys.exception())
+            if trial.is_pruned:
+                return [Outcome(Status.PRUNED, history.latest)]
+            if not (history.epochs or from_checkpoint):
+                return [Outcome(Status.OK, as_metrics(returned))]
+            history.finish(returned)
+            return [Outcome(Status.OK, history.latest)]
         finally:
             self._end_trial()
 
-    def go_on(self, stop: bool) -> list[Outcome] | None:
-        history, paused = self._history, False
+    def _result_of(self, job: Job, trial: RunningTrial) -> Any:
+        """To yield is to report."""
+        if not isinstance(result := self.evaluator.evaluate(job), Iterator):
+            return result
         try:
-            while not (stop or paused):
+            while True:
                 try:
-                    result = next(self._coming)
+                    epoch = next(result)
                 except StopIteration as end:
-                    self.leave_if_forked()
-                    history.finish(end.value)
-                    break
+                    return {} if end.value is None else end.value
                 self.leave_if_forked()
-                history.add(result)
-                self._tell(Epoch(history.epochs, history.latest))
-                paused = self._pausing
+                trial.report(epoch)
         finally:
-            if not paused:
-                try:
-                    if isinstance(self._coming, Generator):
-                        self._coming.close()
-                finally:
-                    self._end_trial()
-        return None if paused else [Outcome(Status.PRUNED if stop else Status.OK, history.latest)]
+            if isinstance(result, Generator):
+                result.close()
 
     def leave_if_forked(self, error: BaseException | None = None) -> None:
         """A helper that a trial forked ends where it leaves the trial's code, and answers for nobody."""
@@ -180,7 +196,7 @@ def main() -> None:
             with lock:
                 connection.send(message)
 
-    server = Server(send)
+    server = Server(send, connection.recv)
     while True:
         try:
             method, arguments = connection.recv()

@@ -1,9 +1,18 @@
-"""What a trial's process sends to its host, besides epochs and replies."""
+"""What a trial's process sends to its host, besides replies."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from tunewright.core.trial import Outcome
+from tunewright.core.trial import Metrics, Outcome
+
+
+@dataclass(frozen=True)
+class Reported:
+    """One epoch."""
+
+    metrics: Metrics
+    # Whether the trial waits to hear if it should stop.
+    waits: bool
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from multiprocessing import Pipe
@@ -15,10 +16,10 @@ from typing import Any, TypeVar, TypeVarTuple
 import psutil
 
 from tunewright.core.trainable import Placement
-from tunewright.core.trial import Epoch, Metrics, Outcome, Status, TrialFailure
+from tunewright.core.trial import Metrics, Outcome, Status, TrialFailure
 from tunewright.executors.package import Package
 from tunewright.executors.worker.main import Server
-from tunewright.executors.worker.messages import Failed, Imported
+from tunewright.executors.worker.messages import Failed, Imported, Reported
 from tunewright.executors.worker.reaper import Reaper, new_mark
 from tunewright.executors.worker.stopwatch import LAP_SECONDS, Stopwatch
 
@@ -26,6 +27,7 @@ Arguments = TypeVarTuple("Arguments")
 Reply = TypeVar("Reply")
 
 LOG_TAIL_BYTES = 8_000
+UNFINISHED = object()
 # Imports, data loading and references do not count towards a trial's time-out.
 SET_UP_SECONDS = 900
 _THREAD_COUNT_VARIABLES = (
@@ -47,7 +49,7 @@ class Child:
         """Each process `opens` that trainable first. A variable that is None in `environment` is unset."""
         if opens:
             thread_counts = dict.fromkeys(_THREAD_COUNT_VARIABLES, str(opens[1].cpus))
-            environment = {**thread_counts, **_SHORT_SPIN, **environment}
+            environment = {**thread_counts, **_SHORT_SPIN, **opens[0].variables, **environment}
         self._environment, self._opens = environment, opens
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
@@ -59,6 +61,9 @@ class Child:
         self.epochs: list[Metrics] = []
         self.seconds = 0.0
         self.origin: str | None = None
+        self.is_waiting = False
+        # Gets all that the process prints.
+        self.on_output: Callable[[bytes], None] | None = None
         # For the owner, who empties the first and counts the second. A new process has had no trials.
         self.imported: list[Imported] = []
         self.trials = 0
@@ -95,8 +100,9 @@ class Child:
         self._connection, childs_end = Pipe()
         mark = new_mark()
         variables = {**os.environ, **self._environment, **mark}
+        interpreter = (self._opens and self._opens[0].interpreter) or sys.executable
         process = subprocess.Popen(
-            [sys.executable, "-u", "-P", "-m", Server.__module__, str(childs_end.fileno())],
+            [interpreter, "-u", "-P", "-m", Server.__module__, str(childs_end.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -114,39 +120,65 @@ class Child:
         self._poller.register(self._output, select.POLLIN)
 
     def call(
-        self,
-        method: Callable[[Server, *Arguments], Reply],
-        *arguments: *Arguments,
-        timeout: float | None,
-        spent: float = 0,
+        self, method: Callable[[Server, *Arguments], Reply], *arguments: *Arguments, timeout: float | None
     ) -> Reply:
-        """Raises TrialFailure if the call fails. If the process died or ran out of time, it is gone.
+        """Raises TrialFailure if the call fails. If the process died or ran out of time, it is gone."""
+        self.begin(method, *arguments)
+        reply: Reply = self.wait(timeout)
+        return reply
 
-        `spent` is the part of the time-out that earlier calls have used.
-        """
-        self.epochs, self.origin = [], None
-        stopwatch = Stopwatch(self._is_stopped)
-        reply = self._exchange((method, arguments), stopwatch, timeout, spent)
-        self.seconds = stopwatch.lap()
+    def begin(self, method: Callable[[Server, *Arguments], Any], *arguments: *Arguments) -> None:
+        """The first half of `call`."""
+        self.epochs, self.origin, self.is_waiting, self.seconds = [], None, False, 0.0
+        self._stopwatch = Stopwatch(self._is_stopped)
+        self._send((method, arguments))
+
+    def answer(self, stop: bool) -> None:
+        """Tells a trial that `is_waiting` whether to stop."""
+        self.is_waiting = False
+        self._stopwatch.skip()
+        self._send(stop)
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # `wait` finds out why
+            self._connection.send(message)
+
+    def wait(self, timeout: float | None, patience: float = math.inf) -> Any:
+        """The second half of `call`. It gives UNFINISHED after `patience` seconds, or if a trial waits."""
+        reply = self._receive(timeout, time.monotonic() + patience)
+        self.seconds = self._stopwatch.lap()
         self._read_output()
+        if reply is UNFINISHED:
+            return reply
         self.log, self._printed = self._printed.decode(errors="replace"), b""
         if isinstance(reply, Failed):
             self.origin, outcome = reply.origin, reply.outcome
             raise TrialFailure(outcome.status, outcome.error or "", self.log + outcome.log)
         return reply
 
-    def _exchange(self, request: object, stopwatch: Stopwatch, timeout: float | None, spent: float) -> Any:
-        """The reply to a request, or a Failed."""
+    def abort(self) -> str:
+        """Ends an unfinished call with its process, and gives its log."""
+        self._kill()
+        self._read_output()
+        log, self._printed = self._printed.decode(errors="replace"), b""
+        return log
+
+    def _receive(self, timeout: float | None, until: float) -> Any:
+        """The reply, UNFINISHED or a Failed."""
         assert self._process
         with suppress(EOFError, OSError):
-            self._connection.send(request)
-            while (seconds_left := (timeout or math.inf) - spent - stopwatch.lap()) > 0:
+            while (seconds_left := (timeout or math.inf) - self._stopwatch.lap()) > 0:
+                if time.monotonic() >= until:
+                    return UNFINISHED
                 ready = dict(self._poller.poll(1000 * min(seconds_left, LAP_SECONDS)))
                 if self._output.fileno() in ready:
                     self._read_output()
                 if self._connection.fileno() in ready:
-                    if isinstance(message := self._connection.recv(), Epoch):
+                    if isinstance(message := self._connection.recv(), Reported):
                         self.epochs.append(message.metrics)
+                        if message.waits:
+                            self.is_waiting = True
+                            return UNFINISHED
                     elif isinstance(message, Imported):
                         self.imported.append(message)
                     else:
@@ -175,6 +207,8 @@ class Child:
     def _read_output(self) -> None:
         with suppress(BlockingIOError, KeyError):
             if chunk := os.read(self._output.fileno(), 1 << 20):
+                if self.on_output:
+                    self.on_output(chunk)
                 self._printed = (self._printed + chunk[-LOG_TAIL_BYTES:])[-LOG_TAIL_BYTES:]
             else:
                 self._poller.unregister(self._output)

@@ -17,6 +17,10 @@ class Stopwatch:
         self._lapped_at = self._asked_at = now()
         self._was_stopped = False
 
+    def skip(self) -> None:
+        """Leaves out the time since the last lap."""
+        self._lapped_at = self._now()
+
     def lap(self) -> float:
         """The seconds so far."""
         now = self._now()

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 from pydantic import Field, field_validator
 
 from tunewright.core.errors import InputError
+from tunewright.core.metrics import MAX_EPOCHS
 from tunewright_trainables.models import classifier
 from tunewright_trainables.models.options import Count
 
@@ -67,4 +68,6 @@ def epochs_of_each(epochs: list[int], precisions: list[Precision], key: str = "e
             "give one number for all of them, or one for each",
             key,
         )
-    return epochs * (len(precisions) // len(epochs))
+    if sum(each := epochs * (len(precisions) // len(epochs))) > MAX_EPOCHS:
+        raise InputError(f"may add up to {MAX_EPOCHS:,}, not {sum(each):,}", key)
+    return each
