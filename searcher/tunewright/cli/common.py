@@ -58,6 +58,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 def print_winners(run: "Run") -> None:
     for trial in run.winners:
         _print_trial(trial)
+        if run.objective.was_repeated(trial):
+            _print_repeats(trial, [goal.metric for goal in run.objective.goals])
     if len(run.objective.goals) > 1:
         click.echo(
             f"It leads in {run.objective.metric} on a front of {len(run.front)}; "
@@ -78,6 +80,21 @@ def _print_trial(trial: Trial) -> None:
     click.echo(f"Best{f' for {trial.problem}' if trial.problem else ''}: trial {trial.number}")
     click.echo(f"  params   {describe(trial.params)}")
     click.echo(f"  metrics  {describe(trial.metrics)}")
+
+
+def _print_repeats(trial: Trial, goals: Sequence[str]) -> None:
+    from tunewright.core.objective import FAILED_REPEATS, REPEATS
+
+    metrics, count = trial.metrics, trial.metrics[REPEATS]
+    for name in goals if count else ():
+        if count > 1:
+            basis = f"± {metrics[f'{name}_stderr']:.2g}, the mean and standard error of {count} fresh seeds"
+        else:
+            basis = "on one fresh seed, so its error is unknown"
+        click.echo(f"  repeats  {name} {metrics[name]:.6g} {basis} (at first {metrics[f'first_{name}']:.6g})")
+    if failed := metrics.get(FAILED_REPEATS):
+        effect = "the mean leaves those out" if count else "these are its first results"
+        click.echo(f"  repeats  {failed} of {failed + count} failed, and {effect}")
 
 
 def print_selector_reports(reports: Sequence[dict[str, Any]]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import Field, field_validator, model_validator
 
 from tunewright.core.errors import InputError
+from tunewright.core.groups import is_group, ungrouped
 from tunewright.core.options import EarlyStopping, Resources, TrialOptions
 from tunewright.core.parameters import ENTRY_KEYS
 from tunewright.core.validation import Section, case_folded
@@ -77,6 +78,11 @@ class SearchFile(Section):
             return data
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
+    @field_validator("space")
+    @classmethod
+    def _a_group_is_its_members(cls, space: dict[str, Any]) -> dict[str, Any]:
+        return ungrouped(space)
+
     @field_validator("name", mode="before", json_schema_input_type=str | float)
     @classmethod
     def _a_number_is_a_name(cls, name: Any) -> Any:
@@ -108,7 +114,7 @@ _NAME = "*"
 _OWN_KEYS: dict[str, Any] = {
     **dict.fromkeys(SearchFile.model_fields),
     "space": {_NAME: dict.fromkeys(ENTRY_KEYS)},
-    "objective": dict.fromkeys(("minimize", "maximize")),
+    "objective": dict.fromkeys(("minimize", "maximize", "at")),
     "search": dict.fromkeys(SearchOptions.model_fields)
     | {"early_stopping": dict.fromkeys(EarlyStopping.model_fields)},
     "resources": dict.fromkeys(Resources.model_fields),
@@ -119,6 +125,10 @@ _OWN_KEYS: dict[str, Any] = {
 def in_own_case(value: Any, path: Sequence[str] = ()) -> tuple[list[str], Any]:
     """The path to a part of a search file, and that part, with the file's own keys in lower case."""
     own, spelt = _OWN_KEYS, []
+    if len(path) > 2 and path[0].lower() == "space":  # the steps between name a parameter and its groups
+        is_option = path[-1].lower() in ENTRY_KEYS and not isinstance(value, dict)
+        spelt = ["space", *path[1:-1], path[-1].lower() if is_option else path[-1]]
+        return spelt, _folded_within(value, _OWN_KEYS["space"][_NAME], spelt)
     for key in path:
         spelt.append(key.lower() if key.lower() in own else key)
         own = _inside(own, spelt[-1])
@@ -132,6 +142,8 @@ def _inside(own: dict[str, Any], key: str) -> dict[str, Any]:
 def _folded_within(value: Any, own: dict[str, Any], path: list[str]) -> Any:
     if not (own and isinstance(value, dict)):
         return value
+    if own is _OWN_KEYS["space"][_NAME] and is_group(value):
+        own = _OWN_KEYS["space"]
     return {
         key: _folded_within(part, _inside(own, key), [*path, str(key)])
         for key, part in case_folded(value, own, ".".join(path)).items()
@@ -189,16 +201,32 @@ def _path(key: str, document: Mapping[str, Any]) -> list[str]:
     words = key.split(".")
     lowered = [word.lower() for word in words]
     if lowered[0] == "space" and len(words) > 2:
-        name = ".".join(words[1:])
-        is_option = lowered[-1] in ENTRY_KEYS and name not in _keys(document.get("space"))
-        return [words[0], ".".join(words[1:-1]), words[-1]] if is_option else [words[0], name]
+        return [words[0], *_path_in_space(words[1:], document.get("space"))]
     if lowered[:2] == ["search", "start"] and len(words) > 3:
-        names = _keys(document.get("space"))
+        space, search = document.get("space"), document.get("search")
+        names = list(ungrouped(space)) if isinstance(space, Mapping) else []
         if words[2] not in names or ".".join(words[2:]) in names:
-            return [*words[:2], ".".join(words[2:])]
+            start = search.get("start") if isinstance(search, Mapping) else None
+            return [*words[:2], *_path_in_start(words[2:], start)]
     if lowered[0] == "settings" and ".".join(words[1:]) in _keys(document.get("settings")):
         return [words[0], ".".join(words[1:])]
     return words
+
+
+def _path_in_space(words: list[str], space: Any) -> list[str]:
+    name = ".".join(words)
+    if len(words) == 1 or name in _keys(space):
+        return [name]
+    if words[0] in _keys(space) and is_group(space[words[0]]):
+        return [words[0], *_path_in_space(words[1:], space[words[0]])]
+    return [".".join(words[:-1]), words[-1]] if words[-1].lower() in ENTRY_KEYS else [name]
+
+
+def _path_in_start(words: list[str], start: Any) -> list[str]:
+    name = ".".join(words)
+    if name not in _keys(start) and words[0] in _keys(start) and isinstance(start[words[0]], Mapping):
+        return [words[0], *_path_in_start(words[1:], start[words[0]])]
+    return [name]
 
 
 def _keys(section: Any) -> list[Any]:

@@ -40,15 +40,44 @@ def in_any_search(file: SearchFile, trainable: Trainable, space: Space, size: in
     yield from _rules(file, trainable, space)
     if options.patience and trials and options.patience >= trials:
         yield "search.patience", f"has no effect, as the search ends after {trials} trials; lower it"
-    if options.start is not None:
-        kept = space.snap(options.start)
-        for name in options.start:
-            if name not in kept:
-                yield f"search.start.{name}", "has no effect, as that parameter is absent with these values"
+    yield from _starts(options, space)
+    if (options.finalists or options.repeats) and (cause := why_not_repeated(file, trainable)):
+        yield f"search.{'repeats' if options.repeats else 'finalists'}", f"has no effect, as {cause}"
+    is_at_best = isinstance(file.objective, dict) and str(file.objective.get("at")).lower() == "best"
+    if is_at_best and (not trainable.has_epochs or _reports_once(trainable)):
+        yield "objective.at", "has no effect, as these trials report one result and no epochs"
     if file.trainable == ASK_AND_TELL:
         for key in ("resources", "trial"):
             for name in getattr(file, key).model_dump(exclude_defaults=True):
                 yield f"{key}.{name}", "has no effect, as your own program runs a Study's trials"
+
+
+def why_not_repeated(file: SearchFile, trainable: Trainable) -> str | None:
+    if file.search.repeats == 0:
+        return "`repeats` is 0"
+    if file.trainable == ASK_AND_TELL:
+        return "your own program runs a Study's trials"
+    if trainable.recorded_table:
+        return "a recorded result is the same every time"
+    return "the fastest kernels are always timed again" if trainable.variants() else None
+
+
+def _reports_once(trainable: Trainable) -> bool:
+    return bool(trainable.recorded_table) or isinstance(trainable, TimedFunction)
+
+
+def _starts(options: SearchOptions, space: Space) -> Findings:
+    points = set()
+    for key, start in options.starts(space.names).items():
+        kept = space.snap(start)
+        for name in start:
+            if name not in kept:
+                yield f"{key}.{name}", "has no effect, as that parameter is absent with these values"
+        if (point := space.encode(start)) in points:
+            yield key, "has no effect, as an earlier entry is the same configuration"
+        points.add(point)
+    if (limit := options.trial_limit) and len(points) > limit:
+        yield "search.start", f"has {len(points)} configurations, and the budget is {limit}; raise that"
 
 
 def _breeding(options: SearchOptions, trials: int | None) -> Findings:
@@ -69,7 +98,7 @@ def _early_stopping(
     if not (stopping := options.early_stopping):
         return
     key = "search.early_stopping"
-    if trainable.recorded_table or isinstance(trainable, TimedFunction):
+    if _reports_once(trainable):
         yield key, "has no effect, as these trials report one result and no epochs"
     elif trials == 1:
         yield key, "has no effect, as a single trial has none to be compared with"

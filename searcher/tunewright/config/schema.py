@@ -8,7 +8,9 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
 from tunewright.config.file import SearchFile
-from tunewright.core.parameters import ENTRY_KINDS, MAX_POINTS
+from tunewright.core.groups import FOREIGN_CHOICES, FOREIGN_RANGES
+from tunewright.core.objective import MOMENTS
+from tunewright.core.parameters import ENTRY_KINDS, MAX_POINTS, SCALED_KINDS
 from tunewright.core.trainable import Outline
 from tunewright.core.validation import any_case_pattern, any_case_schema
 from tunewright_trainables.kernels.levels import LEVELS
@@ -104,6 +106,7 @@ def _inlined(part: Any, definitions: Schema) -> Any:
 _TEXT: Schema = {"type": "string"}
 _TEXTS: Schema = {"type": ["string", "array"], "items": _TEXT}
 _CHOICES: Schema = {"type": "array", "minItems": 1}
+_ENTRY: Schema = {"$ref": "#/definitions/entry"}
 
 
 def search_schema() -> Schema:
@@ -111,7 +114,7 @@ def search_schema() -> Schema:
     # Code checks these keys, so the model knows only what they mean.
     forms = {
         "trainable": _trainable(),
-        "space": {"type": "object", "additionalProperties": _parameter()},
+        "space": {"type": "object", "additionalProperties": _ENTRY},
         "objective": _objective(),
         "require": _TEXTS,
         "shapes": _shapes(),
@@ -130,6 +133,7 @@ def search_schema() -> Schema:
         "title": "Tunewright search file",
         **schema,
         "allOf": cases,
+        "definitions": {"entry": _parameter()},
     }
 
 
@@ -176,6 +180,10 @@ def _parameter() -> Schema:
     def ends(description: str, end: Schema) -> Schema:
         return {"description": description, "type": "array", "items": end, "minItems": 2, "maxItems": 2}
 
+    def alone(names: Sequence[str], value: Schema) -> Schema:
+        return {"maxProperties": 1, "propertyNames": {"enum": list(names)}, "additionalProperties": value}
+
+    pair = {"type": "array", "items": NUMBER, "minItems": 2, "maxItems": 2}
     positive = NUMBER | {"exclusiveMinimum": 0}
     keys = {
         "choices": _CHOICES | {"description": "Any values, null and lists included."},
@@ -192,18 +200,34 @@ def _parameter() -> Schema:
         },
         "when": _TEXT | {"description": "An expression. Where it is false, the parameter is absent."},
     }
+    scale = {"log": {"description": "Whether to search it on a logarithmic scale.", "type": "boolean"}}
     ranges = [
         {
             "title": kind,
             "type": "object",
-            "properties": {key: keys[key] for key in (kind, *options, "when")},
+            "properties": {key: keys[key] for key in (kind, *options, "when")}
+            | (scale if kind in SCALED_KINDS else {}),
             "required": [kind],
             "additionalProperties": False,
             **({"not": {"required": list(options)}} if len(options) > 1 else {}),
         }
         for kind, options in ENTRY_KINDS.items()
     ]
-    return {"description": "A list of choices, or a range with both its ends.", "anyOf": [_CHOICES, *ranges]}
+    group = {
+        "title": "group",
+        "type": "object",
+        "minProperties": 1,
+        "properties": {"when": keys["when"]},
+        "patternProperties": {any_case_pattern(ENTRY_KINDS): {"type": "object", "allOf": [_ENTRY]}},
+        "additionalProperties": _ENTRY,
+        "not": {
+            "anyOf": [alone(["when"], {}), alone(FOREIGN_RANGES, pair), alone(FOREIGN_CHOICES, _CHOICES)]
+        },
+    }
+    return {
+        "description": "A list of choices, a range with both its ends, or a group of parameters.",
+        "anyOf": [_CHOICES, *ranges, group],
+    }
 
 
 def _objective() -> Schema:
@@ -212,6 +236,7 @@ def _objective() -> Schema:
             direction: _TEXTS | {"description": f"The metric to {direction}. Several give a Pareto search."}
             for direction in ("minimize", "maximize")
         }
+        | {"at": any_case_schema(MOMENTS) | {"description": "Which epoch counts. Default: the last."}}
     )
 
 

@@ -80,9 +80,10 @@ class Search:
             )
             self.trial = file.trial
             self.timeout = file.trial.timeout or self.trainable.timeout
-            self.objective = Objective.parse(
-                file.objective or self.trainable.objective, file.require, self.trainable.settings, file.space
-            )
+            goals = file.objective or self.trainable.objective
+            if isinstance(goals, dict) and list(goals) == ["at"]:
+                goals = {**self.trainable.objective, **goals}
+            self.objective = Objective.parse(goals, file.require, self.trainable.settings, file.space)
             check_goals(self.objective, self.options, self.trainable, str(file.trainable))
             named = self.objective.names.difference(file.space)
             self.trainable.judged_metrics = named.intersection(self.trainable.metrics or ())
@@ -123,6 +124,11 @@ class Search:
     @property
     def timed(self) -> bool:
         return self.trainable.timed_metric is not None
+
+    @property
+    def repeats(self) -> int:
+        """How often each finalist runs again on a fresh seed."""
+        return 0 if ineffective.why_not_repeated(self._file, self.trainable) else self.options.repeat_count
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -195,19 +201,20 @@ class Search:
                 try_constraints(space)
             if is_grid:
                 check_grid(space, space.combinations if size is None else size, self.options)
-            if self.options.start is not None:
+            own = self.options.starts(space.names)
+            for key, start in own.items():
                 try:
-                    space.encode(self.options.start)
+                    space.encode(start)
                 except InputError as error:
-                    raise InputError(error.message, "search.start") from None
+                    raise InputError(error.message, key) from None
             self._warn(ineffective.in_any_search(self._file, self.trainable, space, size))
-        given = (params for params in [*starts[:1], self.options.start] if params is not None)
+        given = [*starts[:1], *own.values()]
         default = next((space.snap(params) for params in given if space.find(params) is not None), None)
-        return SearchPlan(space, self.ordered_starts(starts), size, default)
+        return SearchPlan(space, self.ordered_starts(starts, space), size, default)
 
-    def ordered_starts(self, suggested: Sequence[Params]) -> list[Params]:
+    def ordered_starts(self, suggested: Sequence[Params], space: Space) -> list[Params]:
         """The user's own, then those that the trainable suggests, which a grid has no use for."""
-        own = [] if self.options.start is None else [self.options.start]
+        own = list(self.options.starts(space.names).values())
         return own if self.options.strategy_class.exhaustive else [*own, *suggested]
 
     def allows(self, device: DeviceDescription | None, problem: Problem, params: Params) -> bool:

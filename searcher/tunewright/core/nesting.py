@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 
@@ -28,7 +28,7 @@ def flattened(metrics: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _Sectioned(dict[str, Any]):
-    """Answers config["a"]["b"] for the parameter `a.b`, and shows a loop over its keys nothing new."""
+    """Answers to both config["a"]["b"] and config["a.b"], and shows a loop only the form that was written."""
 
     sections: Mapping[str, Any] = {}
 
@@ -39,10 +39,16 @@ class _Sectioned(dict[str, Any]):
         return super().get(key, self.sections.get(key, default))
 
 
-def configuration(settings: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, Any]:
-    """What a function gets. A parameter `a.b` or `a/b` is a key of its own, and also sets `b` inside `a`."""
-    config = copy.deepcopy({**settings, **params})
-    sections: dict[str, Any] = {}
+def configuration(
+    settings: Mapping[str, Any], params: Mapping[str, Any], groups: Collection[str] = ()
+) -> dict[str, Any]:
+    """What a function gets. A parameter `a.b` or `a/b` is a key of its own, and also sets `b` inside `a`.
+
+    Where `a` is one of the space's `groups`, it is `a` that is the key.
+    """
+    config = copy.deepcopy({**{name: {} for name in groups}, **settings, **params})
+    members = [name for name in params if "." in name and name.partition(".")[0] in groups]
+    sections: dict[str, Any] = {name: config.pop(name) for name in members}
     # Outer ones first, so that `a.b` does not undo `a.b.c`.
     for name in sorted(params, key=len):
         if len(path := re.split(r"[./]", name)) > 1 and all(path):

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
+from tunewright.core.groups import ungrouped
 from tunewright.core.nesting import flattened, inner_values
 from tunewright.core.parameters import is_number
 from tunewright.core.score import Score
@@ -92,6 +93,10 @@ def comparison_groups(trials: Iterable[Trial]) -> dict[Scope, list[Trial]]:
 
 _SIGNS = {"minimize": 1, "maximize": -1}
 _MAX_GOALS = 16
+# What `at` takes.
+MOMENTS = ("last", "best")
+# Metrics that are added: the epoch that counts, from 1, and how many of a finalist's repeats ended how.
+BEST_EPOCH, REPEATS, FAILED_REPEATS = "best_epoch", "repeats", "failed_repeats"
 _SPEEDS = {"time_ms": "minimize", "gflops": "maximize", "gbps": "maximize"}
 
 
@@ -107,6 +112,8 @@ class Objective:
     settings: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     # The names under `space`. A trial may lack one of these, but not a metric.
     parameters: Set[str] = field(default=frozenset(), compare=False, repr=False)
+    # Whether a trial's best epoch counts, and not its last.
+    at_best: bool = False
 
     @classmethod
     def parse(
@@ -119,10 +126,14 @@ class Objective:
         if not isinstance(spec, Mapping) or not spec:
             raise InputError(f"should look like {{minimize: loss}}, not {spec!r}", "objective")
         goals: dict[str, Objective] = {}
+        if (at := str(spec.get("at") or "last").lower()) not in MOMENTS:
+            raise InputError(f"should be `best` or `last`, not {spec['at']!r}", "objective.at")
         for direction, metrics in spec.items():
             key = f"objective.{direction}"
+            if direction == "at":
+                continue
             if direction not in _SIGNS:
-                raise InputError(f"unknown key; {suggest(direction, _SIGNS)}", key)
+                raise InputError(f"unknown key; {suggest(direction, [*_SIGNS, 'at'])}", key)
             for metric in metrics if isinstance(metrics, list) else [metrics]:
                 if not isinstance(metric, str):
                     raise InputError(f"should name a metric, not {metric!r}", key)
@@ -133,9 +144,8 @@ class Objective:
             raise InputError(f"should name 1 to {_MAX_GOALS} metrics, not {len(goals)}", "objective")
         first, *further = goals.values()
         rules = read_requirements(require)
-        return cls(
-            first.metric, first.direction, tuple(further), rules, settings or {}, frozenset(parameters)
-        )
+        names = frozenset(ungrouped(parameters) if isinstance(parameters, Mapping) else parameters)
+        return cls(first.metric, first.direction, tuple(further), rules, settings or {}, names, at == "best")
 
     @cached_property
     def goals(self) -> tuple["Objective", ...]:
@@ -214,19 +224,50 @@ class Objective:
         outcome = replace(
             outcome, metrics=metrics, epochs=type(outcome.epochs)(map(self.addressed, outcome.epochs))
         )
+        if self.at_best:
+            outcome = replace(outcome, metrics=(metrics := self._at_best_epoch(outcome, params or {})))
         errors = [_unusable(goal.metric, metrics) for goal in self.goals if not goal._has_value(metrics)]
         if outcome.status is Status.OK:
             errors += filter(None, (self._unjudgeable(text, metrics, params or {}) for text in self.require))
         return replace(outcome, status=Status.FAILED, error=errors[0]) if errors else outcome
 
+    def epoch_standing(self, metrics: Metrics, params: Params) -> tuple[float, tuple[float, ...]] | None:
+        """Lower is better: first by the requirements, then by the goals. None where a goal has no value."""
+        if not all(goal._has_value(metrics) for goal in self.goals):
+            return None
+        return self.gap(metrics, params), self.costs(metrics)
+
+    def _at_best_epoch(self, outcome: Outcome, params: Params) -> Metrics:
+        """What was reported only at the end, such as a model's size, goes with every epoch."""
+        earlier = {name for epoch in outcome.epochs[:-1] for name in epoch}
+        closing = {name: value for name, value in outcome.metrics.items() if name not in earlier}
+        standings = [
+            (standing, at)
+            for at, epoch in enumerate(outcome.epochs)
+            if self._has_value(epoch) and (standing := self.epoch_standing(closing | epoch, params))
+        ]
+        if not standings:
+            return outcome.metrics
+        _, at = min(standings)
+        return closing | outcome.epochs[at] | {BEST_EPOCH: at + 1}
+
+    def was_repeated(self, trial: Trial) -> bool:
+        """Whether it ran again on fresh seeds, as a finalist."""
+        return REPEATS in trial.metrics and f"first_{self.metric}" in trial.metrics
+
+    def _tier(self, trial: Trial) -> tuple[bool, int]:
+        """A mean that leaves out failed repeats flatters, so it counts after those that leave out fewer."""
+        is_repeated = trial.finalist and self.was_repeated(trial)
+        return not trial.finalist, trial.metrics.get(FAILED_REPEATS, 0) if is_repeated else 0
+
     def rank(self, trials: Iterable[Trial]) -> list[Trial]:
         """The successful trials that meet the requirements, best first; further goals break ties.
 
-        A finalist outranks a kernel that was timed only once.
+        A finalist outranks a trial that was measured only once.
         """
         return sorted(
             (trial for trial in trials if trial.ok and not self.gap(trial.metrics, trial.params)),
-            key=lambda trial: (not trial.finalist, self.costs(trial.metrics), trial.number),
+            key=lambda trial: (self._tier(trial), self.costs(trial.metrics), trial.number),
         )
 
     def front(self, trials: Iterable[Trial]) -> list[Trial]:
@@ -234,7 +275,7 @@ class Objective:
         import moocore  # and NumPy with it, which a trial's process may never need
 
         ranked = self.rank(trials)
-        rivals = [trial for trial in ranked if trial.finalist] or ranked
+        rivals = [trial for trial in ranked if self._tier(trial) == self._tier(ranked[0])]
         if len(rivals) < 2 or not self.further_goals:
             return [trial for trial in rivals if self.cost(trial.metrics) == self.cost(rivals[0].metrics)]
         kept = moocore.is_nondominated([self.costs(trial.metrics) for trial in rivals], keep_weakly=True)

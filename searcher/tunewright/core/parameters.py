@@ -5,6 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from random import Random
 from typing import Any
 
 from tunewright.core.errors import InputError, suggest
@@ -36,6 +37,10 @@ class Domain(ABC):
     def approximate(self, indices: Any) -> Any:
         """The numbers at a NumPy array of indices, quickly and up to rounding."""
         return [self.value(int(index)) for index in indices.tolist()]
+
+    def draw(self, rng: Random) -> int:
+        """A random index."""
+        return rng.randrange(self.count)
 
     def examples(self) -> Sequence[Any]:
         """All choices, or the ends of a range."""
@@ -103,6 +108,40 @@ class Steps(Domain):
         return index if 0 <= index < self.count and self.value(index) == value else None
 
 
+class LogSteps(Steps):
+    """Whole numbers on a logarithmic scale. Each has one index, so that none can run twice.
+
+    Strategies work with places on the scale, from 0 to 1. A number has the stretch up to the next one.
+    """
+
+    def __init__(self, low: int, high: int, step: int) -> None:
+        super().__init__(low, high, step, int)
+        self._origin = low / step
+        self._length = math.log1p(self.count / self._origin)
+
+    def draw(self, rng: Random) -> int:
+        return self.index_at(rng.random())
+
+    def index_at(self, place: float) -> int:
+        return min(int(self._origin * math.expm1(place * self._length)), self.count - 1)
+
+    def indices_at(self, places: Any) -> Any:
+        """The same for a NumPy array, as floats."""
+        import numpy as np  # which a trial's process may never need
+
+        return np.clip(np.floor(self._origin * np.expm1(places * self._length)), 0, float(self.count - 1))
+
+    def places(self, indices: Any) -> Any:
+        """The middle of the stretch of an index, or of each in a NumPy array."""
+        import numpy as np
+
+        return np.log1p((np.maximum(indices, 0) + 0.5) / self._origin) / self._length
+
+    def likelihoods(self, indices: Any) -> Any:
+        """In proportion to how often each is drawn."""
+        return 1 / (self._origin + indices + 0.5)
+
+
 class Interval(Domain):
     """Real numbers, on a lattice too fine to be used up, so that strategies see only indices."""
 
@@ -147,6 +186,8 @@ def is_number(value: Any) -> bool:
 # The kinds of entry under `space`, and the keys that go with each besides `when`.
 ENTRY_KINDS = {"choices": (), "pow2": (), "int": ("step",), "uniform": ("step", "points"), "log": ("points",)}
 ENTRY_KEYS = (*ENTRY_KINDS, "step", "points", "when")
+# The kinds that take `log: true`.
+SCALED_KINDS = ("int", "uniform")
 
 
 def parse_domain(spec: Any) -> Domain:
@@ -159,11 +200,20 @@ def parse_domain(spec: Any) -> Domain:
         )
     for key in spec:
         if key not in ENTRY_KEYS:
-            raise InputError(f"unknown key `{key}`; {suggest(key, ENTRY_KEYS)}")
+            hint = f" (for a group with the parameter `{key}`, write {key}: {{choices: [...]}})"
+            may_be_member = len(spec) == 1 and isinstance(spec[key], list)
+            raise InputError(f"unknown key `{key}`; {suggest(key, ENTRY_KEYS)}{hint * may_be_member}")
     kinds = [kind for kind in ENTRY_KINDS if kind in spec]
+    if has_switch := "log" in spec and len(kinds) > 1 and not isinstance(spec["log"], list):
+        kinds.remove("log")
     if len(kinds) != 1:
         raise InputError(f"give exactly one of: {', '.join(ENTRY_KINDS)}")
     kind = kinds[0]
+    if has_switch and kind not in SCALED_KINDS:
+        raise InputError(f"`log` does not go with `{kind}`; remove it")
+    if has_switch and not isinstance(spec["log"], bool):
+        raise InputError(f"beside `{kind}`, `log` should be true or false, not {spec['log']!r}")
+    is_log = spec["log"] if has_switch else kind == "log"
     options = {key: spec[key] for key in ("step", "points") if key in spec}
     for key in options:
         if key not in ENTRY_KINDS[kind]:
@@ -177,18 +227,22 @@ def parse_domain(spec: Any) -> Domain:
     low, high = _ends(kind, spec[kind])
     if kind == "pow2":
         return _powers_of_two(low, high)
-    if kind == "int":
-        return Steps(_whole(low), _whole(high), _whole(_step(options.get("step", 1))), int)
-    if "step" in options:
-        return Steps(low, high, _step(options["step"]), float)
-    if kind == "log" and low <= 0:
+    if is_log and low <= 0:
+        remedy = "remove `log`" if has_switch else "use `uniform`"
         raise InputError(
-            f"a log range must start above zero, not at {low}; "
-            "to include zero, list choices such as [0, 1e-4, 1e-2, 1], or use `uniform`"
+            f"a log range must start above zero, not at {low}; to include zero, list choices such as "
+            f"{'[0, 1, 10, 100]' if kind == 'int' else '[0, 1e-4, 1e-2, 1]'}, or {remedy}"
         )
+    if kind == "int":
+        whole = _whole(low), _whole(high), _whole(_step(options.get("step", 1)))
+        return LogSteps(*whole) if is_log else Steps(*whole, int)
+    if "step" in options:
+        if is_log:
+            raise InputError("real numbers on a log scale take no `step`; use `points`")
+        return Steps(low, high, _step(options["step"]), float)
     if low == high:
         return Choices([float(low)])
-    interval = Interval(low, high, log=kind == "log")
+    interval = Interval(low, high, log=is_log)
     return _points(interval, options["points"]) if "points" in options else interval
 
 

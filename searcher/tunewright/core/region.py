@@ -193,7 +193,12 @@ class Region:
         for _ in range(steps):
             moved = np.where(varied, self._proposals(rows, crowd, rng), rows)
             moved = np.where(((moved >= 0) & (moved < self._counts)).all(axis=1, keepdims=True), moved, rows)
-            rows = np.where((self._violation(moved) <= limit)[:, None], moved, rows)
+            is_taken = self._violation(moved) <= limit
+            # Metropolis's rule keeps the crowd even on a log scale.
+            for at, domain in self._space.log_steps.items():
+                odds = domain.likelihoods(moved[:, at]) / domain.likelihoods(rows[:, at])
+                is_taken &= rng.random(len(rows)) < odds
+            rows = np.where(is_taken[:, None], moved, rows)
         return rows
 
     def _proposals(self, rows: Rows, crowd: Rows, rng: np.random.Generator) -> Rows:
@@ -217,7 +222,16 @@ class Region:
         return fresh
 
     def _anywhere(self, count: int, rng: np.random.Generator) -> Rows:
-        return np.floor(rng.random((count, len(self._counts))) * self._counts)
+        return random_rows(self._space, count, rng)
+
+
+def random_rows(space: Space, count: int, rng: np.random.Generator) -> Rows:
+    """Blind draws, each parameter on its own scale."""
+    places = rng.random((count, len(space.domains)))
+    rows = np.floor(places * [float(domain.count) for domain in space.domains])
+    for at, domain in space.log_steps.items():
+        rows[:, at] = domain.indices_at(places[:, at])
+    return rows
 
 
 def _positions_that_count(space: Space) -> list[int]:

@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -96,6 +96,8 @@ def try_constraints(space: Space) -> int:
 
 _BLIND_DRAWS = 1_000
 _REPEATS_BEFORE_BACKTRACKING = 20
+# A descent draws this often on a log scale, before it goes through the other numbers.
+_SCALED_DRAWS = 100
 # Short descents escape a bad early choice; the long last one can prove that nothing is left.
 _SHORT_DESCENTS = (300,) * 30
 _DESCENT_STEPS = (*_SHORT_DESCENTS, *[5_000] * 10, 400_000)
@@ -125,7 +127,7 @@ class Sampler:
         self.gave_up = False
 
     def draw(self, rng: Random, seen: Container[Point] = ()) -> Point | None:
-        """A valid point outside `seen`: uniform while those are common, else by walking or backtracking."""
+        """A valid point outside `seen`: by blind draws while those hit, else by walking or backtracking."""
         if self._space.rows is not None:
             return _draw_row(self._space.rows, rng, seen)
         region = narrow_region(self._space)
@@ -133,7 +135,7 @@ class Sampler:
             return point
         repeats = 0
         for _ in range(_BLIND_DRAWS):
-            point = self._space.settle(rng.randrange(domain.count) for domain in self._space.domains)
+            point = self._space.settle(domain.draw(rng) for domain in self._space.domains)
             if point is not None:
                 if point not in seen:
                     return point
@@ -161,7 +163,7 @@ class Sampler:
         position = len(point)
         if position == len(self._space.names):
             return None if tuple(point) in seen else tuple(point)
-        for index in _shuffled(self._space.indices_at(position, point), rng):
+        for index in self._in_random_order(position, point, rng):
             longer = [*point, index]
             if rule := self._space.broken_at(position, longer):
                 self.rejections[rule.text] += 1
@@ -171,6 +173,16 @@ class Sampler:
             if self._steps_left <= 0:
                 break
         return None
+
+    def _in_random_order(self, position: int, point: list[int], rng: Random) -> Iterator[int]:
+        drawn: set[int] = set()
+        if (domain := self._space.log_steps.get(position)) and self._space.is_active(position, point):
+            for _ in range(_SCALED_DRAWS):
+                if (index := domain.draw(rng)) not in drawn:
+                    drawn.add(index)
+                    yield index
+        indices = _shuffled(self._space.indices_at(position, point), rng)
+        yield from (index for index in indices if index not in drawn) if drawn else indices
 
 
 def _draw_row(rows: Sequence[Point], rng: Random, seen: Container[Point]) -> Point | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.nesting import inner_values
-from tunewright.core.parameters import Domain, parse_domain
+from tunewright.core.parameters import Domain, LogSteps, parse_domain
 from tunewright.core.trial import Params
 from tunewright_kernels.expressions import Expression, ExpressionError, MissingName
 
@@ -84,6 +84,8 @@ class Space:
         entries = {name: _parse_entry(name, spec, known) for name, spec in parameters.items()}
         self.names = _conditions_first(entries)
         self.domains = [entries[name].domain for name in self.names]
+        # The domains whose indices are not equally likely, by position.
+        self.log_steps = {at: each for at, each in enumerate(self.domains) if isinstance(each, LogSteps)}
         self.conditions = [
             Rule(when, f"space.{name}.when", self, if_absent=False) if (when := entries[name].when) else None
             for name in self.names

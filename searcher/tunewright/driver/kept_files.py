@@ -15,8 +15,9 @@ from tunewright.core.workers import Observer
 class BestFiles(Observer):
     """Keeps the files of the best `count` trials, and of a front. Every log stays."""
 
-    def __init__(self, objective: Objective, count: int) -> None:
-        self._objective, self._count = objective, count
+    def __init__(self, objective: Objective, count: int, contenders: int = 0) -> None:
+        """Until `conclude`, it also keeps that many `contenders` for the finals, and former finalists."""
+        self._objective, self._count, self._contenders = objective, count, contenders
         self._kept: list[Trial] = []
 
     def begin(self, title: str, total: int | None, objective: Objective, earlier: Sequence[Trial]) -> None:
@@ -25,10 +26,15 @@ class BestFiles(Observer):
     def trial(self, trial: Trial) -> None:
         self.weed([*self._kept, trial])
 
+    def conclude(self, trials: Iterable[Trial]) -> None:
+        self._contenders = 0
+        self.weed(trials)
+
     def weed(self, trials: Iterable[Trial]) -> None:
-        trials = list(trials)
+        trials = [trial for trial in trials if not (self._contenders and self._objective.was_repeated(trial))]
+        count = max(self._count, self._contenders)
         front = self._objective.front(trials) if self._objective.further_goals else []
-        kept = {trial.number: trial for trial in (*self._objective.rank(trials)[: self._count], *front)}
+        kept = {trial.number: trial for trial in (*self._objective.rank(trials)[:count], *front)}
         self._kept = list(kept.values())
         for trial in trials:
             if trial.number not in kept:

@@ -11,12 +11,14 @@ from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Params, Problem, Scope
 from tunewright.core.workers import Observers
+from tunewright.driver.kept_files import BestFiles
 from tunewright.driver.live_board import LiveBoard
 from tunewright.driver.warm_start import Priors
 from tunewright.ledger.metadata import KernelRecord, RunMetadata, kernel_key
 from tunewright.profiles.campaign import Campaign
 from tunewright.study.loop import TrialLoop
 from tunewright.study.remeasure import hold_finals, time_front_again
+from tunewright.study.repeats import possible_finalists, repeat_finalists
 from tunewright.study.session import Session
 from tunewright_kernels.expressions import parse
 
@@ -36,6 +38,11 @@ def run_search(session: Session, definition: Search, plan: SearchPlan | None, pr
     if problem is None and plan.space.rows is None:
         board = LiveBoard(session.ledger.path.parent, plan.space, user=session.observer)
         session.observer = Observers(session.observer, board)
+    finalists, files = definition.options.finalist_count, None
+    if keep := definition.trial.keep:
+        contenders = possible_finalists(session.objective, finalists) if definition.repeats else 0
+        files = BestFiles(session.objective, keep, contenders)
+        session.observer = Observers(session.observer, files)
     scope = Scope(device["kind"] if device else None, problem)
     trainable, known = definition.trainable, priors.about(problem)
     loop = TrialLoop(
@@ -45,6 +52,10 @@ def run_search(session: Session, definition: Search, plan: SearchPlan | None, pr
     loop.run(definition.name, plan.size, may_give_up=plan.space.rows is None)
     if problem:
         hold_finals(session, scope, plan.default)
+    elif definition.repeats:
+        repeat_finalists(session, scope, finalists, definition.repeats)
+        if files:
+            files.conclude(session.trials(scope))
     elif trainable.timed_metric:
         time_front_again(session, scope, trainable.timed_metric)
 
@@ -91,7 +102,7 @@ class _DeviceSpaces:
 
     def space(self, problem: Problem) -> tuple[Space, list[Params]]:
         space, starts = self.definition.space(self.device, problem)
-        return space, self.definition.ordered_starts(starts)
+        return space, self.definition.ordered_starts(starts, space)
 
     def why_skipped(self, problem: Problem) -> str | None:
         if reason := self.definition.why_unsupported(self.device, problem):

@@ -114,7 +114,7 @@ def _word_slots(column: Column) -> tuple[list[str], np.ndarray]:
 def _range_axis(column: Column, spec: Any) -> Axis:
     numbers = np.array(column.numbers, dtype=float)
     if isinstance(spec, Mapping) and "choices" not in spec:
-        logarithmic = "log" in spec or "pow2" in spec
+        logarithmic = bool(spec.get("log")) or "pow2" in spec
     else:
         logarithmic = numbers[0] > 0 and np.median(numbers) < numbers[-1] / 8
     if logarithmic:

@@ -77,7 +77,8 @@ class ReportedResults(Results):
 
     @property
     def goals_in_words(self) -> str:
-        return ", ".join(f"{goal.direction} {goal.metric}" for goal in self.objective.goals)
+        goals = ", ".join(f"{goal.direction} {goal.metric}" for goal in self.objective.goals)
+        return f"{goals} at the best epoch" if self.objective.at_best else goals
 
     @property
     def ranked(self) -> list[Trial]:

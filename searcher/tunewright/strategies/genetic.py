@@ -27,16 +27,23 @@ class Genome:
     def __init__(self, space: Space) -> None:
         self._counts = [domain.count for domain in space.domains]
         self._widths = [min((count - 1).bit_length(), _MAX_GENE_BITS) for count in self._counts]
+        self._log_steps = space.log_steps
         self.length = sum(self._widths)
 
     def encode(self, point: Point, rng: Random) -> list[int]:
         """An absent parameter gets a random gene, for the offspring in which it is present."""
         bits: list[int] = []
-        for index, count, width in zip(point, self._counts, self._widths, strict=True):
-            gene = rng.getrandbits(width) if index == ABSENT else (((index + 1) << width) - 1) // count
+        for position, (index, width) in enumerate(zip(point, self._widths, strict=True)):
+            gene = rng.getrandbits(width) if index == ABSENT else self._gene(position, index)
             gray = gene ^ (gene >> 1)
             bits += [(gray >> shift) & 1 for shift in reversed(range(width))]
         return bits
+
+    def _gene(self, position: int, index: int) -> int:
+        width = self._widths[position]
+        if domain := self._log_steps.get(position):
+            return min(int(domain.places(float(index)) * 2**width), 2**width - 1)
+        return (((index + 1) << width) - 1) // self._counts[position]
 
     def decode(self, bits: Sequence[int], parents: Sequence[Point], rng: Random) -> list[int]:
         """Every bit string gives indices in range. Within a bucket, a parent's exact value is kept."""
@@ -48,7 +55,11 @@ class Genome:
                 gene = (gene << 1) | (bit ^ (gene & 1))
             start += width
             low, high = (gene * count) >> width, ((gene + 1) * count) >> width
-            if high - low <= 1:
+            if domain := self._log_steps.get(position):
+                own = (parent[position] for parent in parents if parent[position] != ABSENT)
+                drawn = domain.index_at((gene + rng.random()) / 2**width)
+                indices.append(next((index for index in own if self._gene(position, index) == gene), drawn))
+            elif high - low <= 1:
                 indices.append(low)
             else:
                 inherited = [parent[position] for parent in parents if low <= parent[position] < high]

@@ -1,12 +1,15 @@
 """The `search` section of a search file: the strategy, its options, and when the search ends."""
 
 import re
+import reprlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, PrivateAttr, WithJsonSchema, field_validator, model_validator
 
 from tunewright.core.errors import suggest
+from tunewright.core.groups import by_dotted_names
 from tunewright.core.options import EarlyStopping
 from tunewright.core.validation import Section, any_case, any_case_pattern, any_case_schema
 from tunewright.strategies import STRATEGIES, Strategy
@@ -17,6 +20,7 @@ _STRATEGY_SCHEMA = {
     "anyOf": [*any_case_schema(STRATEGY_NAMES)["anyOf"], {"type": "string", "pattern": ".:."}]
 }
 DEFAULT_BUDGET = 100
+_DEFAULT_FINALISTS, _DEFAULT_REPEATS = 5, 3
 GENETIC_OPTIONS = {"population", "crossover", "mutation", "flip_probability"}
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -41,7 +45,9 @@ class SearchOptions(Section):
         description="Distinct configurations to run. Default: 100, a whole grid, or no limit with `time`.",
     )
     seed: int = Field(0, ge=0, lt=2**31, description="On one worker, the same seed gives the same search.")
-    start: dict[str, Any] | None = Field(None, description="A configuration to run first.")
+    start: dict[str, Any] | list[dict[str, Any]] | None = Field(
+        None, description="A configuration to run first, or a list of them."
+    )
     prior: list[str] = Field(
         default_factory=list, description="Earlier run folders or recorded tables to learn from."
     )
@@ -63,6 +69,15 @@ class SearchOptions(Section):
     early_stopping: EarlyStopping | None = Field(
         None, description="`asha` or `true` stops poor trials early."
     )
+    finalists: int | None = Field(
+        None, ge=1, le=1000, description="How many of the best trials are repeated. Default: 5."
+    )
+    repeats: int | None = Field(
+        None,
+        ge=0,
+        le=1000,
+        description="Runs of each finalist on fresh seeds. Default: 3 with `finalists`, else none.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -75,6 +90,16 @@ class SearchOptions(Section):
     @classmethod
     def _one_needs_no_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _configurations(cls, start: Any) -> Any:
+        for each in [] if start is None else start if isinstance(start, list) else [start]:
+            if not (isinstance(each, dict) and all(isinstance(name, str) for name in each)):
+                raise ValueError(
+                    f"should be a mapping such as {{x: 1}}, or a list of them, not {reprlib.repr(each)}"
+                )
+        return start
 
     @field_validator("time", mode="before", json_schema_input_type=PositiveFloat | _TimeText | None)
     @classmethod
@@ -128,6 +153,22 @@ class SearchOptions(Section):
     @property
     def strategy_class(self) -> type[Strategy]:
         return self.load_strategy(Path())
+
+    @property
+    def finalist_count(self) -> int:
+        return self.finalists or _DEFAULT_FINALISTS
+
+    @property
+    def repeat_count(self) -> int:
+        return _DEFAULT_REPEATS if self.repeats is None and self.finalists else self.repeats or 0
+
+    def starts(self, parameters: Collection[str]) -> dict[str, dict[str, Any]]:
+        """The configurations under `start`, each by the key that names it in a message."""
+        if isinstance(self.start, list):
+            given = {f"search.start.{at}": each for at, each in enumerate(self.start)}
+        else:
+            given = {} if self.start is None else {"search.start": self.start}
+        return {key: by_dotted_names(each, parameters) for key, each in given.items()}
 
     @property
     def trial_limit(self) -> int | None:

@@ -33,6 +33,8 @@ class _Standing:
     next_rung: int
     # The epoch at which it fell behind.
     behind_since: int | None = None
+    # Its best epoch so far, where that is what counts.
+    best: Metrics | None = None
 
 
 class Pruner:
@@ -59,8 +61,12 @@ class Pruner:
         """A trial that runs once more keeps its standing, so it enters no rung twice."""
         epoch, metrics = latest.number, self._objective.addressed(latest.metrics)
         standing = self._running.setdefault(number, _Standing(self._options.grace_epochs))
+        if epoch == 1:
+            standing.best = None
         if any(goal.metric not in metrics for goal in self._objective.goals):
             return False
+        if self._objective.at_best:
+            standing.best = metrics = self._better(standing.best or metrics, metrics, params)
         if standing.behind_since is None and epoch >= standing.next_rung:
             while standing.next_rung <= epoch:
                 rung = standing.next_rung
@@ -85,6 +91,10 @@ class Pruner:
         names = {name for name, value in config.items() if value == length}
         self._length_names = self._length_names & names if self._lengths else names
         self._lengths.add(length)
+
+    def _better(self, earlier: Metrics, latest: Metrics, params: Params) -> Metrics:
+        old, new = (self._objective.epoch_standing(each, params) for each in (earlier, latest))
+        return latest if old is None or (new is not None and new < old) else earlier
 
     def _is_behind(self, number: int, params: Params, rung: int, metrics: Metrics) -> bool:
         if not all(is_number(metrics[goal.metric]) for goal in self._objective.goals):

@@ -92,4 +92,6 @@ def translate_range(domain: sample.Float | sample.Integer) -> Range:
     spec = {kind: [low, high], "step": step}
     if low == high:
         return Range(spec)
+    if log and kind == "int" and step == 1:
+        return Range(spec | {"log": True})
     return Range(spec, _LogUniform(low - step / 2, high + step / 2) if log else normal)

@@ -206,7 +206,7 @@ class Searcher(search.Searcher):
         """`given`, with random values for the parameters that it leaves out."""
         rng, space = Random(f"{self._options.seed}:{given}"), self._space
         for _ in range(_DRAWS_TO_COMPLETE_A_POINT):
-            drawn = space.decode(tuple(rng.randrange(domain.count) for domain in space.domains))
+            drawn = space.decode(tuple(domain.draw(rng) for domain in space.domains))
             try:
                 return self._even.snap(drawn | given)
             except InputError as error:

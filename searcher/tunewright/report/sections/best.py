@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from tunewright.core.objective import Objective
+from tunewright.core.objective import REPEATS, Objective
 from tunewright.core.parameters import is_number
 from tunewright.core.trial import Params, Trial
 from tunewright.ledger.metadata import RunMetadata
@@ -81,6 +81,9 @@ def measured(results: ReportedResults, trial: Trial) -> Measurement:
         timings = f"half the interquartile range of {counted(metrics['runs'], 'timing')}"
         basis = f"{timings}, made in turns with the other finalists" if trial.finalist else timings
         return Measurement(trial, value, value * metrics["spread"] / 2, basis)
+    if results.objective.was_repeated(trial) and f"{metric}_stderr" in metrics:
+        basis = f"the standard error of its mean over {counted(metrics[REPEATS], 'fresh seed')}"
+        return Measurement(trial, value, metrics[f"{metric}_stderr"], basis)
     if is_number(deviation := metrics.get(f"{metric}_std")):
         return Measurement(trial, value, deviation, _deviation_basis(results.metadata, trial, metric))
     return Measurement(trial, value, None, "")

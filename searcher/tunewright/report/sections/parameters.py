@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tunewright.core.groups import ungrouped
 from tunewright.report.allowance import Allowance, thinned
 from tunewright.report.axes import Axis, goal_axis
 from tunewright.report.chart import Chart, Dot
@@ -91,7 +92,7 @@ def effects(results: ReportedResults, importance: Importance | None, allowance: 
     if importance is None:
         return None
     values = results.values(results.succeeded)
-    space = results.metadata.document.get("space") or {}
+    space = ungrouped(results.metadata.document.get("space") or {})
     layouts = [levels_of(column, space.get(column.name)) for column in results.varied]
     if importance.shares:
         layouts.sort(key=lambda levels: -importance.shares[levels.axis.title])

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tunewright.core.errors import InputError
+from tunewright.core.region import random_rows
 from tunewright.core.sampling import narrow_region
 from tunewright.core.space import ABSENT, Point, Space
 from tunewright.strategies.guided.features import LONG_RANGE, Genes
@@ -86,7 +87,11 @@ class Breeder:
         mutants = self._anywhere(_CHILDREN, rng)
         if self._stepped.any():
             lengths = 10 ** rng.uniform(*_STEP_EXPONENTS, (_CHILDREN, 1)) * self._counts
-            stepped = np.clip(np.round(children + lengths * rng.normal(size=shape)), 0, self._counts - 1)
+            steps = lengths * rng.normal(size=shape)
+            stepped = np.clip(np.round(children + steps), 0, self._counts - 1)
+            for at, domain in self._space.log_steps.items():
+                places = domain.places(children[:, at]) + steps[:, at] / self._counts[at]
+                stepped[:, at] = domain.indices_at(places)
             mutants = np.where(self._stepped & (children != ABSENT), stepped, mutants)
             # Moving along all ranges at once follows a valley that lies askew.
             mutated |= self._stepped & (rng.random((_CHILDREN, 1)) < 0.5)
@@ -99,7 +104,7 @@ class Breeder:
         return neighbours
 
     def _anywhere(self, count: int, rng: np.random.Generator) -> Genes:
-        return np.floor(rng.random((count, len(self._counts))) * self._counts)
+        return random_rows(self._space, count, rng)
 
     @staticmethod
     def _pick(parents: Genes, mean_rank: int, count: int, rng: np.random.Generator) -> Genes:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tunewright.core.parameters import Domain
+from tunewright.core.parameters import Domain, LogSteps
 from tunewright.core.space import ABSENT, Space
 
 # Rows of indices. They are floats because a range may count more values than an integer holds.
@@ -30,11 +30,13 @@ class _Aspect:
     count: int
     # A row for each index, and a last one for an absent parameter. Without it, the place in the range.
     table: np.ndarray | None = None
+    scale: LogSteps | None = None
 
     def columns(self, genes: Genes) -> np.ndarray:
         indices = genes[:, self.position]
         if self.table is None:
-            return np.where(indices == ABSENT, 0.5, indices / float(self.count - 1))[:, None]
+            places = self.scale.places(indices) if self.scale else indices / float(self.count - 1)
+            return np.where(indices == ABSENT, 0.5, places)[:, None]
         return self.table[np.where(indices == ABSENT, -1, indices % (len(self.table) - 1)).astype(int)]
 
 
@@ -79,7 +81,9 @@ def _aspects(position: int, domain: Domain) -> Iterator[_Aspect]:
     elif not domain.ordered:
         yield tabled(_SWITCH_WEIGHT, np.eye(min(domain.count, LONG_RANGE)) * 0.5**0.5)
     elif domain.count > LONG_RANGE:
-        yield _Aspect(position, _RANGE_WEIGHT, domain.count)
+        yield _Aspect(
+            position, _RANGE_WEIGHT, domain.count, scale=domain if isinstance(domain, LogSteps) else None
+        )
     else:
         yield tabled(_PLACE_WEIGHT, _places(domain))
         yield tabled(_IDENTITY_WEIGHT, np.eye(domain.count) * 0.5**0.5)
@@ -89,6 +93,8 @@ def _aspects(position: int, domain: Domain) -> Iterator[_Aspect]:
 
 def _places(domain: Domain) -> np.ndarray:
     """From 0 to 1. Sizes act by their ratios, so positive values lie halfway to a logarithmic scale."""
+    if isinstance(domain, LogSteps):
+        return domain.places(np.arange(domain.count))
     places = np.linspace(0, 1, domain.count)
     values = [domain.value(index) for index in range(domain.count)]
     if min(values) <= 0:

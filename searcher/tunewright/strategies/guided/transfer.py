@@ -39,6 +39,7 @@ class Adviser:
         kept = np.sort(np.unique(places, axis=0, return_index=True)[1])
         places, merit = places[kept], merits(costs)[order[kept]]
         self._scales = np.array([float(domain.count) for domain in space.domains])
+        self._log_steps = space.log_steps
         self.informative = bool(np.ptp(merit) > 0)
         best = places[:_CONTENDERS][merit[:_CONTENDERS] >= np.median(merit)]
         best = np.where(best == ABSENT, ABSENT, np.clip(best.round(), 0, self._scales - 1))
@@ -46,11 +47,17 @@ class Adviser:
         self.favourites: Genes = best[:_FAVOURITES]
         # The best of each of its good regions. Devices agree more on which are good than on which is best.
         self.summits: Genes = best[_unlike(best, self._scales)]
-        self._forest = ExtraTreesRegressor(_TREES, random_state=0).fit(places / self._scales, merit)
+        self._forest = ExtraTreesRegressor(_TREES, random_state=0).fit(self._scaled(places), merit)
+
+    def _scaled(self, genes: Genes) -> np.ndarray:
+        scaled = genes / self._scales
+        for at, domain in self._log_steps.items():
+            scaled[:, at] = np.where(genes[:, at] < 0, scaled[:, at], domain.places(genes[:, at]))
+        return scaled
 
     def opinion(self, genes: Genes) -> np.ndarray:
         # Asking the trees directly spares the forest's set-up, which takes longer than they do.
-        rows = np.ascontiguousarray(genes / self._scales, np.float32)
+        rows = np.ascontiguousarray(self._scaled(genes), np.float32)
         return np.mean([tree.predict(rows, check_input=False) for tree in self._forest.estimators_], axis=0)
 
 
