@@ -9,6 +9,9 @@ def _here(path: str, summary: str) -> BuiltIn:
 
 BUILT_INS = {
     "kernel": _here("kernels.user_kernel:UserKernel", "Your own OpenCL or CUDA kernel, checked and timed."),
+    "command": _here(
+        "command.trainable:Command", "Your own script in any language, run once for each trial."
+    ),
     "classifier": _here(
         "models.classifier:Classifier", "A dense Keras classifier, scored by cross-validation."
     ),
