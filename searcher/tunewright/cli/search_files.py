@@ -55,16 +55,18 @@ def _examples() -> Iterator[tuple[Path, bytes]]:
 
 
 @click.command("import")
-@click.argument("t1_file", type=click.Path(path_type=Path))
+@click.argument("t1_file", metavar="FILE", type=click.Path(path_type=Path))
 @click.option("--to", type=click.Path(path_type=Path), help="The search file to write. [default: print it]")
 def import_(t1_file: Path, to: Path | None) -> None:
-    """Turn a T1 problem file into a search file, naming what is left out."""
+    """Turn a W&B sweep or a T1 problem into a search file, naming what is left out."""
+    from tunewright.config.sweeps import import_sweep, is_sweep
     from tunewright.config.t1 import import_t1
     from tunewright.formats.files import write_text
 
     if to and to.is_file() and to.stat().st_size:
         raise InputError("exists, and may hold your edits; delete it or choose another path", file=str(to))
-    imported = import_t1(t1_file, to.parent if to else Path.cwd())
+    translate = import_sweep if is_sweep(t1_file) else import_t1
+    imported = translate(t1_file, to.parent if to else Path.cwd())
     if to:
         write_text(to, imported.text())
         click.echo(f"Wrote {to}", err=True)
