@@ -32,7 +32,7 @@ test-quick: setup
 # Heavy optional packages go to a folder of their own, where they cannot change the other tests.
 test-integrations: setup
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .venv/integrations --group integrations
-	PYTHONPATH=.venv/integrations $(BIN)/python -m pytest tests/integrations
+	PYTHONPATH="$(CURDIR)/.venv/integrations" $(BIN)/python -m pytest tests/integrations
 
 lint: setup
 	$(BIN)/ruff check .
