@@ -11,6 +11,7 @@ from tunewright_kernels._moved import Forwarder
 if TYPE_CHECKING:
     from tunewright.api import (
         AskedTrial,
+        Rerun,
         Run,
         Study,
         check,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
         compare,
         logs,
         profile,
+        rerun,
         resume,
         search,
         status,
@@ -37,6 +39,7 @@ __all__ = [
     "Evaluator",
     "InputError",
     "Pruned",
+    "Rerun",
     "Run",
     "RunningTrial",
     "Score",
@@ -53,6 +56,7 @@ __all__ = [
     "current_trial",
     "logs",
     "profile",
+    "rerun",
     "resume",
     "search",
     "status",

@@ -63,7 +63,7 @@ def test_opening_it_again_goes_on_as_if_unbroken(project):
             study.tell(dropped, 0)
         assert first + drive(study) == whole
     assert [trial.number for trial in study.run.trials] == list(range(20))
-    with pytest.raises(InputError, match="`space` changed"):
+    with pytest.raises(InputError, match="x: is narrower"):
         Study({"space": {"x": [1, 2]}}, out="parts")
     with Study(source(), out="parts") as study:
         assert study.ask() is None

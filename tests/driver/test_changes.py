@@ -28,7 +28,8 @@ def test_each_change_is_named_and_undoing_it_lets_the_run_go_on(project, bowl):
     data, source = project.write("project/data/a.csv", "1"), bowl.with_name("bowl.py")
     project.run(bowl, "--set", "files=data", "--set", "space.y=[1, 2]")
     for path, old, new, named in [
-        (bowl, "[0, 30]", "[0, 31]", f"`space` in {bowl} changed"),
+        (bowl, "[0, 30]", "[0, 29]", "space.x: is narrower than before"),
+        (bowl, "search:", "require: [value < 9]\nsearch:", f"`require` in {bowl} changed"),
         (data, "1", "2", "a.csv changed"),
         (source, "def height", "def renamed", "bowl.py changed"),
     ]:
@@ -59,7 +60,7 @@ def test_a_project_resumes_in_its_new_place(project, bowl, carry):
     carry("project", "new place")
     project.cli("resume", "new place/runs/a", *MORE)
     assert len(project.json("trials", "new place/runs/a")) == 10
-    edit(Path("new place/bowl.yaml"), "[0, 30]", "[0, 31]")
+    edit(Path("new place/bowl.yaml"), "search:", "settings: {a: 1}\nsearch:")
     assert "new place/bowl.yaml changed" in project.cli("resume", "new place/runs/a", status=2).stderr
 
 

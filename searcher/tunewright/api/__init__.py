@@ -1,6 +1,7 @@
 """The Python interface, which the commands are written on."""
 
 from tunewright.api.comparison import compare
+from tunewright.api.foreground import Rerun, rerun
 from tunewright.api.in_trial import time_kernel, tune_kernel
 from tunewright.api.run import Run
 from tunewright.api.run_status import status
@@ -12,6 +13,7 @@ from tunewright_trainables.timed_function import timeit
 
 __all__ = [
     "AskedTrial",
+    "Rerun",
     "Run",
     "Study",
     "check",
@@ -19,6 +21,7 @@ __all__ = [
     "compare",
     "logs",
     "profile",
+    "rerun",
     "resume",
     "search",
     "status",

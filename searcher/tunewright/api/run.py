@@ -13,7 +13,7 @@ from tunewright.core.trial import Trial, describe
 from tunewright.driver.model_export import export_model
 from tunewright.export import MODEL_FORMAT, Results, export, find_format
 from tunewright.ledger import Ledger, is_running
-from tunewright.ledger.metadata import RunMetadata
+from tunewright.ledger.metadata import Change, RunMetadata
 from tunewright.profiles.entries import selectors_of
 from tunewright.profiles.evaluation import report
 
@@ -66,6 +66,27 @@ class Run:
             return ledger.with_logs(trials)
 
     @property
+    def changes(self) -> list[Change]:
+        """How the run was mended, oldest first: each has `kind`, `what`, `at` and `from_trial`."""
+        return self.metadata.changes
+
+    def history(self, trial: Trial) -> dict[str, Any]:
+        """Where they apply: `replaces`, `replaced_by`, `taken_from` and `before_change`."""
+        metadata, number = self.metadata, trial.number
+        origin = metadata.taken_over.get(number)
+        facts = {
+            "replaces": metadata.retries.get(number),
+            "replaced_by": metadata.replaced.get(number),
+            "taken_from": origin and {"run": origin.run, "number": origin.number},
+            "before_change": bool(metadata.edits_after(number)) or None,
+        }
+        return {name: fact for name, fact in facts.items() if fact is not None}
+
+    def record(self, trial: Trial) -> dict[str, Any]:
+        """The JSON form that commands print."""
+        return trial.record() | self.history(trial)
+
+    @property
     def is_campaign(self) -> bool:
         return self.metadata.is_campaign
 
@@ -102,8 +123,9 @@ class Run:
                 f"({describe(nearest.params)}), which misses `{'` and `'.join(nearest.missed)}` "
                 f"with {describe(nearest.metrics)}. Loosen `require`, or search further"
             )
-        errors = Counter(trial.error for trial in self._trials if trial.error).most_common(1)
-        cause = "".join(f"; {count} of {self.trial_count} ended with: {error}" for error, count in errors)
+        standing = [trial for trial in self._trials if trial.number not in self.metadata.replaced]
+        errors = Counter(trial.error for trial in standing if trial.error).most_common(1)
+        cause = "".join(f"; {count} of {len(standing)} ended with: {error}" for error, count in errors)
         return f"no trial succeeded in {self.folder}{cause}"
 
     def to_dataframe(self) -> "pd.DataFrame":

@@ -23,7 +23,8 @@ def status(folder: str | Path) -> dict[str, Any]:
     # Asked on both sides, so that a search that starts or ends meanwhile is not taken for stopped.
     was_running = is_running(folder)
     run = Run(folder)
-    metadata, trials = run.metadata, run.trials_without_logs
+    metadata = run.metadata
+    trials = [trial for trial in run.trials_without_logs if trial.number not in metadata.replaced]
     running = is_running(folder) or (was_running and not metadata.ending)
     options = SearchOptions.model_validate(metadata.document.get("search") or {})
     total, finished = metadata.total, metadata.ending == FINISHED
@@ -33,7 +34,8 @@ def status(folder: str | Path) -> dict[str, Any]:
     if not metadata.has("ending"):
         finished = total is not None and len(trials) >= total
     state = "running" if running else "finished" if finished else "stopped"
-    rate = _rate(trials, metadata.sitting_began_at, time.time() if running else None)
+    run_here = [trial for trial in trials if trial.number not in metadata.taken_over]
+    rate = _rate(run_here, metadata.sitting_began_at, time.time() if running else None)
     progress = list(map(metadata.progress, {trial.scope for trial in trials}))
     shapes = {"tuned": sum(each.tuned is not None for each in progress), "total": metadata.shape_count}
     limits = [(total - len(trials)) / rate] if total and rate else []
@@ -47,6 +49,9 @@ def status(folder: str | Path) -> dict[str, Any]:
         "total": total,
         "shapes": shapes if run.is_campaign else None,
         "counts": dict(Counter(trial.status.value for trial in trials).most_common()),
+        "replaced": run.trial_count - len(trials),
+        "taken_over": len(trials) - len(run_here),
+        "changes": [change.model_dump(exclude={"seed"}) for change in run.changes],
         "objective": run.objective.spec(),
         **_leaders(run),
         "trials_per_second": rate,
@@ -60,7 +65,7 @@ def status(folder: str | Path) -> dict[str, Any]:
 def _leaders(run: Run) -> dict[str, Any]:
     """A campaign has a winner for each shape, and no one best."""
     try:
-        winners = [replace(trial, log="", epochs=[]).record() for trial in run.winners]
+        winners = [run.record(replace(trial, log="", epochs=[])) for trial in run.winners]
     except TunewrightError:
         winners = []
     if run.is_campaign:

@@ -1,6 +1,6 @@
 """Starts, resumes and checks searches."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from tunewright.config.search import Search
 from tunewright.core.errors import InputError
 from tunewright.core.trial import Trial
 from tunewright.driver.launch import Launch, plan_here
+from tunewright.driver.mending import Mending, with_added_trials
 from tunewright.driver.provenance import SearchSource, stored_search
 from tunewright.driver.warm_start import priors_of
 from tunewright.executors.ray.cluster import connected
@@ -65,10 +66,16 @@ def resume(
     progress: bool = True,
     on_trial: Callable[[Trial], object] | None = None,
     trainable: Callable[..., Any] | None = None,
+    retry: str | Iterable[str] = (),
+    accept_changes: bool = False,
+    add_trials: int | None = None,
 ) -> Run:
     """Goes on with the run in `folder`, by default on the executor and the cluster that it had.
 
-    If it was started with a function or a class, pass that again as `trainable`. The rest is as in `search`.
+    If it was started with a function or a class, pass that again as `trainable`. `retry` names the
+    statuses whose configurations run again; "failed" stands for every kind of failure. `accept_changes` goes
+    on after an edit of sources, data, settings or the search file. `add_trials` adds to the budget.
+    `overrides` may widen the space. The rest is as in `search`.
     """
     with Ledger.open(Path(folder), write=True) as ledger:
         if ledger.damage and progress:
@@ -80,10 +87,14 @@ def resume(
                 "if, and only if, it was started with a callable",
                 file=str(folder),
             )
-        definition, changes = stored_search(Path(folder), metadata, overrides or {}, trainable)
+        overrides = with_added_trials(overrides or {}, add_trials, ledger)
+        definition, changes = stored_search(
+            Path(folder), metadata, overrides, trainable, accept=accept_changes
+        )
+        mending = Mending(ledger, definition, changes, retry, trainable)
         executor = executor or ("ray" if address else metadata.executor)
         address = address or (metadata.address if executor == "ray" else None)
-        Launch(metadata.command, definition, executor, address, progress, on_trial).resume(ledger, changes)
+        Launch(metadata.command, definition, executor, address, progress, on_trial).resume(ledger, mending)
     return _finished(Path(folder))
 
 

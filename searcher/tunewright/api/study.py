@@ -4,7 +4,7 @@ import copy
 import threading
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +18,7 @@ from tunewright.core.metrics import as_metrics
 from tunewright.core.trial import Outcome, Params, Scope, Status, Trial, TrialFailure
 from tunewright.core.workers import Observer, Task, Workers
 from tunewright.driver.launch import new_run_folder, recorded_session
+from tunewright.driver.mending import Mending
 from tunewright.driver.provenance import Changes, SearchSource, first_metadata
 from tunewright.driver.warm_start import priors_of
 from tunewright.formats.yaml import dump_document
@@ -46,11 +47,13 @@ class Study:
         out: str | Path | None = None,
         *,
         overrides: Mapping[str, Any] | None = None,
+        retry: str | Iterable[str] = (),
+        accept_changes: bool = False,
     ) -> None:
         """The arguments are those of `search`, but the source needs no `trainable`.
 
-        If `out` holds this search's run already, it goes on from there. Only the keys under `search`, such as
-        the budget, may then differ.
+        If `out` holds this search's run already, it goes on from there. The keys under `search`, such as the
+        budget, may then differ, and the space may be wider. `retry` and `accept_changes` are as in `resume`.
         """
         definition = Search.load(source, overrides, ask_and_tell=True)
         with definition.error_context():
@@ -68,7 +71,7 @@ class Study:
         self._exhausted = self._closed = False
         self._caller = _Caller()
         with ExitStack() as held:
-            ledger = held.enter_context(_ledger_for(definition, source, self.folder))
+            ledger = held.enter_context(_ledger_for(definition, source, self.folder, retry, accept_changes))
             total = options.planned_trials(plan.size)
             search = dump_document(definition.document)
             ledger.record(
@@ -174,13 +177,19 @@ class _Caller(Observer, Workers):
         self.latest = trial
 
 
-def _ledger_for(definition: Search, source: SearchSource, folder: Path) -> Ledger:
+def _ledger_for(
+    definition: Search, source: SearchSource, folder: Path, retry: str | Iterable[str], accept: bool
+) -> Ledger:
     if (folder / LEDGER_NAME).is_file():
         with ExitStack() as held:
             ledger = held.enter_context(Ledger.open(folder, write=True))
             if ledger.numbers():
                 with definition.error_context():
-                    Changes(ledger.metadata(), definition.folder).refuse(definition)
+                    changes = Changes(ledger.metadata(), definition.folder, accept=accept)
+                    changes.refuse(definition)
+                mending = Mending(ledger, definition, changes, retry)
+                mending.record_edits(Observer())
+                mending.record_plans(Observer())
                 held.pop_all()
                 return ledger
     return Ledger.create(folder, first_metadata(definition, source, folder, "run", "local").facts())

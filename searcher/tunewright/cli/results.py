@@ -1,9 +1,10 @@
 """Commands that read a run's folder: its trials, its progress, its exports and its report."""
 
+import shlex
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,7 +18,10 @@ from tunewright.cli.common import (
     print_table,
     print_winners,
 )
-from tunewright.core.trial import Problem, Status, describe
+from tunewright.core.trial import Problem, Status, Trial, describe
+
+if TYPE_CHECKING:
+    from tunewright.api import Run
 
 
 @click.command()
@@ -27,7 +31,7 @@ def trials(folder: Path, as_json: bool) -> None:
     """List every finished trial."""
     run = tunewright.Run(folder)
     if as_json:
-        print_json([trial.record() for trial in run.trials])
+        print_json(list(map(run.record, run.trials)))
         return
     metrics = [goal.metric for goal in run.objective.goals]
     rows = [
@@ -39,11 +43,23 @@ def trials(folder: Path, as_json: bool) -> None:
                 for name in metrics
             ),
             f"{trial.problem}: {describe(trial.params)}" if run.is_campaign else describe(trial.params),
-            trial.remark,
+            _remarks(run, trial),
         )
         for trial in run.trials
     ]
     print_table(("number", "status", *metrics, "params", "error"), rows)
+
+
+def _remarks(run: "Run", trial: Trial) -> str:
+    wordings = {
+        "replaces": "(replaces trial {})",
+        "replaced_by": "(replaced by trial {})",
+        "taken_from": "(taken from trial {0[number]} of {0[run]})",
+        "before_change": "(before an edit)",
+    }
+    return " ".join(
+        [*(wordings[name].format(fact) for name, fact in run.history(trial).items()), trial.remark]
+    )
 
 
 @click.command()
@@ -54,15 +70,26 @@ def best(folder: Path, as_json: bool, front: bool = False) -> None:
     """Show the best trial; after `profile`, that of each shape."""
     run = tunewright.Run(folder)
     if front and as_json:
-        print_json([trial.record() for trial in run.front])
+        print_json(list(map(run.record, run.front)))
     elif front:
         print_front(run)
     elif not as_json:
         print_winners(run)
     elif run.is_campaign:
-        print_json([trial.record() for trial in run.winners])
+        print_json(list(map(run.record, run.winners)))
     else:
-        print_json(run.best.record())
+        print_json(run.record(run.best))
+    warn_of_old_winners(run)
+
+
+def warn_of_old_winners(run: "Run") -> None:
+    for trial in run.winners:
+        if edits := run.metadata.edits_after(trial.number):
+            click.echo(
+                f"warning: trial {trial.number} ran before the change that holds {edits[-1]}. "
+                f"Try it as things are now: tunewright rerun {shlex.quote(str(run.folder))} {trial.number}",
+                err=True,
+            )
 
 
 class _FormatOption(click.Option):
@@ -111,7 +138,17 @@ def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "shapes", f"{_out_of(shapes['tuned'], shapes['total'])} tuned"
     counts = ", ".join(f"{count:,} {name}" for name, count in found["counts"].items())
     yield "trials", _out_of(found["done"], found["total"]) + (f": {counts}" if counts else "")
+    if found["replaced"]:
+        yield "", f"besides {found['replaced']:,} that retries replace"
+    if found["taken_over"]:
+        yield "", f"{found['taken_over']:,} of them taken over from a prior"
     yield from _best_rows(found)
+    for index, change in enumerate(found["changes"]):
+        when = f"{datetime.fromtimestamp(change['at']):%Y-%m-%d %H:%M}"
+        yield (
+            "" if index else "changes",
+            f"{when}, from trial {change['from_trial']}: {'; '.join(change['what'])}",
+        )
     if rate := found["trials_per_second"]:
         pace = f"{rate:,.1f} trials a second" if rate >= 1 else f"a trial every {1 / rate:,.1f} s"
         yield "rate", pace
@@ -135,7 +172,8 @@ def _best_rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     ]
 
     def result(trial: dict[str, Any]) -> str:
-        return f"{describe({name: trial['metrics'][name] for name in goals})} (trial {trial['number']})"
+        age = ", from before an edit" if trial.get("before_change") else ""
+        return f"{describe({name: trial['metrics'][name] for name in goals})} (trial {trial['number']}{age})"
 
     if best := found["best"]:
         yield "best", result(best)

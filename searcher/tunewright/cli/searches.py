@@ -1,8 +1,9 @@
 """Commands that check, start and resume searches, and that compare strategies."""
 
 import shlex
+import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,8 +21,10 @@ from tunewright.cli.common import (
     print_winners,
     strategies,
 )
+from tunewright.cli.results import warn_of_old_winners
 from tunewright.core.errors import TunewrightError
 from tunewright.core.streams import surviving_hangups
+from tunewright.core.trial import describe
 
 if TYPE_CHECKING:
     from tunewright.api import Run
@@ -126,9 +129,52 @@ def profile(file: Path, out: Path | None, **options: Any) -> None:
 @set_option
 @_executor(None)
 @_address
+@click.option(
+    "--retry",
+    multiple=True,
+    metavar="STATUS",
+    help="Run these again: `failed` for every kind of failure, or statuses such as timed_out,crashed.",
+)
+@click.option(
+    "--accept-changes",
+    is_flag=True,
+    help="Go on after an edit of sources, data, settings or the search file.",
+)
+@click.option("--add-trials", type=click.IntRange(min=1), metavar="N", help="Add this many to the budget.")
 def resume(folder: Path, **options: Any) -> None:
-    """Go on with a run; --set search.budget=N extends it."""
+    """Go on with a run; --set can extend its budget or widen its space."""
     _see_through(lambda: tunewright.resume(folder, **options), folder)
+
+
+@click.command()
+@folder_argument
+@click.argument("trial", metavar="NUMBER|best")
+@set_option
+@click.option("--pdb", "post_mortem", is_flag=True, help="Open the debugger where the trial raises.")
+@json_option
+def rerun(folder: Path, trial: str, as_json: bool, **options: Any) -> None:
+    """Run one trial again in the foreground, and record nothing."""
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        again = tunewright.rerun(folder, trial, **options)
+    if as_json:
+        print_json(again.record())
+    else:
+        both = again.recorded, again.trial
+        names = dict.fromkeys(name for each in both for name in each.metrics)
+        rows = [["status", *(each.status for each in both)]]
+        rows += [[name, *(_shown(each.metrics.get(name, "")) for each in both)] for name in names]
+        if any(each.error for each in both):
+            rows.append(["error", *(each.error or "" for each in both)])
+        click.echo(f"Trial {again.trial.number}: {describe(again.trial.params)}")
+        print_table(("", "recorded", "now"), rows)
+        if again.dir.exists():
+            click.echo(f"Its files are in {again.dir}")
+    if again.trial.error:
+        sys.exit(TunewrightError.exit_status)
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _start(launch: Callable[..., "Run"], file: Path, out: Path | None, options: dict[str, Any]) -> None:
@@ -157,6 +203,7 @@ def _see_through(launch: Callable[[], "Run"], folder: Path) -> None:
         print_selector_reports(reports)
     else:
         print_winners(finished)
+    warn_of_old_winners(finished)
 
 
 _count = click.IntRange(min=1)
@@ -219,4 +266,4 @@ def _cell(result: "Convergence", trials: int) -> str:
     return f"{result.mean(trials):.3f}" + ("" if error is None else f" ± {error:.3f}")
 
 
-COMMANDS = (check, run, profile, resume, compare)
+COMMANDS = (check, run, profile, resume, rerun, compare)

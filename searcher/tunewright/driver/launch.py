@@ -1,6 +1,7 @@
 """Brings a checked search to its workers: it opens the ledger and the pool, and records each session."""
 
 import copy
+import hashlib
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,8 +18,10 @@ from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Problem, Trial
 from tunewright.core.workers import Observer, Observers
 from tunewright.driver.kept_files import BestFiles, marked, set_strays_aside
+from tunewright.driver.known_results import KnownResults
+from tunewright.driver.mending import Mending
 from tunewright.driver.procedure import run_campaigns, run_search
-from tunewright.driver.provenance import Changes, SearchSource, first_metadata, paths_metadata
+from tunewright.driver.provenance import SearchSource, first_metadata
 from tunewright.driver.warm_start import priors_of
 from tunewright.executors.choice import EXECUTORS, open_pool
 from tunewright.executors.package import Package
@@ -26,7 +29,7 @@ from tunewright.executors.ray.cluster import joins_a_cluster
 from tunewright.executors.worker.claims import run_name
 from tunewright.formats.yaml import dump_document
 from tunewright.ledger import Ledger
-from tunewright.ledger.metadata import FINISHED, RunMetadata
+from tunewright.ledger.metadata import CALLABLE, FINISHED, RunMetadata
 from tunewright.progress import Progress
 from tunewright.study.session import Session
 
@@ -46,6 +49,7 @@ class Launch:
         if not (on_trial is None or callable(on_trial)):
             raise InputError(f"should be a function that takes a trial, not {on_trial!r}", "on_trial")
         self._on_trial = on_trial
+        self._mending: Mending | None = None
         if executor not in EXECUTORS:
             raise InputError(f"unknown executor `{executor}`; {suggest(executor, EXECUTORS)}")
         if executor == "local" and address:
@@ -70,17 +74,20 @@ class Launch:
         metadata = first_metadata(self._search, source, folder, self._command, self._executor)
         with Ledger.create(folder, metadata.facts()) as ledger:
             self._observer.notice(f"Recording to {folder}")
+            ledger.record(RunMetadata(callable_digest=self._callable_digest()))
             self._run(ledger)
         return folder
 
-    def resume(self, ledger: Ledger, changes: Changes) -> None:
-        if edits := changes.ignored_edits():
-            self._observer.notice(edits)
-        ledger.record(paths_metadata(self._search, ledger.path.parent, self._command))
-        ledger.record(RunMetadata(imported=changes.imported()))
-        if changes.file:
-            ledger.record(RunMetadata(file=str(changes.file)))
+    def resume(self, ledger: Ledger, mending: Mending) -> None:
+        self._mending = mending
+        mending.record_edits(self._observer)
+        if ledger.metadata().callable_digest != self._callable_digest():
+            ledger.record(RunMetadata(callable_digest=None))
         self._run(ledger)
+
+    def _callable_digest(self) -> str | None:
+        is_callable = self._search.document["trainable"] == CALLABLE
+        return hashlib.sha256(self._package.trainable).hexdigest() if is_callable else None
 
     def _run(self, ledger: Ledger) -> None:
         definition, observers = self._search, Observers(self._observer, _WorkerNotes(ledger))
@@ -108,6 +115,8 @@ class Launch:
             address=self._address,
         )
         with pool as workers, definition.error_context():
+            if self._mending:
+                self._mending.record_plans(observers)
             ledger.record(
                 RunMetadata(
                     search=dump_document(definition.document),
@@ -116,7 +125,10 @@ class Launch:
                 )
             )
             observers.members.append(workers.meter(ledger.path.parent.name, ledger.status_counts()))
-            session = Session(ledger, workers, definition.objective, definition.options.seed, observers)
+            known = KnownResults(definition, ledger, observers).about
+            session = Session(
+                ledger, workers, definition.objective, definition.options.seed, observers, known
+            )
             if self._command == "profile":
                 run_campaigns(session, definition, self._priors)
             else:

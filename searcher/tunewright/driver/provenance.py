@@ -13,7 +13,7 @@ from tunewright.config.file import is_litter, with_overrides
 from tunewright.config.search import Search
 from tunewright.core.code_digest import KERNEL_SUFFIXES, code_digest
 from tunewright.core.errors import InputError
-from tunewright.core.values import canonical
+from tunewright.driver.edits import differing, keeping_former_settings, with_edits, with_keys
 from tunewright.executors.package import hash_files
 from tunewright.formats.yaml import dump_document, parse_document, read_document
 from tunewright.ledger.metadata import ASK_AND_TELL, RunMetadata
@@ -30,7 +30,9 @@ _PACKAGES = (
     "tensorflow",
     "keras",
 )
-_FIXED_KEYS = ("trainable", "settings", "files", "space", "constraints", "objective", "require")
+# What results depend on.
+FIXED_KEYS = ("trainable", "settings", "files", "space", "constraints", "objective", "require")
+SPACE_KEYS = ("space", "constraints")
 _SHOWN_CHANGES = 10
 # The default when runs did not yet record their strategy.
 _FORMER_STRATEGY = "genetic"
@@ -114,27 +116,24 @@ def _code_hashes(definition: Search) -> dict[str, str]:
 
 
 def stored_search(
-    run: Path, metadata: RunMetadata, overrides: Mapping[str, Any], function: Callable[..., Any] | None = None
+    run: Path,
+    metadata: RunMetadata,
+    overrides: Mapping[str, Any],
+    function: Callable[..., Any] | None = None,
+    *,
+    accept: bool = False,
 ) -> "tuple[Search, Changes]":
-    """The search of a run that is to go on. Raises InputError if its results would mean something else."""
-    if metadata.trainable == ASK_AND_TELL:
-        raise InputError(
-            f"is run by your own code; go on with `{metadata.resume_command(run)}`", file=str(run)
-        )
-    document = with_overrides(metadata.document, overrides)
-    if isinstance(options := document.get("search") or {}, dict) and "strategy" not in options:
-        document["search"] = {"strategy": metadata.strategy or _FORMER_STRATEGY, **options}
-    project = project_folder(metadata, run)
-    if metadata.recorded_table and metadata.objective and not document.get("objective"):
-        # An earlier release may have read another direction into the table, and its trials were chosen so.
-        document["objective"] = metadata.document["objective"] = metadata.objective
-    changes = Changes(metadata, project)
+    """The search of a run that is to go on.
+
+    Raises InputError if its results would mean something else, unless that is to be accepted.
+    """
+    changes = Changes(metadata, project_folder(metadata, run), accept=accept)
     try:
-        definition = Search(document, project, str(run), function)
+        definition = changes.search(run, overrides, function)
     except InputError:
-        changes.refuse_files()
+        if metadata.trainable != ASK_AND_TELL and not accept:
+            changes.refuse_files()
         raise
-    definition.name, definition.trainable.timing_method = metadata.name, metadata.method
     with definition.error_context():
         changes.refuse(definition)
     return definition, changes
@@ -151,35 +150,101 @@ def shape_tables(definition: Search) -> dict[str, str]:
 class Changes:
     """What differs between what a run recorded and the present. Old and new results must mean the same."""
 
-    def __init__(self, metadata: RunMetadata, project: Path) -> None:
-        self._metadata, self._project = metadata, project
-        self._stored = metadata.document
+    def __init__(self, metadata: RunMetadata, project: Path, *, accept: bool = False) -> None:
+        self._metadata, self._project, self._accept = metadata, project, accept
+        self.stored = dict(metadata.document)
+        if metadata.recorded_table and metadata.objective and not self.stored.get("objective"):
+            # An earlier release may have read another direction into the table, and chose its trials so.
+            self.stored["objective"] = metadata.objective
         self.file = self._moved(metadata.file) if metadata.file else None
-        self._edited: list[str] = []
-        # A search file that is gone or unreadable stops nothing, since the run has its own copy.
-        with suppress(InputError):
-            if self.file and isinstance(now := read_document(self.file), dict):
-                then = parse_document(metadata.file_search or "{}")
-                self._edited = sorted(_differing(then, now) & _differing(self._stored, now))
+        # The search file as the run knows it, and as it is now.
+        self._then = self._now = parse_document(metadata.file_search or "{}")
+        # One that is gone or unreadable stops nothing, since the run has its own copy.
+        try:
+            if self.file and self.file.exists() and isinstance(now := read_document(self.file), dict):
+                self._then, self._now = with_overrides(self._then, {}), with_overrides(now, {})
+        except InputError:
+            if accept:
+                raise
+        self._merged = with_edits(self.stored, self._then, self._now)
+        self._edited = sorted(differing(self.stored, self._merged))
+
+    def search(
+        self, run: Path, overrides: Mapping[str, Any], function: Callable[..., Any] | None = None
+    ) -> Search:
+        """The stored search, with the file's edits that apply, and then the overrides."""
+        metadata = self._metadata
+        if metadata.trainable == ASK_AND_TELL:
+            raise InputError(
+                f"is run by your own code; go on with `{metadata.resume_command(run)}`", file=str(run)
+            )
+        edited = with_keys(self.stored, self._merged, filter(self._applies, self._edited))
+        document = keeping_former_settings(with_overrides(edited, overrides), self.stored)
+        if isinstance(options := document.get("search") or {}, dict) and "strategy" not in options:
+            document["search"] = {"strategy": metadata.strategy or _FORMER_STRATEGY, **options}
+        definition = Search(document, self._project, str(run), function)
+        definition.name, definition.trainable.timing_method = metadata.name, metadata.method
+        return definition
+
+    def _applies(self, key: str) -> bool:
+        return self._accept or key in FIXED_KEYS
+
+    def file_search(self) -> str:
+        """The search file, as far as the run has taken up its edits."""
+        keys = filter(self._applies, differing(self._then, self._now))
+        return dump_document(with_keys(self._then, self._now, keys))
 
     def refuse_files(self) -> None:
         """For when the search no longer loads, and so cannot list its files."""
         _refuse(_described(self.files()))
 
     def refuse(self, definition: Search) -> None:
-        overridden, tables = _differing(self._stored, definition.document), shape_tables(definition)
-        _refuse(
-            [f"`{key}`" for key in _FIXED_KEYS if key in overridden]
-            + [f"`{key}` in {self.file}" for key in _FIXED_KEYS if key in self._edited]
-            + _described(self.files(definition.hashes))
-            + [name for name, then in self._metadata.shape_tables.items() if tables.get(name, then) != then]
-        )
+        """Whether the space has only grown is checked apart, against the run's trials."""
+        if self._edited_keys(definition) and (reason := self._incomparable(definition)):
+            raise InputError(
+                f"{reason} changed since the run began, so old and new results could not be ranked together; "
+                "undo that, or start a new run with this one under `search.prior`"
+            )
+        if not self._accept:
+            _refuse(self.edited(definition))
+
+    def edited(self, definition: Search) -> list[str]:
+        """The keys and the files whose change may alter a configuration's result."""
+        return [*map(self._named, self._edited_keys(definition)), *self.edited_files(definition)]
+
+    def _edited_keys(self, definition: Search) -> list[str]:
+        keys = differing(self.stored, keeping_former_settings(definition.document, self.stored))
+        return [key for key in FIXED_KEYS if key in keys and key not in SPACE_KEYS]
+
+    def _incomparable(self, definition: Search) -> str | None:
+        """What no acceptance can make up for."""
+        then, now = self.stored.get("trainable"), definition.document["trainable"]
+        if then != now and not (":" in str(then) and ":" in str(now)):
+            return self._named("trainable")
+        was_at_best = str((self.stored.get("objective") or {}).get("at")).lower() == "best"
+        if (definition.objective.goals, definition.objective.at_best) != (
+            self._metadata.goals.goals,
+            was_at_best,
+        ):
+            return self._named("objective")
+        return None
+
+    def _named(self, key: str) -> str:
+        return f"`{key}` in {self.file}" if key in self._edited else f"`{key}`"
+
+    def edited_files(self, definition: Search) -> list[str]:
+        tables = shape_tables(definition)
+        return _described(self.files(definition.hashes)) + [
+            name for name, then in self._metadata.shape_tables.items() if tables.get(name, then) != then
+        ]
 
     def ignored_edits(self) -> str | None:
-        if not self._edited:
+        if not (keys := ", ".join(f"`{key}`" for key in self._edited if not self._applies(key))):
             return None
-        keys = ", ".join(f"`{key}`" for key in self._edited)
-        return f"{keys} in {self.file} changed, but the run goes on as it was stored; change it with --set."
+        return (
+            f"{keys} in {self.file} changed, but the run goes on as it was stored; "
+            "change it with --set, or take up the file's edits with --accept-changes."
+        )
 
     def files(self, now: Mapping[str, str] | None = None) -> dict[str, Literal["changed", "new", "gone"]]:
         """The sources and data that differ, given their hashes now; by default, of those that the run had.
@@ -213,19 +278,15 @@ class Changes:
         """The digests that the run recorded of imported modules, by where each is now."""
         return {str(self._found(path)): digest for path, digest in self._metadata.imported.items()}
 
+    def imported_now(self) -> dict[str, str]:
+        """Fresh digests of those of them that are still there."""
+        return {path: code_digest(Path(path)) for path in self.imported() if Path(path).is_file()}
+
     def _found(self, path: str) -> Path:
         return next(filter(Path.is_file, (self._moved(path), Path(path))), self._moved(path))
 
     def _moved(self, path: str) -> Path:
         return moved(path, Path(self._metadata.folder), self._project)
-
-
-def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> set[str]:
-    return {
-        str(key)
-        for key in {*one, *other}
-        if canonical(one.get(key) or None) != canonical(other.get(key) or None)
-    }
 
 
 def _described(files: Mapping[str, str]) -> list[str]:
@@ -237,5 +298,6 @@ def _refuse(changed: list[str]) -> None:
         more = f" and {len(changed) - _SHOWN_CHANGES} more" if len(changed) > _SHOWN_CHANGES else ""
         raise InputError(
             f"{', '.join(changed[:_SHOWN_CHANGES])}{more} changed since the run began; "
+            "go on regardless with --accept-changes (in Python, `accept_changes=True`), "
             "undo that, or start a new run with this one under `search.prior`"
         )

@@ -215,9 +215,12 @@ class Ledger:
             return {name: json.loads(str(value)) for name, value in self._db.execute("SELECT * FROM facts")}
 
     def set_facts(self, **facts: Any) -> None:
-        rows = [(name, json.dumps(value, default=list)) for name, value in facts.items()]
         with self._transaction():
-            self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+            self._write_facts(facts)
+
+    def _write_facts(self, facts: dict[str, Any]) -> None:
+        rows = [(name, json.dumps(value, default=list)) for name, value in facts.items()]
+        self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
 
     def metadata(self) -> RunMetadata:
         return RunMetadata.of(self.facts())
@@ -225,6 +228,15 @@ class Ledger:
     def record(self, changes: RunMetadata) -> None:
         """Writes the fields that were given, and keeps the others."""
         self.set_facts(**changes.facts())
+
+    def record_with(
+        self, changes: RunMetadata, *, started: Sequence[Started] = (), finished: Sequence[Trial] = ()
+    ) -> None:
+        """Like `record`, in one commit with the trials that those facts speak of."""
+        with self._transaction():
+            self._write_facts(changes.facts())
+            self._db.executemany(_START, map(started_row, started))
+            self._db.executemany(f"INSERT INTO {ROW}", [row_of(trial, 0) for trial in finished])
 
     def record_progress(self, scope: Scope, changes: ScopeProgress) -> None:
         self.set_facts(**progress_facts(scope, changes))

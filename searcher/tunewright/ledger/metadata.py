@@ -54,6 +54,34 @@ class ScopeProgress(_Record):
     compared: tuple[int, int] | None = None
 
 
+class Change(_Record):
+    """Something that was mended when a run was resumed."""
+
+    # An `edit` may change what results mean. `options` are the budget, the time-out and the like.
+    kind: Literal["edit", "space", "options", "retry"]
+    what: list[str]
+    at: float
+    # It holds for the trials from this number on, and for the lower ones that were still `unfinished`.
+    from_trial: int
+    unfinished: list[int] = Field(default_factory=list)
+    # The search's seed from then on, if that changed.
+    seed: int | None = None
+
+    def holds_for(self, number: int) -> bool:
+        return number >= self.from_trial or number in self.unfinished
+
+    def __str__(self) -> str:
+        return f"from trial {self.from_trial}: {'; '.join(self.what)}"
+
+
+class Origin(_Record):
+    """The prior's trial whose result was taken over."""
+
+    run: str
+    number: int
+    seed: int
+
+
 class RunMetadata(_Record):
     # The search.
     name: str = ""
@@ -80,6 +108,8 @@ class RunMetadata(_Record):
     # Digests that ignore comments, by path: of those sources, and of the user's modules that trials imported.
     code_hashes: dict[str, str] = Field(default_factory=dict)
     imported: dict[str, str] = Field(default_factory=dict)
+    # Of the pickle of a trainable that was passed as an object, while every session had the same.
+    callable_digest: str | None = None
 
     # Where it runs.
     executor: str = "ray"
@@ -107,6 +137,15 @@ class RunMetadata(_Record):
     # FINISHED, or why the latest session stopped. None while it runs, and if it was killed outright.
     ending: str | None = None
     gave_up: bool = False
+
+    # How it was mended, oldest first.
+    changes: list[Change] = Field(default_factory=list)
+    # By the number of each retry, that of the trial which it replaces.
+    retries: dict[int, int] = Field(default_factory=dict)
+    # The settings that have become parameters, with the value that trials without them had.
+    former_values: dict[str, Any] = Field(default_factory=dict)
+    # By number, the trials that a prior had run already.
+    taken_over: dict[int, Origin] = Field(default_factory=dict)
 
     @classmethod
     def of(cls, facts: Mapping[str, Any]) -> Self:
@@ -144,6 +183,22 @@ class RunMetadata(_Record):
         return Objective.parse(
             spec, self.document.get("require"), self.settings, self.document.get("space") or ()
         )
+
+    @cached_property
+    def replaced(self) -> dict[int, int]:
+        """By the number of each trial that was retried, that of its retry."""
+        return {old: new for new, old in self.retries.items()}
+
+    def edits_after(self, number: int) -> list[Change]:
+        """The accepted edits that this trial ran without."""
+        return [each for each in self.changes if each.kind == "edit" and not each.holds_for(number)]
+
+    def seed_of(self, number: int) -> int:
+        """The search's seed when this trial ran."""
+        if origin := self.taken_over.get(number):
+            return origin.seed
+        seeds = [each.seed for each in self.changes if each.seed is not None and each.holds_for(number)]
+        return seeds[-1] if seeds else self.seed
 
     def resume_command(self, folder: str | Path) -> str:
         """What a user types to go on with the run."""

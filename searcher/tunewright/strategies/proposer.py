@@ -62,6 +62,11 @@ class Proposer:
         if point is not None:
             self.seen.add(point)
 
+    def exclude(self, point: Point | None) -> None:
+        """Keeps a configuration whose result is known from being proposed, at no cost to the budget."""
+        if point is not None:
+            self.seen.add(point)
+
     def tell(self, point: Point, score: Score | None) -> None:
         """None is a failure."""
         self._strategy.tell(point, score)

@@ -50,20 +50,31 @@ class TrialLoop:
             self._pruner = Pruner(session.objective, early, planned_epochs)
         self._fail_fast = FailFast(space, self._proposer.seen, options.seed)
         self._may_give_up = False
+        session.take_over(scope)
         self._earlier = session.trials(scope)
         self._running = 0
         self._may_lack_epochs = self._pruner is not None
+        metadata = session.ledger.metadata()
+        self._taken_over = {trial.number for trial in self._earlier} & metadata.taken_over.keys()
+        fresh_starts = [change for change in metadata.changes if change.kind in ("edit", "space")]
         for trial in self._earlier:
-            self._proposer.begin(point := space.find(trial.params))
+            point, is_free = (
+                space.find(metadata.former_values | trial.params),
+                trial.number in self._taken_over,
+            )
+            (self._proposer.exclude if is_free else self._proposer.begin)(point)
             if point is not None:
                 if self._pruner:
                     self._pruner.replay(trial)
                 self._learn(point, trial)
+            if is_free or not all(change.holds_for(trial.number) for change in fresh_starts):
+                self._stopping.trials_without_gain = 0
         if options.patience is None:
             self._stopping.trials_without_gain = 0
         self._interrupted: deque[tuple[Point, Started]] = deque()
         for started in session.interrupted(scope):
-            if not self._proposer.is_spent and (point := space.find(started.params)) is not None:
+            is_due = started.number in metadata.retries or not self._proposer.is_spent
+            if is_due and (point := space.find(metadata.former_values | started.params)) is not None:
                 self._proposer.begin(point)
                 self._interrupted.append((point, started))
 
@@ -100,7 +111,13 @@ class TrialLoop:
     def shown(self, title: str, size: int | None) -> Iterator[None]:
         """Encloses the calls of `next_task`. `size` is the number of valid configurations, if known."""
         session = self._session
-        session.observer.begin(title, self._options.planned_trials(size), session.objective, self._earlier)
+        total = self._options.planned_trials(size)
+        if total and self._taken_over:
+            total += len(self._taken_over)
+            total = min(total, size or total)
+            if not session.ledger.metadata().is_campaign:
+                session.ledger.record(RunMetadata(total=total))
+        session.observer.begin(title, total, session.objective, self._earlier)
         self._earlier = []
         try:
             yield

@@ -1,14 +1,17 @@
 """What the searches of one run share: the ledger, the workers and the trial numbers."""
 
 import itertools
+import shutil
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Epoch, Epochs, Job, Outcome, Params, Scope, Trial, describe
+from tunewright.core.trial_files import REPEATS_NAME
 from tunewright.core.workers import Observer, Task, Workers
 from tunewright.ledger import Ledger, Started
+from tunewright.ledger.metadata import Origin, RunMetadata
 from tunewright.study.curve import Curve
 
 
@@ -19,8 +22,11 @@ class Session:
     objective: Objective
     seed: int
     observer: Observer = field(default_factory=Observer)
+    # The priors' results that hold in a scope, and that this run lacks.
+    known: Callable[[Scope], Sequence[tuple[Origin, Trial]]] = lambda _: ()
 
     def __post_init__(self) -> None:
+        self._replaced = self.ledger.metadata().replaced
         taken = self.ledger.numbers()
         self._interrupted = {each.number: each for each in self.ledger.started() if each.number not in taken}
         taken |= self._interrupted.keys()
@@ -29,15 +35,42 @@ class Session:
         self.next_number = next(self._free_numbers)
 
     def trials(self, scope: Scope) -> list[Trial]:
-        """Without their logs, which can outweigh all else."""
+        """Without their logs, which can outweigh all else, and without those that a retry replaces."""
         recorded = self.ledger.trials(scope.device_kind, scope.problem, logs=False)
-        return list(map(self.objective.marked, recorded))
+        return [self.objective.marked(trial) for trial in recorded if trial.number not in self._replaced]
+
+    def take_over(self, scope: Scope) -> None:
+        """Records the `known` results as trials of this run, with copies of their files."""
+        origins, trials = {}, []
+        for origin, theirs in self.known(scope):
+            trial = replace(
+                theirs,
+                number=self.next_number,
+                finished_at=time.time(),
+                worker="prior",
+                run_folder=self.ledger.folder,
+            )
+            self.next_number = next(self._free_numbers)
+            if theirs.dir.is_dir():
+                shutil.copytree(theirs.dir, trial.dir, symlinks=True, dirs_exist_ok=True)
+                shutil.rmtree(trial.dir / REPEATS_NAME, ignore_errors=True)
+            origins[trial.number] = origin
+            trials.append(trial)
+        if trials:
+            taken_over = self.ledger.metadata().taken_over | origins
+            self.ledger.record_with(RunMetadata(taken_over=taken_over), finished=trials)
+            runs = ", ".join(dict.fromkeys(origin.run for origin in origins.values()))
+            self.observer.notice(
+                f"Took over {len(trials)} known result{'s' * (len(trials) > 1)} from {runs}, "
+                "at no cost to the budget."
+            )
 
     def interrupted(self, scope: Scope) -> list[Started]:
         """The trials that were in flight when an earlier session stopped, and have not started again."""
         return [trial for trial in self._interrupted.values() if trial.scope == scope]
 
     def finish_interrupted(self, scope: Scope) -> None:
+        self.take_over(scope)
         tasks = (self.task_of(trial, None, lambda _: None) for trial in self.interrupted(scope))
         self.workers.run(lambda: next(tasks, None), scope.device_kind)
 

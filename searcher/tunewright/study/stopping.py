@@ -68,7 +68,7 @@ class FailFast:
             f"no trial succeeded: the first {self._count}, from all over the space, "
             f"ended as `{self._first.status}` with: {self._first.error}",
             *log.splitlines()[-_SHOWN_LOG_LINES:],
-            f"Fix that and start a new run, or go on regardless with: {resume}",
+            f"Fix that and resume with `--accept-changes --retry failed`, or go on regardless with: {resume}",
         ]
         return TunewrightError("\n".join(lines))
 

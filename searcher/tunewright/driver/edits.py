@@ -1,0 +1,68 @@
+"""Compares versions of a search file, and carries the edits between two of them over to a third."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tunewright.core.values import canonical
+
+Document = Mapping[str, Any]
+_MISSING: Any = object()
+_SHOWN_LENGTH = 80
+
+
+def differing(one: Document, other: Document) -> set[str]:
+    """The sections that differ. An empty one is as good as none."""
+    return {str(key) for key in {*one, *other} if not _same(one.get(key) or None, other.get(key) or None)}
+
+
+def _same(one: Any, other: Any) -> bool:
+    return one is other if _MISSING in (one, other) else canonical(one) == canonical(other)
+
+
+def with_keys(document: Document, source: Document, keys: Iterable[str]) -> dict[str, Any]:
+    """With these keys as `source` has them, or lacks them."""
+    taken = {key: source.get(key, _MISSING) for key in sorted(keys)}
+    return {key: value for key, value in {**document, **taken}.items() if value is not _MISSING}
+
+
+def with_edits(stored: Document, then: Document, now: Document) -> dict[str, Any]:
+    """What was edited between `then` and `now` is laid over `stored`, whose other overrides stay."""
+    result = with_keys(stored, now, differing(then, now))
+    for section in differing(then, now) - {"trainable", "objective"}:
+        own, old, new = (each.get(section) or {} for each in (stored, then, now))
+        if all(isinstance(each, Mapping) for each in (own, old, new)):
+            edited = {key: new.get(key, _MISSING) for key in _edited_keys(old, new)}
+            result[section] = {
+                key: value for key, value in {**own, **edited}.items() if value is not _MISSING
+            }
+    return result
+
+
+def _edited_keys(old: Document, new: Document) -> list[Any]:
+    return [key for key in {**old, **new} if not _same(old.get(key, _MISSING), new.get(key, _MISSING))]
+
+
+def keeping_former_settings(document: Document, stored: Document) -> dict[str, Any]:
+    """A setting that was moved to `space` stays, for the trials that lack it as a parameter."""
+    space, settings = document.get("space") or {}, document.get("settings") or {}
+    if not (isinstance(space, Mapping) and isinstance(settings, Mapping)):
+        return dict(document)
+    moved = {name: value for name, value in (stored.get("settings") or {}).items() if name in space}
+    return {**document, "settings": {**moved, **settings}} if moved else dict(document)
+
+
+def described(old: Document, new: Document, sections: Iterable[str]) -> Iterator[str]:
+    """Each as in `search.budget: 10 -> 20`."""
+    for section in sorted(differing(old, new).intersection(sections)):
+        before, after = old.get(section) or {}, new.get(section) or {}
+        if isinstance(before, Mapping) and isinstance(after, Mapping):
+            for key in _edited_keys(before, after):
+                yield f"{section}.{key}: {_shown(before, key)} -> {_shown(after, key)}"
+        else:
+            yield f"{section}: {_shown(old, section)} -> {_shown(new, section)}"
+
+
+def _shown(mapping: Document, key: str) -> str:
+    text = json.dumps(mapping[key], default=list, ensure_ascii=False) if key in mapping else "unset"
+    return text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}..."
