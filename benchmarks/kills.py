@@ -77,7 +77,10 @@ def kill_once(folder, arguments, rng):
     else:
         time.sleep(rng.uniform(0, 1))
     driver.send_signal(rng.choice(SIGNALS))
-    driver.wait()
+    try:
+        driver.wait(60)
+    finally:
+        driver.kill()
 
 
 def survive(folder, kills, seed, strategy="random", executor="local"):
@@ -117,9 +120,11 @@ def survive(folder, kills, seed, strategy="random", executor="local"):
 @click.command(help=__doc__)
 @click.option("--kills", default=200, show_default=True)
 @click.option("--seed", default=0, show_default=True)
-@click.option("--strategy", default="guided", show_default=True)
+@click.option("--strategy", default="genetic", show_default=True)
 @click.option("--executor", default="local", show_default=True)
 def main(kills, seed, strategy, executor):
+    # In a shell's background it is ignored, and a driver would inherit that until it has started.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as folder:
         faults, stakes = survive(Path(folder), kills, seed, strategy, executor)
     print(f"{kills} kills, {stakes['trials']} trials, {stakes['interrupted']} interrupted and run again")
