@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 import tunewright
-from tunewright.cli.results import best
+from tunewright.cli.results import best, status
 from tunewright.core.objective import Objective
 from tunewright.core.space import Space
 from tunewright.core.trial import Outcome, Scope, Status
@@ -93,7 +93,11 @@ TRAIN = """
 
     def train(config):
         trial = tunewright.current_trial()
-        loss = config["model"]["x"] + random.random()
+        assert list(config) == ["model"]
+        # The trial with x = 2 is lucky at first.
+        is_lucky = config["model"]["x"] == 2 and "repeats" not in trial.dir.parts
+        loss = config["model"]["x"] + random.random() - 5 * is_lucky
+        print("training")
         (trial.dir / "model").write_text(f"{trial.seed} {loss}")
         yield from ({"loss": loss + extra} for extra in (1, 0, 2))
 """
@@ -122,3 +126,9 @@ def test_best_gives_the_mean_and_its_error_and_the_first_model_stays(project, tm
     assert metrics["loss_stderr"] == pytest.approx(statistics.stdev(losses[1:]) / 3**0.5)
     assert "standard error of 3 fresh seeds" in CliRunner().invoke(best, [str(run.folder)]).output
     assert [(trial.dir / "model").exists() for trial in run.trials] == [False, True, False]
+    assert [path.name for path in (run.trials[2].dir / "repeats/1").iterdir()] == ["log"]
+    assert "loss=" in CliRunner().invoke(status, [str(run.folder)]).output
+    run.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "epoch 2 of 3" in page
+    assert "its mean over 3 fresh seeds" in page

@@ -33,7 +33,7 @@ class FunctionTrainable(Trainable):
             function = function.load(placement)
             if isinstance(function, type) and issubclass(function, Trainable):
                 raise InputError("names a class; write `trainable: {class: MODULE:CLASS}`", "trainable")
-        return _FunctionEvaluator(function, self.settings)
+        return _FunctionEvaluator(function, self.settings, self.groups)
 
 
 class _TorchSeeder(MetaPathFinder):
@@ -65,8 +65,10 @@ class _TorchSeeder(MetaPathFinder):
 
 
 class _FunctionEvaluator(Evaluator):
-    def __init__(self, function: Callable[..., Any], settings: dict[str, Any]) -> None:
-        self._function, self._settings = function, settings
+    def __init__(
+        self, function: Callable[..., Any], settings: dict[str, Any], groups: tuple[str, ...] = ()
+    ) -> None:
+        self._function, self._settings, self._groups = function, settings, groups
         self._torch = _TorchSeeder()
 
     def evaluate(self, job: Job) -> Any:
@@ -74,4 +76,4 @@ class _FunctionEvaluator(Evaluator):
         random.seed(f"{job.seed} {job.params}")
         np.random.seed(random.getrandbits(32))
         self._torch.seed_with(current_trial().seed)
-        return self._function(configuration(self._settings, job.params))
+        return self._function(configuration(self._settings, job.params, self._groups))

@@ -158,4 +158,6 @@ class TimedFunction(Trainable):
             prepare = getattr(module, setup.name) if shared else setup.load(placement)
         timed = _Timed(getattr(module, function.name), prepare, self._options)
         others = {name: value for name, value in self.settings.items() if name not in _Settings.model_fields}
-        return FunctionTrainable(timed, others).open(placement)
+        trainable = FunctionTrainable(timed, others)
+        trainable.groups = self.groups
+        return trainable.open(placement)

@@ -167,7 +167,8 @@ def _rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _best_rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     goals = [
         name
-        for names in found["objective"].values()
+        for key, names in found["objective"].items()
+        if key != "at"
         for name in (names if isinstance(names, list) else [names])
     ]
 

@@ -91,7 +91,8 @@ def check(file: Path, overrides: dict[str, Any], as_json: bool) -> None:
     goals = " and ".join(
         f"{direction} {', '.join(metrics) if isinstance(metrics, list) else metrics}"
         for direction, metrics in summary["objective"].items()
-    )
+        if direction != "at"
+    ) + " at the best epoch" * ("at" in summary["objective"])
     click.echo(f"{file} is valid.")
     click.echo(f"  space   {', '.join(summary['parameters'])}: {extent}")
     if built_in := STRATEGIES.get(summary["strategy"]):

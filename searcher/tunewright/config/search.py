@@ -20,6 +20,7 @@ from tunewright.config.file import SearchFile, data_files, error_context, with_o
 from tunewright.config.shapes import Shapes, read_shapes
 from tunewright.config.space import constraints_without, foreign_names, merged_space
 from tunewright.core.errors import InputError
+from tunewright.core.groups import is_group
 from tunewright.core.objective import Objective
 from tunewright.core.sampling import count, require_a_valid_point, try_constraints
 from tunewright.core.space import Space
@@ -85,6 +86,8 @@ class Search:
                 goals = {**self.trainable.objective, **goals}
             self.objective = Objective.parse(goals, file.require, self.trainable.settings, file.space)
             check_goals(self.objective, self.options, self.trainable, str(file.trainable))
+            space = case_folded(document, ["space"]).get("space") or {}
+            self.trainable.groups = tuple(name for name, spec in space.items() if is_group(spec))
             named = self.objective.names.difference(file.space)
             self.trainable.judged_metrics = named.intersection(self.trainable.metrics or ())
             if self.timed and 0 < (self.resources.gpus or 1) < 1:

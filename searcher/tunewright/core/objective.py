@@ -167,7 +167,8 @@ class Objective:
         metrics: dict[str, list[str]] = {}
         for goal in self.goals:
             metrics.setdefault(goal.direction, []).append(goal.metric)
-        return {direction: names if len(names) > 1 else names[0] for direction, names in metrics.items()}
+        goals = {direction: names if len(names) > 1 else names[0] for direction, names in metrics.items()}
+        return goals | {"at": "best"} if self.at_best else goals
 
     @property
     def sign(self) -> int:

@@ -122,6 +122,8 @@ class Trainable(ABC):
     timing_method: Mapping[str, Any] = {}
     # Those of its `metrics` that the search's objective and requirements name.
     judged_metrics: Set[str] = frozenset()
+    # The names under `space` that are groups of parameters.
+    groups: tuple[str, ...] = ()
     # Whether a trial may report epochs, and so be stopped early.
     has_epochs = True
     # The name of the table whose results it gives, if it measures nothing itself.

@@ -35,6 +35,11 @@ def written_files(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
 def remove_written_files(folder: Path) -> None:
     for path in folder.glob("*"):
         if path.is_dir() and not path.is_symlink():
+            if path.name == REPEATS_NAME and folder.parent.name == TRIALS_NAME:
+                for repeat in path.iterdir():  # each has a log of its own
+                    if not repeat.is_symlink():
+                        remove_written_files(repeat)
+                continue
             shutil.rmtree(path, ignore_errors=True)
         elif path.name != LOG_NAME:
             path.unlink(missing_ok=True)

@@ -17,7 +17,7 @@ from tunewright.core.errors import InputError, TunewrightError, suggest
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Problem, Trial
 from tunewright.core.workers import Observer, Observers
-from tunewright.driver.kept_files import BestFiles, marked, set_strays_aside
+from tunewright.driver.kept_files import marked, set_strays_aside
 from tunewright.driver.known_results import KnownResults
 from tunewright.driver.mending import Mending
 from tunewright.driver.procedure import run_campaigns, run_search
@@ -90,11 +90,9 @@ class Launch:
         return hashlib.sha256(self._package.trainable).hexdigest() if is_callable else None
 
     def _run(self, ledger: Ledger) -> None:
-        definition, observers = self._search, Observers(self._observer, _WorkerNotes(ledger))
+        observers = Observers(self._observer, _WorkerNotes(ledger))
         if self._on_trial:
             observers.members.append(_Callback(self._on_trial))
-        if definition.trial.keep:
-            observers.members.append(BestFiles(definition.objective, definition.trial.keep))
         with recorded_session(ledger), marked(ledger.folder) as mark:
             set_strays_aside(ledger.folder, {each.number for each in ledger.started()} | ledger.numbers())
             self._run_on_workers(ledger, observers, mark)

@@ -1,5 +1,6 @@
 """`export --format model`: trains a run's winner again, in a process of its own, and writes it."""
 
+import logging
 import math
 import sys
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ import cloudpickle
 
 from tunewright.config.search import Search
 from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.objective import BEST_EPOCH
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Trial, TrialFailure
 from tunewright.driver.provenance import Changes, project_folder
@@ -31,7 +33,12 @@ def export_model(folder: Path, facts: Mapping[str, Any], winner: Callable[[], Tr
     if path.is_dir() and any(path.iterdir()):
         raise InputError("is a folder that holds files; choose another path", file=str(path))
     refuse_the_ledger(path)
-    params = winner().params
+    params, epoch = winner().params, winner().metrics.get(BEST_EPOCH)
+    if epoch and epoch < len(winner().epochs):
+        logging.getLogger(__name__).warning(
+            "warning: the scores are those of epoch %d, and the model is trained for all %d",
+            *(epoch, len(winner().epochs)),
+        )
     # As a trial had them, so that its checkpoint serves and its scores repeat.
     resources = definition.resources
     gpus = resources.gpus if resources.gpus is not None else int(_ran_on_a_gpu(winner()))
