@@ -28,7 +28,7 @@ def test_each_change_is_named_and_undoing_it_lets_the_run_go_on(project, bowl):
     data, source = project.write("project/data/a.csv", "1"), bowl.with_name("bowl.py")
     project.run(bowl, "--set", "files=data", "--set", "space.y=[1, 2]")
     for path, old, new, named in [
-        (bowl, "[0, 30]", "[0, 29]", "space.x: is narrower than before"),
+        (bowl, "[0, 30]", "[0, 31]", f"`space` in {bowl} changed"),
         (bowl, "search:", "require: [value < 9]\nsearch:", f"`require` in {bowl} changed"),
         (data, "1", "2", "a.csv changed"),
         (source, "def height", "def renamed", "bowl.py changed"),

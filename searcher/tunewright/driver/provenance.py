@@ -168,6 +168,7 @@ class Changes:
                 raise
         self._merged = with_edits(self.stored, self._then, self._now)
         self._edited = sorted(differing(self.stored, self._merged))
+        self._overridden: set[str] = set()
 
     def search(
         self, run: Path, overrides: Mapping[str, Any], function: Callable[..., Any] | None = None
@@ -178,6 +179,7 @@ class Changes:
             raise InputError(
                 f"is run by your own code; go on with `{metadata.resume_command(run)}`", file=str(run)
             )
+        self._overridden = {key.partition(".")[0].lower() for key in overrides}
         edited = with_keys(self.stored, self._merged, filter(self._applies, self._edited))
         document = keeping_former_settings(with_overrides(edited, overrides), self.stored)
         if isinstance(options := document.get("search") or {}, dict) and "strategy" not in options:
@@ -206,7 +208,8 @@ class Changes:
                 "undo that, or start a new run with this one under `search.prior`"
             )
         if not self._accept:
-            _refuse(self.edited(definition))
+            unasked = [key for key in SPACE_KEYS if key in self._edited and key not in self._overridden]
+            _refuse([*map(self._named, unasked), *self.edited(definition)])
 
     def edited(self, definition: Search) -> list[str]:
         """The keys and the files whose change may alter a configuration's result."""

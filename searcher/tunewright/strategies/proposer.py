@@ -34,7 +34,9 @@ class Proposer:
         # Trials that have begun, also those of an earlier space.
         self.count = 0
         self._strategy = options.strategy_class(space, self.seen, options, priors)
-        self._starts = iter([*starts[:1], *self._strategy.borrowed(), *starts[1:]])
+        # The user's own come before what priors found good, and only the first of a trainable's.
+        own = max(1, len(options.starts(space.names)))
+        self._starts = iter([*starts[:own], *self._strategy.borrowed(), *starts[own:]])
 
     @property
     def is_spent(self) -> bool:
