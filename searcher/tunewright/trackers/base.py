@@ -25,7 +25,7 @@ class TrackedRun:
         with Ledger.open(folder) as ledger:
             metadata, trials = ledger.metadata(), ledger.trials(logs=False)
         self.name = metadata.name
-        self.settings: dict[str, Any] = metadata.settings
+        self.settings: dict[str, Any] = metadata.settings or {}
         # The same after a resume or a move, and different for each search.
         self.group = f"{self.name[:100]}-{short_hash(str(metadata.started_at))}"
         self._file = folder / f".tracked-{short_hash(f'{self.group} {destination}')}"

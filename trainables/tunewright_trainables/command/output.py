@@ -63,7 +63,7 @@ class Reader:
         if self._patterns:
             found = [self._matched(drawn[-1][-_MAX_MATCHED_CHARACTERS:])]
         else:
-            found = [_object_in(text, after_a_bar=len(drawn) > 1) for text in drawn]
+            found = [_object_in(text, after_a_bar=len(drawn) > 1) or {} for text in drawn]
         for values in filter(None, found):
             if epoch := self._as_epoch(values):
                 self.carried = {name: value for name, value in self.carried.items() if name not in epoch}

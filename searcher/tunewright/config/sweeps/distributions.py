@@ -60,7 +60,8 @@ def _distribution(spec: dict[str, Any]) -> str:
 
 
 def _number(spec: dict[str, Any], key: str) -> float:
-    if not is_number(value := spec.get(key, _DEFAULTS.get(key))):
+    value: Any = spec.get(key, _DEFAULTS.get(key))
+    if not is_number(value):
         raise InputError(f"`{key}` should be a number, not {value!r}")
     if key in ("q", "sigma") and value <= 0:
         raise InputError(f"`{key}` should be above zero, not {value}")
