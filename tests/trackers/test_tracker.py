@@ -39,3 +39,9 @@ def test_a_missing_package_is_named(tracker, package, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(tunewright.InputError, match=f"pip install {package}"):
         tracker()
+
+
+def test_a_search_file_s_tracker_is_checked_beforehand(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mlflow", None)
+    with pytest.raises(tunewright.InputError, match="pip install mlflow"):
+        tunewright.check({"trainable": "math:sqrt", "space": {"x": [1]}, "trackers": {"mlflow": None}})

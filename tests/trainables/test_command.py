@@ -116,7 +116,7 @@ def test_a_script_travels_with_its_neighbours_and_configs_but_not_its_outputs(tm
 SCRIPT = r"""
 case $1 in
   --case=echo) printf '%s\n' "$2" "$TUNEWRIGHT_TRIAL_NUMBER" > "$TUNEWRIGHT_TRIAL_DIR/seen"
-    printf 'bar\377' >&2; for n in 3 2 1; do echo "{\"loss\": $n}"; done;;
+    printf 'bar\377' >&2; for n in 3 2 1; do echo "{\"loss\": $n}"; done; echo '{"level": 30}';;
   --case=exit) echo '{"loss": 0}'; echo no data >&2; exit 3;;
   --case=signal) echo dying; kill -SEGV $$;;
   --case=silent) echo accuracy 0.9;;

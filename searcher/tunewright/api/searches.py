@@ -104,6 +104,7 @@ def check(source: SearchSource, *, overrides: Mapping[str, Any] | None = None) -
     problems = definition.problems() if definition.has_shapes else [definition.problem()]
     plan = plan_here(definition, problems, _CHECK_COUNT_SECONDS)
     priors_of(definition)
+    definition.trackers()
     return {
         "name": definition.name,
         "trainable": definition.document["trainable"],

@@ -22,6 +22,8 @@ def start(home: Path) -> None:
     # Ray deletes the job's working folder when the job ends.
     shutil.copytree(Path.cwd(), home)
     order = json.loads((home / ORDER).read_text(encoding="utf-8"))
+    for path in order.get("executables", ()):  # Ray unpacks files without their permissions
+        Path(f"{home / FILES}{path}").chmod(0o755)
     folder = Path(f"{home / FILES}{order['folder']}")
     folder.mkdir(parents=True, exist_ok=True)
     os.chdir(folder)

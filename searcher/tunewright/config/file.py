@@ -21,6 +21,7 @@ from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger.metadata import ASK_AND_TELL, CALLABLE
 from tunewright.strategies.loading import name_of
 from tunewright.strategies.options import SearchOptions
+from tunewright.trackers.options import TrackerOptions
 
 
 @contextmanager
@@ -63,6 +64,7 @@ class SearchFile(Section):
     search: SearchOptions = Field(SearchOptions(), description="The strategy, and when the search ends.")
     resources: Resources = Field(Resources(), description="What each trial gets.")
     trial: TrialOptions = Field(TrialOptions(), description="Limits on one trial.")
+    trackers: TrackerOptions = Field(TrackerOptions(), description="Where each trial is also logged.")
     shapes: Any = Field(None, description="For `tunewright profile`: a level, a CSV file or a list of sizes.")
     max_profiles: int | None = Field(
         default=None,

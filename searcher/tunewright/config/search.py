@@ -30,6 +30,7 @@ from tunewright.core.validation import case_folded, validate
 from tunewright.executors.package import hash_files
 from tunewright.formats.yaml import read_document
 from tunewright.ledger.metadata import ASK_AND_TELL, CALLABLE
+from tunewright.trackers import Tracker
 from tunewright_kernels.expressions import satisfies
 from tunewright_trainables.registry import load_trainable
 
@@ -90,6 +91,7 @@ class Search:
             self.trainable.groups = tuple(name for name, spec in space.items() if is_group(spec))
             named = self.objective.names.difference(file.space)
             self.trainable.judged_metrics = named.intersection(self.trainable.metrics or ())
+            self.trainable.searched_for = self.objective
             if self.timed and 0 < (self.resources.gpus or 1) < 1:
                 raise InputError("a timed kernel cannot share its GPU; use 1", "resources.gpus")
             self.files = sorted({*self.trainable.files(), *data_files(file.files, folder)})
@@ -137,6 +139,10 @@ class Search:
     def hashes(self) -> dict[str, str]:
         """Of its sources and data, by path."""
         return hash_files(self.files)
+
+    def trackers(self) -> list[Tracker]:
+        with self.error_context():
+            return self._file.trackers.trackers(self.folder)
 
     def error_context(self) -> Any:
         """Within it, an InputError names this search's file."""

@@ -13,6 +13,7 @@ from typing import Any
 
 from tunewright.core.errors import InputError
 from tunewright.core.listed_space import ListedSpace
+from tunewright.core.objective import Objective
 from tunewright.core.options import Resources
 from tunewright.core.trial import Job, Metrics, Params, Problem, Trial, TrialFailure
 from tunewright.core.validation import Section
@@ -124,6 +125,8 @@ class Trainable(ABC):
     judged_metrics: Set[str] = frozenset()
     # The names under `space` that are groups of parameters.
     groups: tuple[str, ...] = ()
+    # The search's objective, for one that has to pick its metrics out of other output.
+    searched_for: Objective | None = None
     # Whether a trial may report epochs, and so be stopped early.
     has_epochs = True
     # The name of the table whose results it gives, if it measures nothing itself.

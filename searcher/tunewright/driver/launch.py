@@ -32,6 +32,7 @@ from tunewright.ledger import Ledger
 from tunewright.ledger.metadata import CALLABLE, FINISHED, RunMetadata
 from tunewright.progress import Progress
 from tunewright.study.session import Session
+from tunewright.trackers import Tracker
 
 
 class Launch:
@@ -48,7 +49,8 @@ class Launch:
     ) -> None:
         if not (on_trial is None or callable(on_trial)):
             raise InputError(f"should be a function that takes a trial, not {on_trial!r}", "on_trial")
-        self._on_trial = on_trial
+        self._callbacks: list[Callable[[Trial], object]] = [*definition.trackers()]
+        self._callbacks += [on_trial] if on_trial else []
         self._mending: Mending | None = None
         if executor not in EXECUTORS:
             raise InputError(f"unknown executor `{executor}`; {suggest(executor, EXECUTORS)}")
@@ -91,11 +93,13 @@ class Launch:
 
     def _run(self, ledger: Ledger) -> None:
         observers = Observers(self._observer, _WorkerNotes(ledger))
-        if self._on_trial:
-            observers.members.append(_Callback(self._on_trial))
+        observers.members += map(_Callback, self._callbacks)
         with recorded_session(ledger), marked(ledger.folder) as mark:
             set_strays_aside(ledger.folder, {each.number for each in ledger.started()} | ledger.numbers())
             self._run_on_workers(ledger, observers, mark)
+        for callback in self._callbacks:
+            if isinstance(callback, Tracker):
+                callback.log_run(ledger.folder)  # what it missed while it was down
 
     def _run_on_workers(self, ledger: Ledger, observers: Observers, mark: Path) -> None:
         definition = self._search

@@ -56,6 +56,7 @@ def pack(source: Path, overrides: Mapping[str, Any], profile: bool, archive: Pat
             "file": source.name,
             "search": dump_document(document),
             "hashes": definition.hashes,
+            "executables": [str(path) for path in inputs if os.access(path, os.X_OK)],
         }
         packed.writestr(ORDER, json.dumps(order))
     return definition.name

@@ -11,7 +11,6 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from tunewright.core.errors import InputError, suggest
-from tunewright.core.objective import Objective
 from tunewright.core.running import FOLDER_VARIABLE, RunningTrial, current_trial
 from tunewright.core.trainable import Evaluator, Outline, Placement, Trainable
 from tunewright.core.trial import Job, Metrics, Params, Status, TrialFailure
@@ -76,8 +75,6 @@ class _Settings(Section):
 
 class Command(Trainable):
     """Settings other than its own go to the command, as parameters do."""
-
-    searched_for: Objective | None = None
 
     def __init__(self, settings: dict[str, Any], folder: Path) -> None:
         self.settings = settings
