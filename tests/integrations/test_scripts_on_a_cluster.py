@@ -21,6 +21,13 @@ pytestmark = [
 ]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def lean_ray():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WITHOUT_RAYS", "autoscaler dashboard")
+        yield
+
+
 def guide():
     """The files and the commands that the guide's own test passes over."""
     files, commands = {}, []

@@ -20,7 +20,8 @@ class LightningCallback:
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
         current_trial()
-        return object.__new__(_derived(cls, "Callback", _imported_packages()))
+        own: type = cls
+        return object.__new__(_derived(own, "Callback", _imported_packages()))
 
     def __init__(self, *, save: bool = True) -> None:
         self._save = save
