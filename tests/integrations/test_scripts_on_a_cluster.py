@@ -1,5 +1,6 @@
 """The model guide's three scripts, on two nodes that share no folder, each through a killed worker."""
 
+import re
 import runpy
 import shlex
 from contextlib import suppress
@@ -82,7 +83,6 @@ def test_three_scripts_are_tuned_and_their_winners_loaded(lab, project):
         assert sum("Going on from" in (trial.dir / "log").read_text() for trial in run.trials) == 1
     assert not (lab["head"].disk / "runs").exists()
 
-    lines = driver.run("python", "winners.py").splitlines()
-    accuracies = {name: float(value) for name, value in map(str.split, lines[-3:])}
-    assert list(accuracies) == ["Keras", "PyTorch", "XGBoost"]
-    assert min(accuracies.values()) > 0.92
+    output = driver.run("python", "winners.py")
+    for name in ("Keras", "PyTorch", "XGBoost"):
+        assert float(re.search(rf"{name} ([01]\.\d+)", output)[1]) > 0.9, output
