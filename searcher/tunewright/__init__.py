@@ -83,8 +83,8 @@ Forwarder(__name__, MOVED).install()
 
 def _load(name: str) -> Any:
     # Every trial's process imports this package, and should not pay for the driver's half of it.
-    if name == "callbacks":
-        return importlib.import_module("tunewright.callbacks")
+    if name in ("callbacks", "trackers"):
+        return importlib.import_module(f"tunewright.{name}")
     if name in __all__:
         return getattr(importlib.import_module(f"tunewright.{_HOMES.get(name, 'api')}"), name)
     raise AttributeError(f"module 'tunewright' has no attribute {name!r}")
