@@ -1,6 +1,7 @@
 """One cluster of `ray start` nodes, which the last of these tests takes apart."""
 
 import json
+import random
 import shutil
 import sqlite3
 from contextlib import closing
@@ -14,18 +15,27 @@ pytestmark = pytest.mark.ray
 
 # A trial leaves a mark on its machine. A file there says how many trials may end, and holds the rest.
 OBJECTIVE = """
-    import time
+    import random, time
     from pathlib import Path
+
+    import tunewright
 
     def score(config):
         from parts.reader import factor
 
+        (tunewright.current_trial().dir / "model").write_bytes(random.Random(config["x"]).randbytes(600_000))
         home, tag = Path.home(), config["tag"]
         (home / f"ran-{tag}-{config['x']}").touch()
         turn, gate = len(list(home.glob(f"ran-{tag}-*"))), home / f"hold-{tag}"
         while gate.exists() and turn > int(gate.read_text() or 0):
             time.sleep(0.05)
         return factor() * config["x"]
+"""
+READER = """
+    from pathlib import Path
+
+    def factor():
+        return int(Path(Path(__file__).with_name("where.txt").read_text()).read_text())
 """
 MINE = """
     import tunewright
@@ -84,7 +94,9 @@ RELEASED = Path(__file__).parents[1] / "formats" / "v1"
 def write_project(machine):
     machine.write("my work/mine.py", MINE)
     machine.write("my work/objective.py", OBJECTIVE)
-    machine.write("my work/parts/reader.py", "def factor():\n    return int(open('../data/n.txt').read())")
+    machine.write("my work/src/parts/__init__.py")
+    machine.write("my work/src/parts/where.txt", "../data/n.txt")
+    machine.write("my work/src/parts/reader.py", READER)
     machine.write("data/n.txt", "7")
 
 
@@ -144,6 +156,10 @@ def test_a_job_is_followed_stopped_fetched_and_resumed(lab, project):
     assert "Best" in lab.output(follower, 130)
     tunewright("job", "fetch", job, "--out", "fetched")
     assert results(recorded(laptop.disk / "fetched")) == [(2, "ok", 14), (3, "ok", 21)]
+    for number, x in enumerate((3, 2, 1)):  # the last was stopped after it had written its file
+        model = laptop.disk / f"fetched/trials/{number}/model"
+        assert model.read_bytes() == random.Random(x).randbytes(600_000)
+    assert all(log.stat().st_size < 1000 for log in node.disk.glob("ray/*/logs/job-driver-send-*"))
 
     tunewright("resume", "fetched", "--executor", "local")
     assert results(recorded(laptop.disk / "fetched")) == [(x, "ok", 7 * x) for x in range(4)]
@@ -159,7 +175,13 @@ def test_a_job_of_the_first_release_is_listed_and_fetched(lab):
         ledger.execute("UPDATE facts SET value = replace(value, '/srv/example', ?)", [on_head])
     laptop.run("python", "-c", RELEASED_JOB, lab.dashboard)
 
-    assert "bowl-1" in laptop.run("tunewright", "job", "list", "--address", lab.dashboard).split()
+    # To a restarted head, its jobs are only folders.
+    shutil.copytree(run, lab["head"].disk / "tunewright-jobs/forgotten/run")
+    follower = laptop.spawn("tunewright", "job", "follow", "forgotten", "--address", lab.dashboard)
+    listed = laptop.run("tunewright", "job", "list", "--address", lab.dashboard).splitlines()
+    kept_in = f"{lab.home}/tunewright-jobs/forgotten/run"
+    assert "bowl-1  pending" in listed and f"forgotten  ended  {kept_in}" in listed
+    assert kept_in in lab.output(follower)
     laptop.run("tunewright", "job", "fetch", "bowl-1", "--out", "old", "--address", lab.dashboard)
     fetched, trials = Run(laptop.disk / "old"), json.loads((RELEASED / "trials.json").read_text())
     assert [trial.params for trial in fetched.trials] == [trial["params"] for trial in trials]

@@ -17,6 +17,7 @@ from tunewright.cli import on_head
 from tunewright.config.search import Search
 from tunewright.core.trial import Job, Outcome, Status
 from tunewright.core.workers import Observer, Task
+from tunewright.executors.package import Package
 from tunewright.executors.pool import Pool, Worker
 from tunewright.executors.worker.host import Opened
 from tunewright.formats.yaml import parse_document
@@ -52,7 +53,7 @@ class WorkerOn(Worker):
 
 class GivenPool(Pool):
     def __init__(self, *workers):
-        super().__init__(None, Observer())
+        super().__init__(Package(b"", Path(), {}, [], None), Observer())
         for worker in workers:
             self.join(worker)
 

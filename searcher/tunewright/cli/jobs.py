@@ -52,9 +52,9 @@ def job() -> None:
 @job.command("list")
 @_dashboard
 def list_jobs(address: str | None) -> None:
-    """List the submitted searches and their states."""
-    for name, state in _jobs(address).states().items():
-        click.echo(f"{name}  {state}")
+    """List the submitted searches and their states, and where the runs from before a restart are."""
+    for name, listed in _jobs(address).listing().items():
+        click.echo("  ".join(filter(None, [name, listed.state, listed.kept_in])))
 
 
 def _show(text: str) -> None:
@@ -72,7 +72,7 @@ def follow(name: str, address: str | None) -> None:
     click.echo(f"{name}: {state}. Get its run with: {_command('fetch', name, address)}", err=True)
     if state == "stopped":
         raise KeyboardInterrupt
-    if state == "failed":
+    if state in ("failed", "lost"):
         raise click.exceptions.Exit(2 if status == 2 else 1)
 
 

@@ -1,26 +1,35 @@
-"""What a submitted job runs on the cluster's head: `start JOB` or `send JOB`."""
+"""What a submitted job runs on the cluster's head, and the short jobs that bring it files and news."""
 
-import base64
-import io
 import json
 import os
 import shutil
+import signal
 import sys
+import time
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from tunewright.cli import main
 from tunewright.formats.yaml import dump_document, parse_document
-from tunewright.jobs.bundle import FILES, ORDER, RUN, add_file, relocate
-from tunewright.jobs.client import ARCHIVE_MARK
+from tunewright.jobs.bundle import FILES, ORDER, relocate
+from tunewright.jobs.client import PIECE
+from tunewright.jobs.homes import RUN, jobs_folder, kept_states
+from tunewright.jobs.transfer import print_answer, print_run
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 
 _JOB_CONFIG_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+_READING_SECONDS = 6 * 3600
 
 
 def start(home: Path) -> None:
     # Ray deletes the job's working folder when the job ends.
-    shutil.copytree(Path.cwd(), home)
+    if Path(PIECE).is_file():
+        with zipfile.ZipFile(upload := _add_piece(home)) as packed:
+            packed.extractall(home)
+        upload.unlink()
+    else:
+        shutil.copytree(Path.cwd(), home)
     order = json.loads((home / ORDER).read_text(encoding="utf-8"))
     for path in order.get("executables", ()):  # Ray unpacks files without their permissions
         Path(f"{home / FILES}{path}").chmod(0o755)
@@ -40,20 +49,35 @@ def start(home: Path) -> None:
         main([order["command"], f"./{order['file']}", "--out", str(home / RUN), *overrides], "tunewright")
 
 
+def _add_piece(home: Path) -> Path:
+    home.mkdir(parents=True, exist_ok=True)
+    with Path(PIECE).open("rb") as piece, (upload := home / "upload.zip").open("ab") as whole:
+        shutil.copyfileobj(piece, whole)
+    return upload
+
+
+def receive(home: Path) -> None:
+    _add_piece(home)
+    print_answer({}, sys.stdout)
+
+
+def list_kept(home: Path) -> None:
+    print_answer({"folder": str(home.parent), "states": kept_states(home.parent)}, sys.stdout)
+
+
 def send(home: Path) -> None:
     run = home / RUN
     if not (run / LEDGER_NAME).is_file():
         sys.exit(f"error: the head has no run in {home}; `tunewright job follow` shows whether one began")
-    with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as packed:
-        packed.comment = str(home / FILES).encode()
-        for path in run.rglob("*"):
-            # The copy of the ledger has what its side files hold.
-            if path.is_file() and not path.name.startswith(f"{LEDGER_NAME}-"):
-                add_file(packed, path, str(path.relative_to(run)))
-    print(ARCHIVE_MARK + base64.b64encode(archive.getvalue()).decode())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Ray keeps a job's output on the head's disk. The reader stops this job once it has all.
+    with suppress(KeyboardInterrupt):
+        print_run(run, {"files": str(home / FILES), "run": str(run)}, sys.stdout)
+        time.sleep(_READING_SECONDS)
+    sys.stdout.flush()
+    os.ftruncate(sys.stdout.fileno(), 0)
 
 
 if __name__ == "__main__":
     action, job = sys.argv[1:]
-    jobs = Path(os.environ.get("TUNEWRIGHT_JOBS") or Path.home() / "tunewright-jobs").resolve()
-    {"start": start, "send": send}[action](jobs / job)
+    {"start": start, "receive": receive, "list": list_kept, "send": send}[action](jobs_folder() / job)

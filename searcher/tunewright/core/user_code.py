@@ -7,8 +7,10 @@ import inspect
 import sys
 import sysconfig
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import PathFinder
@@ -19,11 +21,41 @@ from typing import Any, Self
 import cloudpickle
 
 from tunewright.core.errors import InputError, TunewrightError, suggest
+from tunewright.core.projects import carried_packages, import_root, module_in, source_folders
 from tunewright.core.trainable import Placement
 
 # The source of each file that was loaded by its path, to notice an edit within one process.
 _LOADED: dict[Path, bytes] = {}
 _OUR_PACKAGES = {"tunewright", "tunewright_trainables", "tunewright_kernels"}
+
+
+class Provider(ABC):
+    """Has modules that are not installed on the driver."""
+
+    @abstractmethod
+    def may_provide(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def import_paths(self, name: str) -> list[Path]:
+        """Where this machine can import that top-level module from, once it has been put there."""
+
+
+_provider: ContextVar[Provider | None] = ContextVar("provider", default=None)
+
+
+@contextmanager
+def provided_by(provider: Provider | None) -> Iterator[None]:
+    token = _provider.set(provider)
+    try:
+        yield
+    finally:
+        _provider.reset(token)
+
+
+def may_be_provided(name: str) -> bool:
+    """Whether workers may get a module or program of that name from the search's `runtime_env`."""
+    provider = _provider.get()
+    return bool(provider and provider.may_provide(name))
 
 
 @dataclass(frozen=True)
@@ -34,6 +66,8 @@ class FunctionReference:
     root: Path | None
     source: Path | None
     key: str
+    # Where the packages of the user's project lie, installed or not.
+    project: tuple[Path, ...] = ()
 
     @classmethod
     def parse(cls, text: str, folder: Path, key: str, kind: str = "function") -> Self:
@@ -49,21 +83,23 @@ class FunctionReference:
             assert source
             if not source.is_file():
                 raise InputError(f"`{module}` does not exist; paths start at {folder}", key)
-            root, module = source.parent, source.stem
+            root = import_root(source.parent) if _imports_relatively(source, key) else source.parent
+            module = ".".join(source.relative_to(root).with_suffix("").parts)
         else:
             root, source = _locate(module, folder, key, kind)
         if source:
             _require_definition(source, name, key, kind)
-        return cls(module, name, root, source, key)
+        project = _project_roots(folder) + (_project_roots(source.parent) if source else ())
+        return cls(module, name, root, source, key, project)
 
     def files(self) -> list[Path]:
         if not (self.root and self.source):
             return []
-        found = {self.source, *_sources_along(self.module, self.root)}
+        found = {self.source, *sources_along(self.module, self.root)}
         pending = list(found)
         while pending:
-            for module in _imports(pending.pop(), self.root, self.key):
-                new = set(_sources_along(module, self.root)) - found
+            for module in imported_by(pending.pop(), self.root, self.key):
+                new = set(sources_along(module, self.root)) - found
                 found |= new
                 pending += new
         return sorted(found)
@@ -74,7 +110,22 @@ class FunctionReference:
     def load_here(self) -> Any:
         """Loads it on the driver, where whatever importing it raises is an InputError."""
         with blaming_user_code(f"importing {self.source.name if self.source else self.module}", self.key):
+            return self._load_with_provided(_provider.get(), [])
+
+    def _load_with_provided(self, provider: Provider | None, tried: list[str]) -> Any:
+        """Nothing is installed on the driver unless an import fails without it."""
+        try:
             return self.load(Placement(cpus=1))
+        except ModuleNotFoundError as error:
+            missing = (error.name or "").partition(".")[0]
+            if missing in tried or not (provider and provider.may_provide(missing)):
+                raise
+        paths = list(map(str, provider.import_paths(missing)))
+        sys.path[:0] = paths
+        try:
+            return self._load_with_provided(provider, [*tried, missing])
+        finally:
+            sys.path[:] = [path for path in sys.path if path not in paths]
 
     def is_subclass_in_source(self) -> bool:
         """Whether its file defines it as a class that has a base."""
@@ -82,6 +133,7 @@ class FunctionReference:
         return any(isinstance(node, ast.ClassDef) and node.name == self.name and node.bases for node in nodes)
 
     def load_module(self, placement: Placement) -> ModuleType:
+        sys.path += [path for path in map(str, map(placement.path, self.project)) if path not in sys.path]
         if not (self.root and self.source):
             return importlib.import_module(self.module)
         root = str(placement.path(self.root))
@@ -177,12 +229,23 @@ def _locate(module: str, folder: Path, key: str, kind: str) -> tuple[Path | None
         for source in (stem / "__init__.py", stem.with_suffix(".py")):
             if source.is_file():
                 return folder, source
-        if _can_be_imported(module.split(".")):
+        if may_be_provided(module.partition(".")[0]) or _can_be_imported(module.split(".")):
+            return None, None
+        inner, _, last = module.rpartition(".")
+        if module_in((root.joinpath(*inner.split(".")) for root in _project_roots(folder)), last):
             return None, None
     raise InputError(
         f"no module `{module}` is installed or lies in {folder}; for a file, write FILE.py:{kind.upper()}",
         key,
     )
+
+
+def _project_roots(folder: Path) -> tuple[Path, ...]:
+    return (*(place.parent for place in carried_packages(folder).values()), *source_folders(folder))
+
+
+def _imports_relatively(source: Path, key: str) -> bool:
+    return any(isinstance(node, ast.ImportFrom) and node.level for node in _parse(source, key).body)
 
 
 def _can_be_imported(parts: Sequence[str]) -> bool:
@@ -214,7 +277,7 @@ def _require_definition(source: Path, name: str, key: str, kind: str) -> None:
         raise InputError(f"{source.name} has no {kind} `{name}`; {remedy}", key)
 
 
-def _imports(source: Path, root: Path, key: str) -> Iterator[str]:
+def imported_by(source: Path, root: Path, key: str) -> Iterator[str]:
     package = source.parent.relative_to(root).parts
     for node in ast.walk(_parse(source, key)):
         if isinstance(node, ast.Import):
@@ -224,7 +287,7 @@ def _imports(source: Path, root: Path, key: str) -> Iterator[str]:
             yield from (".".join([*base, *filter(None, [node.module]), alias.name]) for alias in node.names)
 
 
-def _sources_along(module: str, root: Path) -> Iterator[Path]:
+def sources_along(module: str, root: Path) -> Iterator[Path]:
     """The files under `root` that importing `a.b.c` runs."""
     for part in module.split("."):
         yield from filter(Path.is_file, (root / f"{part}.py", root / part / "__init__.py"))

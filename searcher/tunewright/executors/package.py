@@ -6,6 +6,7 @@ Its files may be large, so they travel only to a machine that lacks them.
 
 import hashlib
 import io
+import os
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,11 +16,15 @@ from typing import IO, Any, Self
 
 import cloudpickle
 
-from tunewright.core.errors import InputError
+from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.options import TrialOptions
+from tunewright.core.projects import SOURCES
 from tunewright.core.trainable import DeviceWish, Placement, Trainable
+from tunewright.core.trial import Status, TrialFailure
 from tunewright.core.user_code import FunctionReference, is_installed
 from tunewright.core.values import canonical
+from tunewright.executors.own_packages import OwnPackages
+from tunewright.executors.runtime_env import Environment
 from tunewright_kernels.files import atomic_write, cache_path
 
 
@@ -29,12 +34,19 @@ class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self._module_names: set[str] = set()
+        # The modules that a search file names, which are imported only on a worker.
+        self.named: set[str] = set()
 
     def reducer_override(self, obj: Any) -> Any:
         name = obj.__name__ if isinstance(obj, ModuleType) else getattr(obj, "__module__", None)
         if isinstance(name, str):
             self._module_names.add(name)
+        if isinstance(obj, FunctionReference):
+            self.named.add(obj.module)
         return super().reducer_override(obj)
+
+    def own_packages(self, files: Iterable[Path], folder: Path) -> OwnPackages:
+        return OwnPackages.find(self._module_names | self.named, files, folder)
 
     def sources(self) -> dict[tuple[str, str], bytes]:
         """Those of the user's modules among them and of the neighbours that they import, by root and path."""
@@ -80,6 +92,10 @@ class Package:
     # A file in the run's folder. A worker that sees it writes the trials' files straight there.
     run_mark: Path | None = None
     trial: TrialOptions = field(default_factory=TrialOptions)
+    environment: Environment = field(default_factory=Environment)
+    # The user's packages, and the hashes of their files. These travel too, but may change during the run.
+    packages: list[Path] = field(default_factory=list)
+    package_hashes: dict[str, str] = field(default_factory=dict)
     # What a trial's process starts with, once a worker has called `on_this_machine`.
     variables: dict[str, str] = field(default_factory=dict)
     interpreter: str | None = None
@@ -95,11 +111,45 @@ class Package:
             ) from None
         import_paths = [str(Path(path).absolute()) for path in sys.path]
         sources = pickler.sources()
-        return cls(pickled.getvalue(), folder, hashes, import_paths, timeout, sources, trainable.device_wish)
+        own = pickler.own_packages([*map(Path, hashes), *(Path(*place) for place in sources)], folder)
+        for path, root in own.reached.items():
+            if str(path) not in hashes:
+                sources[str(root), str(path.relative_to(root))] = path.read_bytes()
+        return cls(
+            pickled.getvalue(),
+            folder,
+            hashes,
+            import_paths,
+            timeout,
+            sources,
+            trainable.device_wish,
+            packages=own.places,
+            package_hashes=hash_files(sorted(path for path in own.files() if str(path) not in hashes)),
+        )
 
     def on_this_machine(self, placement: Placement) -> Self:
         """Ready for a trial's process to open. Raises TrialFailure."""
-        return self.with_its_modules()
+        try:
+            prepared = self.environment.prepare(placement.root, self.run_mark.name if self.run_mark else None)
+        except TunewrightError as error:
+            raise TrialFailure(Status.FAILED, str(error)) from None
+        except OSError as error:
+            raise TrialFailure(Status.FAILED, f"`runtime_env` could not be set up: {error}") from None
+        roots = list(dict.fromkeys(placement.path(place.parent) for place in self.packages))
+        variables = self.variables | prepared.variables
+        # Another folder may hold scripts that would hide Python's own modules.
+        first = [*prepared.import_paths, *(root for root in roots if root.name == SOURCES)]
+        if first or "PYTHONPATH" in variables:
+            paths = [*map(str, first), variables.get("PYTHONPATH"), os.environ.get("PYTHONPATH")]
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        package = self.with_its_modules()
+        return replace(
+            package,
+            variables=variables,
+            interpreter=prepared.interpreter,
+            import_paths=[*map(str, roots), *package.import_paths],
+            package_hashes={} if placement.root == Path("/") else self.package_hashes,
+        )
 
     def with_its_modules(self) -> Self:
         """On a machine that lacks the modules' sources, or has others, imports find copies."""
@@ -112,16 +162,14 @@ class Package:
         return replace(self, import_paths=[str(root), *self.import_paths])
 
     def contents(self) -> dict[str, bytes]:
-        return {path: Path(path).read_bytes() for path in self.hashes}
+        remaining = [path for path in self.package_hashes if Path(path).is_file()]
+        return {path: Path(path).read_bytes() for path in (*self.hashes, *remaining)}
 
     def find_root(self) -> Path | None:
         """The folder under which this machine has the files: `/` if it has the originals."""
-        paths = [Path(path) for path in self.hashes]
-        if (
-            self.folder.is_dir()
-            and all(path.is_file() for path in paths)
-            and hash_files(paths) == self.hashes
-        ):
+        hashes = self.hashes | self.package_hashes
+        paths = [Path(path) for path in hashes]
+        if self.folder.is_dir() and all(path.is_file() for path in paths) and hash_files(paths) == hashes:
             return Path("/")
         return self._cached_root() if self._cached_root().is_dir() else None
 
@@ -132,7 +180,7 @@ class Package:
         return root
 
     def _cached_root(self) -> Path:
-        return _cache_folder([str(self.folder), self.hashes])
+        return _cache_folder([str(self.folder), self.hashes | self.package_hashes])
 
 
 def _cache_folder(key: object) -> Path:

@@ -5,26 +5,33 @@ The archive has each input under `files/` at its absolute path, so that relative
 
 import json
 import os
+import re
 import sqlite3
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from tunewright.config.search import Search
 from tunewright.core.errors import InputError
+from tunewright.core.projects import JOB_MARK
+from tunewright.core.trial_files import TRIALS_NAME
 from tunewright.driver.provenance import shape_tables, stored_search
+from tunewright.executors.own_packages import OwnPackages
+from tunewright.executors.package import Package
 from tunewright.formats.yaml import dump_document
+from tunewright.jobs.homes import RUN
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger import Ledger
 from tunewright.ledger.metadata import CALLABLE, RunMetadata
 from tunewright.strategies.loading import strategy_files
 
-FILES, RUN, ORDER = "files", "run", "order.json"
-# The most that Ray's dashboard takes in one upload.
-MAX_BYTES = 100_000_000
+FILES, ORDER = "files", "order.json"
+# Of a search's sources and data, and of a run's own folder. The head holds an upload in memory.
+MAX_BYTES, MAX_RUN_BYTES = 100_000_000, 2_000_000_000
+_OF_THE_DRIVER = re.compile(rf"{LEDGER_NAME}(-\w+)?|driver\.lock|\.driver-\w+|{TRIALS_NAME}/\d+\.stop")
 _KEYS_WITH_PATHS = ("trainable", "settings", "files", "shapes", "search")
 
 
@@ -44,12 +51,31 @@ def pack(source: Path, overrides: Mapping[str, Any], profile: bool, archive: Pat
             "copy them to the head, and use `tunewright run --address auto` there",
             file=str(source),
         )
+    own_files = run_files(source) if resuming else {}
+    if (size := sum(own_files.values())) > MAX_RUN_BYTES:
+        raise InputError(
+            f"holds {size / 1e9:,.1f} GB, and a job may carry {MAX_RUN_BYTES // 10**9} GB of a run; move "
+            f"finished trials' files out of `{TRIALS_NAME}`, or use `tunewright resume` on one of the nodes",
+            file=str(source),
+        )
     document = _portable(definition, inputs)
+    package = Package.of(definition.trainable, definition.folder, definition.hashes, None)
+    drivers = OwnPackages.find(
+        [str(definition.options.strategy).partition(":")[0]], inputs, definition.folder
+    )
+    inputs |= {*map(Path, package.package_hashes), *drivers.files()}
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:
         for path in inputs:
-            add_file(packed, path, f"{FILES}{path}")
+            if path.name == LEDGER_NAME:
+                add_ledger(packed, path, f"{FILES}{path}")
+            else:
+                packed.write(path, f"{FILES}{path}")
+        packages = sorted(map(str, {*package.packages, *drivers.places}))
+        packed.writestr(f"{FILES}/{JOB_MARK}", json.dumps(packages))
         if resuming:
-            add_file(packed, source / LEDGER_NAME, f"{RUN}/{LEDGER_NAME}")
+            add_ledger(packed, source / LEDGER_NAME, f"{RUN}/{LEDGER_NAME}")
+        for name in own_files:
+            packed.write(source / name, f"{RUN}/{name}")
         order = {
             "command": "resume" if resuming else "profile" if profile else "run",
             "folder": str(definition.folder),
@@ -62,11 +88,20 @@ def pack(source: Path, overrides: Mapping[str, Any], profile: bool, archive: Pat
     return definition.name
 
 
-def add_file(packed: zipfile.ZipFile, path: Path, name: str) -> None:
-    """A ledger is copied as of one moment, since its search may be running."""
-    if path.name != LEDGER_NAME:
-        packed.write(path, name)
-        return
+def run_files(run: Path) -> dict[str, int]:
+    """Sizes by relative name, without the ledger and what only a running driver needs."""
+    sizes = {}
+    for parent, _, names in os.walk(run):
+        for path in (Path(parent, name) for name in names):
+            name = str(path.relative_to(run))
+            with suppress(OSError):  # a running trial may be replacing it
+                if path.is_file() and not _OF_THE_DRIVER.fullmatch(name):
+                    sizes[name] = path.stat().st_size
+    return sizes
+
+
+def add_ledger(packed: zipfile.ZipFile, path: Path, name: str) -> None:
+    """It is copied as of one moment, since its search may be running."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, LEDGER_NAME)
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as ledger:
@@ -134,7 +169,10 @@ def _portable(definition: Search, inputs: Set[Path]) -> dict[str, Any]:
             return f"{os.path.relpath(path, folder)}{colon}{function}"
         return value
 
-    return {
+    document = {
         key: rewritten(value, key) if key in _KEYS_WITH_PATHS else value
         for key, value in definition.document.items()
     }
+    if modules := (environment := document.get("runtime_env") or {}).get("py_modules"):
+        document["runtime_env"] = environment | {"py_modules": rewritten(modules, "files")}
+    return document

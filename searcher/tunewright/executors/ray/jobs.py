@@ -70,19 +70,23 @@ class JobServer:
             return None
         return info.status.value.lower(), info.driver_exit_code, info.message or ""
 
-    def output(self, job: str) -> str:
-        with self._explained():
-            return self._client.get_job_logs(job)
-
     def follow(self, job: str, show: Callable[[str], object]) -> None:
         """Returns when the job ends or the connection breaks."""
 
+        failures: list[OSError] = []
+
         async def relay() -> None:
             async for text in self._client.tail_job_logs(job):
-                show(text)
+                try:
+                    show(text)
+                except OSError as error:  # such as a full disk here, which is not the connection's fault
+                    failures.append(error)
+                    return
 
         with self._explained(), suppress(aiohttp.ClientError):
             asyncio.run(relay())
+        if failures:
+            raise failures[0]
 
     def stop(self, job: str) -> None:
         with self._explained():
