@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -121,6 +122,25 @@ class Lab:
         output, _ = process.communicate(timeout=150)
         assert process.returncode == status, output
         return output
+
+
+@pytest.fixture(scope="session")
+def wheel():
+    """Builds version 99 of a package that is one module."""
+
+    def build(folder, name, source, requires=()):
+        folder.mkdir(parents=True, exist_ok=True)
+        about = f"{name}-99.dist-info"
+        needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
+        with zipfile.ZipFile(folder / f"{name}-99-py3-none-any.whl", "w") as packed:
+            packed.writestr(f"{name}.py", source)
+            packed.writestr(f"{about}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 99\n{needs}")
+            packed.writestr(
+                f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+            )
+            packed.writestr(f"{about}/RECORD", "")
+
+    return build
 
 
 @pytest.fixture(scope="module")

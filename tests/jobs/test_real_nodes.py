@@ -131,7 +131,7 @@ def test_an_absent_gpu_and_a_wrong_token_end_at_once(lab):
     assert "needs the cluster's token" in lab.output(visitor, 1)
 
 
-def test_a_job_is_followed_stopped_fetched_and_resumed(lab, project):
+def test_a_job_is_followed_stopped_fetched_and_resumed(lab, project, wheel):
     laptop, node = lab["laptop"], lab["head"]
     write_project(laptop)
     laptop.write(
@@ -142,8 +142,11 @@ def test_a_job_is_followed_stopped_fetched_and_resumed(lab, project):
         files: [{lab.home}/data]
         space: {{x: [9]}}
         search: {{strategy: mine.py:Downwards}}
+        runtime_env: {{env_vars: {{N: 1}}, pip: [--no-index, -f {lab.home}/wheels, given]}}
         """,
     )
+    wheel(laptop.disk / "wheels", "given", "import os\nassert os.environ['N'] == '1'")
+    laptop.write("my work/src/parts/__init__.py", "import given")
 
     def tunewright(*arguments, status=0):
         return laptop.run("tunewright", *arguments, status=status, RAY_ADDRESS=lab.dashboard)

@@ -144,6 +144,9 @@ def profile(file: Path, out: Path | None, **options: Any) -> None:
 @click.option("--add-trials", type=click.IntRange(min=1), metavar="N", help="Add this many to the budget.")
 def resume(folder: Path, **options: Any) -> None:
     """Go on with a run; --set can extend its budget or widen its space."""
+    from tunewright.jobs.homes import run_named
+
+    folder = run_named(folder)
     _see_through(lambda: tunewright.resume(folder, **options), folder)
 
 

@@ -16,6 +16,7 @@ from tunewright.core.options import EarlyStopping, Resources, TrialOptions
 from tunewright.core.parameters import ENTRY_KEYS
 from tunewright.core.validation import Section, case_folded
 from tunewright.core.values import listed
+from tunewright.executors.runtime_env import RuntimeEnv
 from tunewright.formats.yaml import parse_document, plain
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger.metadata import ASK_AND_TELL, CALLABLE
@@ -65,6 +66,7 @@ class SearchFile(Section):
     resources: Resources = Field(Resources(), description="What each trial gets.")
     trial: TrialOptions = Field(TrialOptions(), description="Limits on one trial.")
     trackers: TrackerOptions = Field(TrackerOptions(), description="Where each trial is also logged.")
+    runtime_env: RuntimeEnv = Field(RuntimeEnv(), description="Variables, packages and modules for trials.")
     shapes: Any = Field(None, description="For `tunewright profile`: a level, a CSV file or a list of sizes.")
     max_profiles: int | None = Field(
         default=None,
@@ -121,6 +123,7 @@ _OWN_KEYS: dict[str, Any] = {
     | {"early_stopping": dict.fromkeys(EarlyStopping.model_fields)},
     "resources": dict.fromkeys(Resources.model_fields),
     "trial": dict.fromkeys(TrialOptions.model_fields),
+    "runtime_env": dict.fromkeys(RuntimeEnv.model_fields),
 }
 
 

@@ -74,12 +74,14 @@ class Search:
             self.name = file.name or (Path(origin).stem if origin else "search")
             self.options, self.resources = file.search, file.resources
             self.max_profiles: int | None = file.max_profiles
-            self.options.load_strategy(folder)
-            self.trainable: Trainable = (
-                _Caller(file.settings)
-                if file.trainable == ASK_AND_TELL
-                else load_trainable(function or file.trainable, file.settings, folder)
-            )
+            self.environment = file.runtime_env.located(folder)
+            with self.environment.providing():
+                self.options.load_strategy(folder)
+                self.trainable: Trainable = (
+                    _Caller(file.settings)
+                    if file.trainable == ASK_AND_TELL
+                    else load_trainable(function or file.trainable, file.settings, folder)
+                )
             self.trial = file.trial
             self.timeout = file.trial.timeout or self.trainable.timeout
             goals = file.objective or self.trainable.objective
@@ -94,7 +96,9 @@ class Search:
             self.trainable.searched_for = self.objective
             if self.timed and 0 < (self.resources.gpus or 1) < 1:
                 raise InputError("a timed kernel cannot share its GPU; use 1", "resources.gpus")
-            self.files = sorted({*self.trainable.files(), *data_files(file.files, folder)})
+            self.files = sorted(
+                {*self.trainable.files(), *data_files(file.files, folder), *self.environment.files()}
+            )
 
     @classmethod
     def load(

@@ -69,6 +69,7 @@ class Launch:
         self._package = Package.of(
             definition.trainable, definition.folder, definition.hashes, definition.timeout
         )
+        self._package = replace(self._package, environment=definition.environment)
 
     def start(self, source: SearchSource, out: str | Path | None) -> Path:
         """Runs it in a new folder, which it returns."""

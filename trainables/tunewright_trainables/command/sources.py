@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tunewright.core.errors import InputError
 from tunewright.core.trainable import Placement
-from tunewright.core.user_code import FunctionReference
+from tunewright.core.user_code import FunctionReference, may_be_provided
 
 KEY = "settings.run"
 # Other files that a command names may be its outputs, which must not be hashed.
@@ -31,7 +31,9 @@ class Sources:
         self._named = dict(self._scripts_and_configs())
         if program := self._own_program():
             self._named[0] = program
-        python = {path for reference in self._python_modules() for path in reference.files()}
+        # Kept, so that the packages which they name travel with the trainable.
+        self._modules = list(self._python_modules())
+        python = {path for reference in self._modules for path in reference.files()}
         entry_points = [(path, call) for path in sorted(python) for call in _hydra_calls(path)]
         self.uses_hydra = bool(entry_points)
         configs = (path for each in self._config_folders(entry_points) for path in _configs_in(each))
@@ -57,6 +59,8 @@ class Sources:
             return None
         path = self._folder / name
         if not os.path.isfile(path):  # noqa: PTH113 (a name may be too long)
+            if re.fullmatch(r"[\w.-]+", name) and may_be_provided(name):
+                return None
             remedy = "give each word as an item of its own" if " " in name else "check its name"
             raise InputError(f"`{name}` is no program on the PATH or in {self._folder}; {remedy}", KEY)
         if not os.access(path, os.X_OK):
@@ -85,6 +89,7 @@ class Sources:
                 yield FunctionReference(path.stem, "", path.parent, path, KEY)
         for flag, module in zip(self._run, self._run[1:], strict=False):
             if flag == "-m" and all(part.isidentifier() for part in module.split(".")):
+                yield FunctionReference(module, "", None, None, KEY)
                 stem = self._folder.joinpath(*module.split("."))
                 for source in filter(Path.is_file, (stem / "__main__.py", stem.with_suffix(".py"))):
                     yield FunctionReference(module, "", self._folder, source, KEY)
