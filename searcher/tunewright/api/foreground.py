@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import pdb
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -21,6 +22,7 @@ from tunewright.core.trial import Job, Metrics, Outcome, Status, Trial, TrialFai
 from tunewright.driver.provenance import Changes, project_folder
 from tunewright.executors.gpus import nvidia_entries
 from tunewright.executors.resources import Share, placement_of, wanted_share
+from tunewright.executors.runtime_env import Prepared
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.messages import Reported
 from tunewright.ledger.metadata import CALLABLE
@@ -72,7 +74,7 @@ def rerun(
     places = (run.folder / RERUNS_NAME / f"{recorded.number}-{count}" for count in itertools.count(1))
     place = next(each for each in places if not each.exists())
     job = Job(recorded.params, metadata.seed_of(recorded.number), recorded.problem, number=recorded.number)
-    with chdir(definition.folder), _variables(definition.document.get("runtime_env") or {}):
+    with chdir(definition.folder), _within(definition.environment.prepare(Path("/"), None)):
         outcome, exception = _evaluated(definition, job, place, recorded.device_kind)
         if exception and post_mortem:
             pdb.post_mortem(exception.__traceback__)
@@ -134,11 +136,14 @@ def _placement(definition: Search) -> Placement:
 
 
 @contextmanager
-def _variables(runtime_env: Mapping[str, Any]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update({name: str(value) for name, value in (runtime_env.get("env_vars") or {}).items()})
+def _within(environment: Prepared) -> Iterator[None]:
+    """A module that this process has imported already stays as it is."""
+    variables, paths = dict(os.environ), list(sys.path)
+    os.environ.update(environment.variables)
+    sys.path[:0] = map(str, environment.import_paths)
     try:
         yield
     finally:
         os.environ.clear()
-        os.environ.update(before)
+        os.environ.update(variables)
+        sys.path[:] = paths
