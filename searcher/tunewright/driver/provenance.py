@@ -31,7 +31,7 @@ _PACKAGES = (
     "keras",
 )
 # What results depend on.
-FIXED_KEYS = ("trainable", "settings", "files", "space", "constraints", "objective", "require")
+FIXED_KEYS = ("trainable", "settings", "files", "space", "constraints", "objective", "require", "runtime_env")
 SPACE_KEYS = ("space", "constraints")
 _SHOWN_CHANGES = 10
 # The default when runs did not yet record their strategy.
