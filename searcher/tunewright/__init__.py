@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         timeit,
         train,
         tune_kernel,
+        tune_source,
     )
     from tunewright.core.running import Pruned, RunningTrial, current_trial
     from tunewright.core.score import Score
@@ -65,6 +66,7 @@ __all__ = [
     "timeit",
     "train",
     "tune_kernel",
+    "tune_source",
 ]
 
 # The rest are in `api`.

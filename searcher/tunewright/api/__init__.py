@@ -7,6 +7,7 @@ from tunewright.api.run import Run
 from tunewright.api.run_status import status
 from tunewright.api.running_trials import logs, stop
 from tunewright.api.searches import check, cluster, profile, resume, search
+from tunewright.api.source import tune_source
 from tunewright.api.study import AskedTrial, Study
 from tunewright.api.training import train
 from tunewright_trainables.timed_function import timeit
@@ -30,4 +31,5 @@ __all__ = [
     "timeit",
     "train",
     "tune_kernel",
+    "tune_source",
 ]
