@@ -9,15 +9,15 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import chdir, contextmanager
+from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tunewright.api.run import Run
 from tunewright.config.search import Search
 from tunewright.core.errors import InputError, TunewrightError
-from tunewright.core.trainable import Placement
+from tunewright.core.trainable import Evaluator, Placement
 from tunewright.core.trial import Job, Metrics, Outcome, Status, Trial, TrialFailure
 from tunewright.driver.provenance import Changes, project_folder
 from tunewright.executors.gpus import nvidia_entries
@@ -26,6 +26,9 @@ from tunewright.executors.runtime_env import Prepared
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.messages import Reported
 from tunewright.ledger.metadata import CALLABLE
+
+if TYPE_CHECKING:
+    from tunewright_trainables.kernels.dump import Dump
 
 RERUNS_NAME = "reruns"
 
@@ -53,11 +56,13 @@ def rerun(
     overrides: Mapping[str, Any] | None = None,
     trainable: Callable[..., Any] | None = None,
     post_mortem: bool = False,
+    dump: str | Path | None = None,
 ) -> Rerun:
     """Runs a trial, by its number or "best", with its seed and with the code as it is now.
 
     Nothing is recorded, and neither a time-out nor early stopping applies. `post_mortem` opens the debugger
-    where the trial raises. `overrides` and `trainable` are as in `resume`.
+    where the trial raises. `overrides` and `trainable` are as in `resume`. For a kernel, the folder `dump`
+    gets the source, the compiler's line, the launches, the inputs, the outputs and the reference.
     """
     run = Run(Path(folder).absolute())
     recorded, metadata = _named(run, trial), run.metadata
@@ -74,8 +79,9 @@ def rerun(
     places = (run.folder / RERUNS_NAME / f"{recorded.number}-{count}" for count in itertools.count(1))
     place = next(each for each in places if not each.exists())
     job = Job(recorded.params, metadata.seed_of(recorded.number), recorded.problem, number=recorded.number)
+    dumped = None if dump is None else _begin_dump(Path(dump).absolute(), definition, recorded, job)
     with chdir(definition.folder), _within(definition.environment.prepare(Path("/"), None)):
-        outcome, exception = _evaluated(definition, job, place, recorded.device_kind)
+        outcome, exception = _evaluated(definition, job, place, recorded.device_kind, dumped)
         if exception and post_mortem:
             pdb.post_mortem(exception.__traceback__)
     outcome = definition.objective.judge(outcome, job.params)
@@ -83,7 +89,32 @@ def rerun(
         *(recorded.number, recorded.params, outcome.status, outcome.metrics, outcome.error, outcome.log),
         *(outcome.epochs, outcome.seconds, time.time(), "foreground", recorded.problem),
     )
+    if dumped:
+        dumped.conclude(result)
     return Rerun(recorded, definition.objective.marked(result), place, exception)
+
+
+def _begin_dump(folder: Path, definition: Search, recorded: Trial, job: Job) -> "Dump":
+    if not (definition.trainable.variants() and job.problem):
+        raise InputError(
+            "is for kernels, and this run tuned none; drop it, and see the trial's own folder", "--dump"
+        )
+    # Imported here, so that the commands that need no kernel do not load them.
+    from tunewright_trainables.kernels.dump import Dump
+
+    dump = Dump(folder)
+    dump.note(number=job.number, params=job.params, seed=job.seed, problem=vars(job.problem))
+    dump.note(recorded=recorded.record())
+    return dump
+
+
+def _dumping(evaluator: Evaluator, job: Job, dump: "Dump | None") -> AbstractContextManager[None]:
+    if dump is None:
+        return nullcontext()
+    from tunewright_trainables.kernels.dump import dumping
+
+    dump.note(device=evaluator.describe_device())
+    return dumping(evaluator, job, dump)
 
 
 def _named(run: Run, name: int | str) -> Trial:
@@ -99,7 +130,7 @@ def _named(run: Run, name: int | str) -> Trial:
 
 
 def _evaluated(
-    definition: Search, job: Job, folder: Path, device_kind: str | None
+    definition: Search, job: Job, folder: Path, device_kind: str | None, dump: "Dump | None"
 ) -> tuple[Outcome, BaseException | None]:
     epochs: list[Metrics] = []
     server = Server(lambda message: epochs.append(message.metrics) if isinstance(message, Reported) else None)
@@ -113,11 +144,14 @@ def _evaluated(
             )
         if job.problem:
             server.evaluator.set_up(job)
-        began = time.monotonic()
-        (outcome,) = server.evaluate(job, folder=folder)
+        with _dumping(server.evaluator, job, dump):
+            began = time.monotonic()
+            (outcome,) = server.evaluate(job, folder=folder)
     except bdb.BdbQuit:
         raise TunewrightError("the debugger ended the trial") from None
     except (Exception, SystemExit) as error:
+        if isinstance(error, InputError) and error.key == "--dump":
+            raise
         failure = replace(Outcome.of_failure(error, time.monotonic() - began), epochs=epochs)
         if not isinstance(error, TrialFailure) or (error.status is Status.FAILED and error.__context__):
             traceback.print_exception(error)

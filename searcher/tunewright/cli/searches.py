@@ -155,6 +155,13 @@ def resume(folder: Path, **options: Any) -> None:
 @click.argument("trial", metavar="NUMBER|best")
 @set_option
 @click.option("--pdb", "post_mortem", is_flag=True, help="Open the debugger where the trial raises.")
+@click.option(
+    "--dump",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    shell_complete=folders,
+    help="Write a kernel's source, compiler line, launches, inputs, outputs and reference there.",
+)
 @json_option
 def rerun(folder: Path, trial: str, as_json: bool, **options: Any) -> None:
     """Run one trial again in the foreground, and record nothing."""
@@ -173,6 +180,8 @@ def rerun(folder: Path, trial: str, as_json: bool, **options: Any) -> None:
         print_table(("", "recorded", "now"), rows)
         if again.dir.exists():
             click.echo(f"Its files are in {again.dir}")
+        if options["dump"]:
+            click.echo(f"It is dumped in {options['dump']}; trial.json there lists the files")
     if again.trial.error:
         sys.exit(TunewrightError.exit_status)
 
