@@ -1,6 +1,7 @@
 """Commands about devices and profiles."""
 
 import re
+import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 
 import tunewright
 from tunewright.cli.common import json_option, print_json, print_selector_reports, print_table
+from tunewright.cli.searches import set_option
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trial import describe
 
@@ -175,4 +177,49 @@ def train(sources: tuple[Path, ...], where: tuple[str, ...], as_json: bool, **op
     (print_json if as_json else print_selector_reports)(tunewright.train(sources, where=filters, **options))
 
 
-COMMANDS = (devices, select, bench, train)
+@click.command()
+@click.argument("profiles", type=click.Path(path_type=Path))
+@click.argument("file", metavar="SEARCH_FILE", type=click.Path(path_type=Path))
+@click.option(
+    "--max-slowdown", type=float, default=0.1, show_default=True, help="A fraction: 0.1 allows 10% more time."
+)
+@set_option
+@click.option(
+    "--executor",
+    type=click.Choice(["ray", "local"], case_sensitive=False),
+    help="[default: local, unless there is an --address]",
+)
+@click.option("--address", help="Check on this Ray cluster's devices.")
+@json_option
+def verify(profiles: Path, file: Path, as_json: bool, **options: Any) -> None:
+    """Exit with 1 if a shipped profile is now wrong or slower."""
+    from tunewright.api import verification
+
+    result = verification.verify(profiles, file, progress=True, **options)
+    if as_json:
+        print_json(result.record())
+    else:
+        rows = [
+            (
+                f"{each.kernel} {each.dtype}",
+                describe(each.sizes or {}),
+                each.profile,
+                each.status,
+                f"{each.time_ms:.4g}",
+                "" if each.slowdown is None else f"{each.slowdown:+.0%} on the {each.compared_with}",
+                each.message if each.ok else "",
+            )
+            for each in result.findings
+            if each.time_ms
+        ]
+        if rows:
+            print_table(("kernel", "shape", "profile", "status", "ms", "change", "note"), rows)
+        for line in (*(f"Note: {note}" for note in result.notes), *map(str, result.failures)):
+            click.echo(line)
+        devices = ", ".join(dict.fromkeys(each.device for each in result.findings))
+        click.echo(f"{len(result.failures)} of {len(result.findings)} checks failed on {devices}.")
+    if not result.ok:
+        sys.exit(TunewrightError.exit_status)
+
+
+COMMANDS = (devices, select, bench, train, verify)

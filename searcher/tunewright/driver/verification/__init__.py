@@ -1,0 +1,1 @@
+"""Checks the profiles in a file against their kernel as it is now."""

@@ -1,0 +1,65 @@
+"""Decides whether a kernel has become slower, or whether the machine only makes it look so."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+# Timings over the limit that fail a kernel, and timings within it that clear one.
+_TO_FAIL, _TO_PASS = 4, 2
+# A machine's speed may drift this far from day to day without its pace showing it.
+DRIFT = 2.0
+
+
+class Change(Enum):
+    """What is known to have happened to a kernel since its time was recorded."""
+
+    # The compiler gets the same text, and is the same compiler.
+    NONE = "none"
+    # Its files are the same, or were not recorded, but it may call code that is not among them.
+    UNSEEN = "unseen"
+    SEEN = "seen"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    time_ms: float
+    baseline_ms: float
+    is_slower: bool
+    # How many times the baseline is put down to the machine's load and noise.
+    machine_factor: float = 1.0
+
+
+def side_by_side(
+    first: tuple[float, float], again: Callable[[], tuple[float, float]], max_slowdown: float
+) -> Judgement:
+    """Each pair has the present source's time and the shipped one's, which were taken in turns."""
+    pairs = [first]
+    while True:
+        over = sum(now > shipped * (1 + max_slowdown) for now, shipped in pairs)
+        if over == _TO_FAIL or len(pairs) - over == _TO_PASS:
+            break
+        pairs.append(again())
+    pairs.sort(key=lambda pair: pair[0] / pair[1])
+    return Judgement(*pairs[len(pairs) // 2 if over == _TO_FAIL else 1], is_slower=over == _TO_FAIL)
+
+
+def against_record(
+    first_ms: float,
+    again: Callable[[], float],
+    machine_factor: Callable[[], float],
+    recorded_ms: float,
+    max_slowdown: float,
+    change: Change,
+) -> Judgement:
+    """Noise only adds time, so the fastest timing counts, and one within the limit clears the kernel."""
+    timings, limit_ms = [first_ms], recorded_ms * (1 + max_slowdown)
+    factors: list[float] = []
+    while min(timings) > limit_ms and len(factors) < _TO_FAIL and change is not Change.NONE:
+        factors.append(machine_factor())
+        timings.append(again())
+    fastest_ms = min(timings)
+    # The recorded time may have been as lucky as the fastest of these.
+    factor = max(1.0, statistics.median(factors or [1.0])) * statistics.median(timings) / fastest_ms
+    allowed_ms = limit_ms * factor * (DRIFT if change is Change.UNSEEN else 1)
+    return Judgement(fastest_ms, recorded_ms, change is not Change.NONE and fastest_ms > allowed_ms, factor)
