@@ -25,6 +25,14 @@ class BuildError(KernelError):
         self.log = log
 
 
+class DescriptionError(KernelError):
+    """What the user said of a kernel does not fit it, or a function of theirs fails."""
+
+
+class BuildRequestError(BuildError, DescriptionError):
+    """The compiler has no such option, or the source no such entry."""
+
+
 class WrongResult(KernelError):
     """A kernel ran, and its output differs from the reference."""
 

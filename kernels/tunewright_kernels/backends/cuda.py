@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from typing import Any
 
@@ -18,6 +18,7 @@ from cupy.cuda import driver, runtime
 
 from ..errors import (
     BuildError,
+    DescriptionError,
     DeviceFault,
     InvalidConfiguration,
     KernelError,
@@ -103,12 +104,27 @@ class _Buffer:
     size_bytes: int
 
 
+@dataclass(eq=False)
+class _Module:
+    handle: Any
+    binary: nvrtc.Binary
+    _symbols: dict[str, tuple[int, int] | None] = field(default_factory=dict)
+
+    def symbol(self, name: str) -> tuple[int, int] | None:
+        """A variable's address and size."""
+        if name not in self._symbols:
+            size = self.binary.symbol_bytes(name)
+            self._symbols[name] = (int(self.handle.get_global_var(name)), size) if size else None
+        return self._symbols[name]
+
+
 @dataclass
 class _Kernel:
     function: Any
     name: str
     parameters: list[tuple[str, int]] | None
     usage: Mapping[str, int]
+    module: _Module | None = None
     allowed_scratch_bytes: int = 0
     checked_types: tuple[type, ...] | None = None
 
@@ -117,13 +133,16 @@ class _Kernel:
         if self.parameters is None or (types := tuple(map(type, arguments))) == self.checked_types:
             return
         if len(arguments) != len(self.parameters):
-            raise KernelError(f"{self.name} takes {len(self.parameters)} arguments, not {len(arguments)}")
+            raise DescriptionError(
+                f"{self.name} takes {len(self.parameters)} arguments, not {len(arguments)}"
+            )
         for number, (argument, (kind, size)) in enumerate(zip(arguments, self.parameters, strict=True), 1):
             if size != argument.nbytes or (kind != "b" and (kind == "f") != (argument.dtype.kind == "f")):
                 integer = "a pointer or an integer" if size == 8 else "an integer"
                 wanted = {"b": "a value", "f": "a floating-point number"}.get(kind, integer)
                 given = "a buffer or uint64" if argument.dtype == np.uint64 else argument.dtype
-                raise KernelError(
+                given = f"{argument.nbytes} bytes" if argument.dtype.names else given
+                raise DescriptionError(
                     f"argument {number} of {self.name} is {wanted} of {size} bytes; got {given}"
                     + (f" as `{names[number - 1]}`" if names else "")
                 )
@@ -158,6 +177,8 @@ class CudaDevice(Device):
         self._index = int(info.id.removeprefix("cuda:"))
         self._stream = cupy.cuda.Stream.null
         self._loans = Loans(lambda event: event.done)
+        # Kernels of one source share its `__device__` variables.
+        self._modules: weakref.WeakValueDictionary[bytes, _Module] = weakref.WeakValueDictionary()
         if stream is not None:
             self._adopt(stream)
 
@@ -207,28 +228,31 @@ class CudaDevice(Device):
         )
         return {entry: self._compile(source, entry).function for entry in ("fill", "wait_for_host")}
 
-    def precompile(self, source: str, entry: str) -> None:
-        nvrtc.compile_kernel(source, entry, self.info.compute_capability)
+    def precompile(self, source: str, entry: str, *options: str) -> None:
+        nvrtc.compile_kernel(source, entry, self.info.compute_capability, *options)
 
-    def parameters(self, source: str, entry: str) -> Sequence[Parameter] | None:
+    def parameters(self, source: str, entry: str, *options: str) -> Sequence[Parameter] | None:
         """PTX alone cannot tell a pointer from an integer, nor what it points to."""
         probe = source + signatures.CUDA_PROBE, signatures.cuda_probe_entry(entry)
         try:
             return signatures.cuda_parameters(
-                nvrtc.compile_kernel(*probe, self.info.compute_capability).symbol
+                nvrtc.compile_kernel(*probe, self.info.compute_capability, *options).symbol
             )
         except BuildError:  # as for a mangled entry, whose sizes are still checked at the launch
             return None
 
-    def _compile(self, source: str, entry: str) -> Kernel:
-        binary = nvrtc.compile_kernel(source, entry, self.info.compute_capability)
+    def _compile(self, source: str, entry: str, *options: str) -> Kernel:
+        binary = nvrtc.compile_kernel(source, entry, self.info.compute_capability, *options)
         usage = {"registers": binary.registers, "spill_bytes": binary.spill_bytes}
         known = {name: amount for name, amount in usage.items() if amount is not None}
         with self._selected():
             try:
-                module = cupy.cuda.Module()
-                module.load(binary.image)
-                return _Kernel(module.get_function(binary.symbol), entry, binary.parameters, known)
+                if (module := self._modules.get(binary.image)) is None:
+                    module = _Module(cupy.cuda.Module(), binary)
+                    module.handle.load(binary.image)
+                    self._modules[binary.image] = module
+                function = module.handle.get_function(binary.symbol)
+                return _Kernel(function, entry, binary.parameters, known, module)
             except driver.CUDADriverError as error:
                 if error.status in _BAD_IMAGE:
                     raise BuildError(f"{entry} does not load: {error}", str(error)) from None
@@ -271,6 +295,25 @@ class CudaDevice(Device):
             groups = -(-size_bytes // (16 * FILL_GROUP_SIZE))
             arguments = (buffer.address, np.uint64(size_bytes), *pattern.view(np.uint64))
             self._support["fill"]((groups,), (FILL_GROUP_SIZE,), arguments, 0, self._stream)
+
+    def stage(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> None:
+        for name, size_bytes in dict(pair for each in dispatches for pair in each.symbols).items():
+            with self._selected():
+                places = set(filter(None, (each.kernel.module.symbol(name) for each in dispatches)))
+            if not places:
+                raise DescriptionError(
+                    f"the source has no `__constant__` variable `{name}` outside a namespace"
+                )
+            for address, room in places:
+                if size_bytes > room:
+                    raise DescriptionError(
+                        f"the argument `{name}` has {size_bytes:,} bytes, and that variable has {room:,}"
+                    )
+                symbol = _Buffer(None, np.uint64(address), room)
+                if isinstance(given := buffers[name], np.generic):
+                    self.write(symbol, np.frombuffer(given.tobytes(), np.uint8))
+                else:
+                    self.copy(symbol, given, size_bytes)
 
     def launch(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> None:
         with self._selected():
@@ -385,8 +428,10 @@ class CudaDevice(Device):
         kernel, group = dispatch.kernel, dispatch.local_size
         grid = tuple(-(-items // size) for items, size in zip(dispatch.global_size, group, strict=True))
         named = [buffers[item] if isinstance(item, str) else item for item in dispatch.arguments]
-        arguments = tuple(item.address if isinstance(item, _Buffer) else item for item in named)
+        arguments: Any = tuple(item.address if isinstance(item, _Buffer) else item for item in named)
         kernel.check(arguments, dispatch.names)
+        # CuPy passes a type that it does not know by value if it is an array of one.
+        arguments = tuple(np.array([each]) if each.dtype.kind == "V" else each for each in arguments)
         try:
             if dispatch.scratch_bytes > kernel.allowed_scratch_bytes:  # over 48 KB has to be asked for
                 attribute = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

@@ -72,24 +72,56 @@ class DeviceInfo:
 
 
 @dataclass(frozen=True)
+class LocalMemory:
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Image:
+    """Stands in for the buffer of that name. `stage` and `unstage` copy between them."""
+
+    name: str
+    dtype: str
+    sides: tuple[int, ...]
+    """The width first."""
+    channels: int
+    normalized: bool
+    output: bool
+
+
+@dataclass(frozen=True)
+class Sampler:
+    filter: str
+    address: str
+    normalized: bool
+
+
+Argument: TypeAlias = str | np.generic | LocalMemory | Image | Sampler
+
+
+@dataclass(frozen=True)
 class Dispatch:
     """One launch with every size worked out."""
 
     kernel: Kernel
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
-    arguments: tuple[str | np.generic, ...]
+    arguments: tuple[Argument, ...]
     """A scalar, or the name of a buffer or a NumPy scalar that the caller passes."""
     scratch_bytes: int = 0
     names: tuple[str, ...] = ()
     """What the recipe calls each argument, for messages."""
+    options: tuple[str, ...] = ()
+    """The compiler's."""
+    symbols: tuple[tuple[str, int], ...] = ()
+    """CUDA's `__constant__` variables, with the bytes that `stage` copies from the caller's of that name."""
 
 
 @dataclass(frozen=True)
 class Parameter:
     """One of a kernel's parameters, as its compiler sees it."""
 
-    kind: Literal["buffer", "scalar", "local", "image"]
+    kind: Literal["buffer", "scalar", "local", "image", "sampler"]
     spelling: str
     """Its type, for messages."""
     dtype: str | None = None
@@ -142,21 +174,21 @@ class Device(ABC):
         self.info = info
         self._kernels: OrderedDict[object, Kernel] = OrderedDict()
 
-    def build(self, source: str, entry: str) -> Kernel:
+    def build(self, source: str, entry: str, *options: str) -> Kernel:
         """Compile a kernel, or reuse a recent one. Raises BuildError."""
-        key = (source, entry)
+        key = (source, entry, options)
         if key not in self._kernels:
-            self._kernels[key] = self._compile(source, entry)
+            self._kernels[key] = self._compile(source, entry, *options)
             if len(self._kernels) > MAX_CACHED_KERNELS:
                 self._kernels.popitem(last=False)
         self._kernels.move_to_end(key)
         return self._kernels[key]
 
-    def precompile(self, source: str, entry: str) -> None:
+    def precompile(self, source: str, entry: str, *options: str) -> None:
         """Leaves the kernel's binary in the cache on disk, using the device as little as possible."""
-        self.build(source, entry)
+        self.build(source, entry, *options)
 
-    def parameters(self, source: str, entry: str) -> Sequence[Parameter] | None:
+    def parameters(self, source: str, entry: str, *options: str) -> Sequence[Parameter] | None:
         """None where the compiler does not tell."""
         return None
 
@@ -166,6 +198,12 @@ class Device(ABC):
         False if a kernel is left running, so that the process is of no more use.
         """
         return True
+
+    def stage(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> None:  # noqa: B027
+        """Copies buffers to where these kernels read them: images and constant memory."""
+
+    def unstage(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> None:  # noqa: B027
+        """Copies the images that are outputs back."""
 
     def usage(self, kernel: Kernel) -> Mapping[str, int]:
         """A thread's `registers` and `spill_bytes`, where the compiler tells them."""
@@ -212,7 +250,7 @@ class Device(ABC):
         return id(buffer), 0
 
     @abstractmethod
-    def _compile(self, source: str, entry: str) -> Kernel: ...
+    def _compile(self, source: str, entry: str, *options: str) -> Kernel: ...
 
     @abstractmethod
     def allocate(self, size_bytes: int) -> Buffer:

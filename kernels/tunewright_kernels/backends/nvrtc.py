@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import BuildError, NoDeviceError
+from ..errors import BuildError, BuildRequestError, NoDeviceError
 from ..files import atomic_write, cache_path
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_INVALID_OPTION = 5
+# A user's choice of these replaces ours.
+_STANDARD, _ARCHITECTURE = ("--std", "-std"), ("--gpu-architecture", "-arch")
 _PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([bfsu])(\d+)\b[^,\[]*(?:\[(\d+)\])?")
 
 
@@ -37,10 +40,20 @@ class Binary:
             (kind, int(bits) // 8 * int(count or 1)) for kind, bits, count in _PARAMETER.findall(header[1])
         ]
 
+    def symbol_bytes(self, name: str) -> int | None:
+        """The size of a `__constant__` or `__device__` variable, if there is one of that name."""
+        form = rf"\.(?:const|global)\s+\.align\s+\d+\s+\.[bfsu](\d+)\s+{re.escape(name)}(?:\[(\d+)\])?\s*[;=]"
+        found = re.search(form, self.ptx)
+        return int(found[1]) // 8 * int(found[2] or 1) if found else None
 
-def compile_kernel(source: str, entry: str, capability: int) -> Binary:
+
+def compile_kernel(source: str, entry: str, capability: int, *given: str) -> Binary:
     """Build for a compute capability such as 90. Raises BuildError."""
     options = (f"--gpu-architecture={_architecture(capability)}", *_common_options())
+    for spellings in _STANDARD, _ARCHITECTURE:
+        if any(option.startswith(spellings) for option in given):
+            options = tuple(option for option in options if not option.startswith(spellings))
+    options += given
     key = hashlib.sha256(repr((source, entry, options, version())).encode()).hexdigest()
     path = cache_path("cuda") / key
     if (binary := _read_cached(path)) is None:
@@ -106,7 +119,9 @@ def _compile(source: str, entry: str, options: tuple[str, ...]) -> Binary:
         log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
         if failed:
             cause = re.search(r"^.*\b(error|fatal)\b.*$", log, re.MULTILINE)
-            raise BuildError(f"{entry} does not build: {cause[0] if cause else log.strip()}", log)
+            is_request = failed == _INVALID_OPTION or (cause and cause[0].startswith("__nv_name_map"))
+            failure = BuildRequestError if is_request else BuildError
+            raise failure(f"{entry} does not build: {cause[0] if cause else log.strip()}", log)
         symbol = ctypes.c_char_p(entry.encode())
         if not is_mangled:
             library.nvrtcGetLoweredName(program, entry.encode(), ctypes.byref(symbol))

@@ -1,6 +1,7 @@
 """Devices behind an OpenCL driver. The only module that imports PyOpenCL."""
 
 import ctypes
+import functools
 import math
 import re
 import time
@@ -17,6 +18,8 @@ import pyopencl.array
 
 from ..errors import (
     BuildError,
+    BuildRequestError,
+    DescriptionError,
     DeviceFault,
     InvalidConfiguration,
     KernelError,
@@ -25,8 +28,22 @@ from ..errors import (
 )
 from . import dlpack
 from .cpu_driver import ask_for_huge_pages, pinning_new_threads
-from .device import Buffer, Device, DeviceInfo, Dispatch, Kernel, Loans, Parameter, View
+from .device import (
+    Argument,
+    Buffer,
+    Device,
+    DeviceInfo,
+    Dispatch,
+    Image,
+    Kernel,
+    Loans,
+    LocalMemory,
+    Parameter,
+    Sampler,
+    View,
+)
 from .dtypes import is_bfloat16
+from .opencl_images import Images
 from .sensors import sensors_of
 from .signatures import OPENCL_TYPES, opencl_probe
 
@@ -144,6 +161,7 @@ def describe_queue(queue: Any) -> DeviceInfo:
 @dataclass
 class _Kernel:
     handle: Any
+    declared_local_bytes: int
     knows_scalar_types: bool = False
     parameters: Sequence[Parameter] | None = None
 
@@ -170,59 +188,69 @@ class OpenCLDevice(Device):
         except cl.Error as error:
             raise NoDeviceError(f"cannot open {info.id} ({info.name}): {error}") from None
 
-    def _compile(self, source: str, entry: str) -> Kernel:
+    def _compile(self, source: str, entry: str, *options: str) -> Kernel:
         try:
-            kernel = cl.Kernel(self._program(source), entry)
+            kernel = cl.Kernel(self._program(source, options), entry)
         except cl.Error as error:
             log = str(error)  # PyOpenCL puts the compiler's output in the message
+            if error.code == cl.status_code.INVALID_KERNEL_NAME:
+                raise BuildRequestError(f"the compiled source has no kernel `{entry}`", log) from None
+            if error.code == cl.status_code.INVALID_BUILD_OPTIONS:
+                raise BuildRequestError(
+                    f"the compiler refuses the options `{' '.join(options)}`", log
+                ) from None
             cause = next((line for line in log.splitlines() if "error" in line), log.partition("\n")[0])
             raise BuildError(f"{entry} does not build: {cause}", log) from None
         needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._queue.device)
+        self._check_local_memory(entry, needed)
+        return _Kernel(kernel, needed)
+
+    def _check_local_memory(self, entry: str, needed: int) -> None:
         if needed > self.info.local_memory_bytes:  # some drivers would abort the process at the launch
             raise InvalidConfiguration(
                 f"{entry} needs {needed:,} bytes of local memory, "
                 f"and {self.info.name} has {self.info.local_memory_bytes:,}"
             )
-        return _Kernel(kernel)
 
-    def _program(self, source: str, **options: Any) -> Any:
+    def _program(self, source: str, options: Sequence[str], **keywords: Any) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             program = cl.Program(self._context, source)
-            return program.build(["-cl-kernel-arg-info"], devices=[self._queue.device], **options)
+            return program.build(["-cl-kernel-arg-info", *options], devices=[self._queue.device], **keywords)
 
-    def parameters(self, source: str, entry: str) -> Sequence[Parameter] | None:
-        kernel = self.build(source, entry)
+    def parameters(self, source: str, entry: str, *options: str) -> Sequence[Parameter] | None:
+        kernel = self.build(source, entry, *options)
         if kernel.parameters is None:
             try:
-                kernel.parameters = self._parameters_of(kernel.handle, source)
+                kernel.parameters = self._parameters_of(kernel.handle, source, options)
             except cl.Error:  # a binary from PyOpenCL's cache has lost them
                 with suppress(cl.Error):
-                    fresh = cl.Kernel(self._program(source, cache_dir=False), entry)
-                    kernel.parameters = self._parameters_of(fresh, source)
+                    fresh = cl.Kernel(self._program(source, options, cache_dir=False), entry)
+                    kernel.parameters = self._parameters_of(fresh, source, options)
         return kernel.parameters
 
-    def _parameters_of(self, kernel: Any, source: str) -> list[Parameter]:
+    def _parameters_of(self, kernel: Any, source: str, options: Sequence[str]) -> list[Parameter]:
         places = range(kernel.num_args)
         spellings = [kernel.get_arg_info(at, cl.kernel_arg_info.TYPE_NAME).strip("\0 ") for at in places]
         bases = [spelling.rstrip("* ").replace("unsigned ", "u") for spelling in spellings]
         typedefs = sorted({base for base in bases if base.isidentifier()} - {*OPENCL_TYPES, "void"})
-        meanings = self._resolve(source, [name for name in typedefs if not _OPAQUE.fullmatch(name)])
+        meanings = self._resolve(source, options, [name for name in typedefs if not _OPAQUE.fullmatch(name)])
         parameters = []
         for at, spelling, base in zip(places, spellings, bases, strict=True):
             space = kernel.get_arg_info(at, cl.kernel_arg_info.ADDRESS_QUALIFIER)
             kind: Any = "image" if _OPAQUE.fullmatch(base) else _KIND_OF_SPACE.get(space, "buffer")
+            kind = "sampler" if base == "sampler_t" else kind
             shown = f"{spelling} ({spelling.replace(base, meanings[base])})" if base in meanings else spelling
             parameters.append(Parameter(kind, shown, *OPENCL_TYPES.get(meanings.get(base, base), (None, 1))))
         return parameters
 
-    def _resolve(self, source: str, typedefs: Sequence[str]) -> dict[str, str]:
+    def _resolve(self, source: str, options: Sequence[str], typedefs: Sequence[str]) -> dict[str, str]:
         """The built-in type behind each that has one."""
         meanings, names = {}, list(OPENCL_TYPES)
         if not typedefs:
             return {}
         with suppress(cl.Error):
-            program = self._program(source + opencl_probe(typedefs))
+            program = self._program(source + opencl_probe(typedefs), options)
             for number, typedef in enumerate(typedefs):
                 code = cl.Kernel(program, f"tunewright_type_{number}").get_work_group_info(
                     cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, self._queue.device
@@ -253,6 +281,19 @@ class OpenCLDevice(Device):
     def fill(self, buffer: Buffer, value: np.generic) -> None:
         if size_bytes := buffer.size - buffer.size % value.nbytes:
             self._call(cl.enqueue_fill_buffer, self._queue, buffer, _plain(value), 0, size_bytes)
+
+    @functools.cached_property
+    def _images(self) -> Images:
+        return Images(self._queue)
+
+    def stage(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> None:
+        for image in _images_of(dispatches):
+            self._call(self._images.load, image, buffers[image.name])
+
+    def unstage(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> None:
+        for image in _images_of(dispatches):
+            if image.output:
+                self._call(self._images.store, image, buffers[image.name])
 
     def launch(self, dispatches: Sequence[Dispatch], buffers: Mapping[str, Buffer]) -> None:
         for dispatch in dispatches:
@@ -415,13 +456,15 @@ class OpenCLDevice(Device):
 
     def _enqueue(self, dispatch: Dispatch, buffers: Mapping[str, Buffer]) -> Any:
         kernel = dispatch.kernel.handle
-        arguments = [buffers[item] if isinstance(item, str) else item for item in dispatch.arguments]
+        arguments = [self._handle(item, buffers) for item in dispatch.arguments]
+        if local_bytes := sum(item.size_bytes for item in dispatch.arguments if type(item) is LocalMemory):
+            self._check_local_memory(kernel.function_name, dispatch.kernel.declared_local_bytes + local_bytes)
         if dispatch.scratch_bytes:
             arguments.append(cl.LocalMemory(dispatch.scratch_bytes))
         try:
             if not dispatch.kernel.knows_scalar_types:
                 if kernel.num_args != len(arguments):
-                    raise KernelError(
+                    raise DescriptionError(
                         f"{kernel.function_name} takes {kernel.num_args} arguments, not {len(arguments)}"
                     )
                 # Left to guess, PyOpenCL spends longer on each scalar than on the launch.
@@ -430,6 +473,11 @@ class OpenCLDevice(Device):
             kernel.set_args(*arguments)
             event = cl.enqueue_nd_range_kernel(self._queue, kernel, dispatch.global_size, dispatch.local_size)
         except cl.Error as error:
+            if error.code == cl.status_code.INVALID_ARG_SIZE:
+                raise DescriptionError(
+                    f"{kernel.function_name} takes a value of another size among "
+                    f"({', '.join(dispatch.names)}): {error}"
+                ) from None
             failure = InvalidConfiguration if error.code in _REFUSED_LAUNCH else KernelError
             raise failure(
                 f"{self.info.name} cannot launch {kernel.function_name} "
@@ -438,6 +486,14 @@ class OpenCLDevice(Device):
         if self._timed is not None:
             self._timed.append(event)
         return event
+
+    def _handle(self, argument: Argument, buffers: Mapping[str, Buffer]) -> Any:
+        given = buffers[argument] if isinstance(argument, str) else argument
+        if isinstance(given, np.generic):
+            return given.tobytes() if given.dtype.kind == "V" else given
+        if isinstance(given, LocalMemory):
+            return cl.LocalMemory(given.size_bytes)
+        return self._images.handle(given) if isinstance(given, Image | Sampler) else given
 
     def _ask_for_huge_pages(self, buffer: Buffer) -> None:
         mapped: Any = cl.enqueue_map_buffer(
@@ -456,6 +512,12 @@ class OpenCLDevice(Device):
             raise DeviceFault(f"{self.info.name} failed: {error}") from None
 
 
+def _images_of(dispatches: Sequence[Dispatch]) -> set[Image]:
+    return {item for dispatch in dispatches for item in dispatch.arguments if type(item) is Image}
+
+
 def _plain(values: Any) -> Any:
-    """Python's buffers have no bfloat16."""
+    """Python's buffers have no bfloat16, be it in a struct."""
+    if values.dtype.names:
+        return values.reshape(-1).view(np.uint8)
     return values.view(np.uint16) if is_bfloat16(values.dtype) else values

@@ -18,6 +18,7 @@ OPENCL_TYPES = {
 }
 _CUDA_TYPES = {
     **{"char": ("int8", 1), "signed char": ("int8", 1), "bool": ("uint8", 1), "__half": ("float16", 1)},
+    "__nv_bfloat16": ("bfloat16", 1),
     **{"long long": ("int64", 1), "unsigned long long": ("uint64", 1)},
     **{
         re.sub("^u", "unsigned ", name) if lanes == 1 else name: (dtype, lanes)
@@ -28,7 +29,7 @@ _CUDA_TYPES = {
 _POINTER = 1000
 CUDA_PROBE = "\n".join(
     [
-        "\n\nstruct __half;",
+        "\n\nstruct __half;\nstruct __nv_bfloat16;",
         "template <class T> struct tunewright_code { enum { value = 0 }; };",
         *(
             f"template <> struct tunewright_code<{name}> {{ enum {{ value = {code} }}; }};"

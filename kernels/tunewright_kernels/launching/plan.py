@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.device import Buffer, Device, DeviceInfo, Dispatch
+from ..backends.device import Argument, Buffer, Device, DeviceInfo, Dispatch, Image, LocalMemory
 from ..errors import InvalidConfiguration, UnsupportedError
 from ..expressions import ExpressionError, parse
 from ..templates import Template
 from ..templates.base import MAX_ELEMENTS
 from ..templates.gemm.strides import OFFSETS, Strides
-from ..templates.recipe import Launch, Recipe
+from ..templates.recipe import Extent, Launch, Recipe
 from ..vendors import is_vendor
 from ..vendors.routine import Routine, vendor_routine
 
@@ -32,6 +32,12 @@ class Plan:
     """As its recipe says."""
 
     def launch(self, device: Device, arguments: Mapping[str, Any]) -> None:
+        device.stage(self.dispatches, arguments)
+        self.launch_staged(device, arguments)
+        device.unstage(self.dispatches, arguments)
+
+    def launch_staged(self, device: Device, arguments: Mapping[str, Any]) -> None:
+        """The part that is timed."""
         if self.routine:
             self.routine.launch(arguments)
         else:
@@ -79,7 +85,7 @@ def check_problem(info: DeviceInfo, template: Template, dtype: str, sizes: Mappi
     return info.global_memory_bytes - needed
 
 
-def check_array(info: DeviceInfo, name: str, shape: tuple[int, ...], dtype: str) -> int:
+def check_array(info: DeviceInfo, name: str, shape: tuple[int, ...], dtype: str | np.dtype) -> int:
     """Refuse an array that does not fit one buffer; else give its bytes."""
     elements = math.prod(shape)
     size_bytes = elements * np.dtype(dtype).itemsize
@@ -128,7 +134,8 @@ def make_plan(device: Device, recipe: Recipe, sizes: Mapping[str, int], spare_by
 
 def compile_plan(device: Device, draft: Plan) -> Plan:
     dispatches = tuple(
-        replace(dispatch, kernel=device.build(*dispatch.kernel)) for dispatch in draft.dispatches
+        replace(dispatch, kernel=device.build(*dispatch.kernel, *dispatch.options))
+        for dispatch in draft.dispatches
     )
     return replace(draft, dispatches=dispatches)
 
@@ -147,16 +154,46 @@ def draft_plan(info: DeviceInfo, recipe: Recipe, sizes: Mapping[str, int], spare
         for name, workspace in recipe.workspaces.items()
     }
     _check_workspaces(info, workspace_bytes, spare_bytes)
-    dispatches = []
-    for launch in recipe.launches:
-        global_size, local_size = _grid(info, launch, values)
-        known = values.keys() - launch.passed
-        arguments = tuple(np.int32(values[name]) if name in known else name for name in launch.arguments)
-        kernel = launch.text(info.backend), launch.entry
-        dispatches.append(
-            Dispatch(kernel, global_size, local_size, arguments, launch.scratch_bytes, launch.arguments)
-        )
-    return Plan(tuple(dispatches), workspace_bytes, repeatable=recipe.repeatable)
+    dispatches = tuple(_draft(info, launch.worked_out(values), values) for launch in recipe.launches)
+    return Plan(dispatches, workspace_bytes, repeatable=recipe.repeatable)
+
+
+def _draft(info: DeviceInfo, launch: Launch, values: Mapping[str, Any]) -> Dispatch:
+    known = values.keys() - launch.passed
+    bound: dict[str, Argument] = {name: np.int32(values[name]) for name in launch.arguments if name in known}
+    bound |= launch.samplers
+    for name, image in launch.images.items():
+        sides = _sides(name, image, values)[::-1][image.channels > 1 :]
+        bound[name] = Image(name, image.element.name, sides, image.channels, image.normalized, image.output)
+    local_bytes = 0
+    for name, extent in launch.local_arguments.items():
+        bound[name] = memory = LocalMemory(_size_bytes(name, extent, values))
+        local_bytes += -local_bytes % extent.element.itemsize + memory.size_bytes
+    grid = _grid(info, launch, values, local_bytes)
+    names, scratch_bytes = launch.arguments, launch.scratch_bytes
+    if info.backend == "cuda":
+        names = tuple(name for name in names if name not in launch.local_arguments)
+        scratch_bytes += local_bytes
+    return Dispatch(
+        (launch.text(info.backend), launch.entry),
+        *grid,
+        tuple(bound.get(name, name) for name in names),
+        scratch_bytes,
+        names,
+        launch.options,
+        tuple((name, _size_bytes(name, extent, values)) for name, extent in launch.symbols.items()),
+    )
+
+
+def _sides(name: str, extent: Extent, values: Mapping[str, Any]) -> tuple[int, ...]:
+    sides = tuple(_evaluate(side, values) for side in extent.shape)
+    if min(sides, default=1) < 1:
+        raise InvalidConfiguration(f"{name} has the shape {list(sides)}; every side must be at least 1")
+    return sides
+
+
+def _size_bytes(name: str, extent: Extent, values: Mapping[str, Any]) -> int:
+    return math.prod(_sides(name, extent, values)) * extent.element.itemsize
 
 
 def _with_strides(recipe: Recipe, strides: Strides) -> Recipe:
@@ -182,7 +219,7 @@ def _evaluate(size: int | str, values: Mapping[str, Any]) -> int:
 
 
 def _grid(
-    info: DeviceInfo, launch: Launch, values: Mapping[str, Any]
+    info: DeviceInfo, launch: Launch, values: Mapping[str, Any], local_bytes: int
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The global and local size, if the device can take the launch."""
     items = tuple(_evaluate(size, values) for size in launch.global_size)
@@ -198,7 +235,7 @@ def _grid(
         raise InvalidConfiguration(f"{launch.entry} needs {groups:,} groups, and a grid has {MAX_GROUPS:,}")
     for needed, room in (
         (launch.local_array_bytes, info.local_array_bytes),
-        (launch.local_array_bytes + launch.scratch_bytes, info.local_memory_bytes),
+        (launch.local_array_bytes + launch.scratch_bytes + local_bytes, info.local_memory_bytes),
     ):
         if needed > room:
             raise InvalidConfiguration(

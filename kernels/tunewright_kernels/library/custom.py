@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backends.c_types import VECTORS, as_array, as_scalar, stored_lanes
 from ..backends.device import DeviceInfo
 from ..backends.dtypes import as_dtype
 from ..errors import UnsupportedError
@@ -25,7 +26,13 @@ class _StoredKernel(ConfigurableTemplate):
         assert entry.kernel
         self.kernel = entry.kernel
         self.name, self.size_names, self.dtypes = entry.operation, entry.size_names, (entry.dtype,)
-        texts = [text for each in self.kernel.arguments for text in (*(each.shape or ()), each.value) if text]
+        self.arguments = {
+            each.name: each for each in self.kernel.arguments if not (each.local or each.sampler)
+        }
+        self.elements = {name: each.element(self.kernel.backend) for name, each in self.arguments.items()}
+        texts = [
+            text for each in self.arguments.values() for text in (*(each.shape or ()), each.value) if text
+        ]
         self.data_names = frozenset(name for text in texts for name in parse(text).names) - {
             *entry.size_names
         }
@@ -43,24 +50,48 @@ class _StoredKernel(ConfigurableTemplate):
         return {
             argument.name: Operand(
                 tuple(math.ceil(self._evaluate(side, sizes)) for side in argument.shape),
-                argument.dtype,
+                self.elements[argument.name],
                 argument.output,
                 argument.fill,
             )
-            for argument in self.kernel.arguments
+            for argument in self.arguments.values()
             if argument.shape is not None and self.can_work_out(*argument.shape)
         }
 
     def scalars(
         self, sizes: Mapping[str, int], given: Mapping[str, Any] | None = None
     ) -> dict[str, np.generic]:
-        return {
-            each.name: np.dtype(each.dtype).type(
-                given[each.name] if given and each.name in given else self._evaluate(each.value, sizes)
-            )
-            for each in self.kernel.arguments
-            if each.value is not None
-        }
+        scalars = {}
+        for name, each in self.arguments.items():
+            if not (each.value is not None or each.callers_scalar):
+                continue
+            if given and name in given:
+                value = given[name]
+            elif each.value is None:
+                raise TypeError(
+                    f"{self.name} needs the scalar {name}, which the sizes do not decide; pass it"
+                )
+            else:
+                value = self._evaluate(each.value, sizes)
+            try:
+                scalars[name] = as_scalar(value, self.elements[name])
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+        return scalars
+
+    def open_operands(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Operand]:
+        """The buffers of any length, with the shapes that they are passed in."""
+        operands = {}
+        for name, each in self.arguments.items():
+            if each.is_open and not each.callers_scalar:
+                if name not in shapes:
+                    raise ValueError(f"{name} must be a {each.dtype} array; got none")
+                shape, dtype = shapes[name], self.elements[name]
+                if each.dtype in VECTORS:
+                    shape = (*shape[:-1], stored_lanes(each.dtype, self.kernel.backend))
+                    dtype = np.dtype(VECTORS[each.dtype][0])
+                operands[name] = Operand(shape, dtype, fill=GIVEN)
+        return operands
 
     def _evaluate(self, text: str, sizes: Mapping[str, int]) -> Any:
         return parse(text)({**(self.data_values or {}), **sizes})
@@ -93,8 +124,14 @@ class CustomOperations(Runtime):
         if isinstance(template, ConfigurableTemplate) and template.data_names:
             template = template.configured(choice.params)
             operands = template.operands(dtype, sizes)
+        workspaces: set[str] = set()
         if isinstance(template, _StoredKernel):
             scalars = template.scalars(sizes, arguments)
+            passed = arguments.keys() & template.arguments.keys() - operands.keys() - scalars.keys()
+            operands |= template.open_operands(
+                {name: self._operand(name, arguments[name]).shape for name in passed}
+            )
+            workspaces = {name for name, each in template.arguments.items() if each.workspace}
         else:
             scalars = _passed_scalars(plan, operands, arguments)
         if unknown := sorted(arguments.keys() - operands.keys() - scalars.keys()):
@@ -103,27 +140,42 @@ class CustomOperations(Runtime):
         given: dict[str, Array] = {}
         buffers: dict[str, DeviceArray] = {}
         for name, spec in operands.items():
+            if name not in arguments and name in workspaces and spec.fill is None:
+                buffers[name] = self._empty(spec.shape, np.dtype(spec.dtype))
+                continue
             if name not in arguments and spec.fill != GIVEN and (spec.output or spec.fill is not None):
                 start = spec.starting_values()
                 buffers[name] = (
-                    self.to_device(start)
-                    if isinstance(start, np.ndarray)
-                    else self._filled(spec.shape, start)
+                    self._upload(start) if isinstance(start, np.ndarray) else self._filled(spec.shape, start)
                 )
                 continue
             array = given[name] = self._operand(name, arguments.get(name))
+            if (
+                (members := np.dtype(spec.dtype).names)
+                and isinstance(array, np.ndarray)
+                and members == array.dtype.names
+            ):
+                array = as_array(array, spec.dtype)  # which NumPy may have packed more tightly than C
             if (array.shape, array.dtype) != (spec.shape, spec.dtype):
                 found = f"{array.dtype} of shape {array.shape}" if name in arguments else "none"
                 raise ValueError(f"{name} must be a {spec.dtype} array of shape {spec.shape}; got {found}")
             if spec.output:
                 self._writable(name, array)
-            buffers[name] = self._as_dense(array)
+            buffers[name] = self._upload(array) if isinstance(array, np.ndarray) else self._as_dense(array)
         self._launch(plan, buffers, scalars)
         return {
             name: self._deliver(buffer, arguments.get(name), given.get(name), *given.values())
             for name, buffer in buffers.items()
             if operands[name].output
         }
+
+    def _upload(self, array: np.ndarray) -> DeviceArray:
+        """`to_device` takes only arrays of numbers."""
+        if not array.dtype.names:
+            return self.to_device(array)
+        structs = self._empty(array.shape, array.dtype)
+        self._device.write(structs._buffer, np.ascontiguousarray(array))
+        return structs
 
     def _stored_kernel(self, name: str) -> _StoredKernel:
         if self._stored is None:

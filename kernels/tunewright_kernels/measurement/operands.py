@@ -68,10 +68,11 @@ class Operands:
         self._bytes = {
             name: math.prod(spec.shape) * np.dtype(spec.dtype).itemsize for name, spec in specs.items()
         }
-        self._buffers = {name: device.allocate(size + guard_bytes) for name, size in self._bytes.items()}
+        guarded = {name: guard_bytes * spec.guarded for name, spec in specs.items()}
+        self._buffers = {name: device.allocate(size + guarded[name]) for name, size in self._bytes.items()}
         # Random, so that neither copying between guards nor scaling one in place leaves it as it was.
         rng = np.random.default_rng(0)
-        self._guards = {name: rng.integers(1, 127, guard_bytes, np.uint8) for name in specs}
+        self._guards = {name: rng.integers(1, 127, guarded[name], np.uint8) for name in specs}
         self.arguments: dict[str, Any] = {**self._buffers, **workload.scalars}
         self.size_bytes = sum(self._bytes.values())
         started = {
@@ -115,7 +116,10 @@ class Operands:
     def copies(self, count: int, changes: Set[str]) -> list[dict[str, Any]]:
         """`arguments` and more like them, each with buffers of its own, for a run that makes `changes`."""
         while len(self._copies) < count:
-            buffers = {name: self._device.allocate(size + GUARD_BYTES) for name, size in self._bytes.items()}
+            buffers = {
+                name: self._device.allocate(size + GUARD_BYTES * self.specs[name].guarded)
+                for name, size in self._bytes.items()
+            }
             self._stale[len(self._copies)] = self.names
             self._copies.append(self.arguments | buffers)
         for number, arguments in enumerate(self._copies[:count]):
@@ -136,7 +140,7 @@ class Operands:
         self._device.read(buffer, found)
         return np.array_equal(found, original)
 
-    def check(self) -> None:
+    def check(self, params: Mapping[str, Any] | None = None) -> None:
         """Raises WrongResult."""
         for name, guard in self._guards.items():
             found = np.empty_like(guard)
@@ -146,9 +150,14 @@ class Operands:
         for name, expected in self.workload.outputs.items():
             # Only the host refuses a result, since it says where and by how much.
             if expected is not None and not self._passes_on_device(name):
-                output = np.empty(self.specs[name].shape, self.specs[name].dtype)
-                self._device.read(self._buffers[name], output)
-                check_output(name, output, expected)
+                check_output(name, self._read(name), expected)
+        if verify := self.workload.verify:
+            verify({name: self._read(name) for name in self.workload.outputs}, params or {})
+
+    def _read(self, name: str) -> np.ndarray:
+        output = np.empty(self.specs[name].shape, self.specs[name].dtype)
+        self._device.read(self._buffers[name], output)
+        return output
 
     def _passes_on_device(self, name: str) -> bool:
         spec = self.specs[name]
@@ -173,7 +182,7 @@ class Operands:
             self._device.fill(buffer, values)
 
     def _upload_bounds(self, name: str, expected: Expected) -> None:
-        if bounds := bounds_of(expected, np.dtype(self.specs[name].dtype)):
+        if not expected.members and (bounds := bounds_of(expected, np.dtype(self.specs[name].dtype))):
             lowest = self._upload(bounds[0])
             self._bounds[name] = lowest, lowest if bounds[1] is bounds[0] else self._upload(bounds[1])
 

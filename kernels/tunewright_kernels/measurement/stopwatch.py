@@ -105,12 +105,13 @@ class Stopwatch:
             ]
         else:
             copies = operands.copies(1, plan.changes) * batch
+        self._device.stage(plan.dispatches, copies[0])
         workspaces = self._workspaces.provide(plan) if plan.repeatable else self._workspaces.poisoned(plan)
         return [arguments | workspaces for arguments in copies]
 
     def _launch(self, plan: StagedPlan, arguments: Sequence[Mapping[str, Any]]) -> None:
         for each in arguments:
-            plan.launch(self._device, each)
+            plan.launch_staged(self._device, each)
 
 
 class KernelTimer:

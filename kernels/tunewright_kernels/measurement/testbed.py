@@ -9,8 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.device import Device, DeviceInfo, Dispatch
-from ..errors import BuildError, InvalidConfiguration, KernelError, UnsupportedError, WrongResult
+from ..backends.device import Device, DeviceInfo, Dispatch, Image
+from ..errors import (
+    BuildError,
+    DescriptionError,
+    InvalidConfiguration,
+    KernelError,
+    UnsupportedError,
+    WrongResult,
+)
 from ..launching.plan import Plan, Workspaces, check_problem, draft_plan, plan_profile
 from ..templates import Operand, Template
 from ..templates.base import ConfigurableTemplate
@@ -30,20 +37,22 @@ class Compilation:
     """For each argument that the caller passes, the scalar or the buffer's size in bytes."""
     declared: Declared | None = None
     """The types of those, unless they are taken on trust."""
+    may_launch: bool = True
+    """Whether the kernel is safe to run on buffers that hold anything."""
 
     @property
     def key(self) -> int:
         """Equal, within a process, for launches that share a binary."""
-        return hash((self.draft.kernel, self.draft.local_size))
+        return hash((self.draft.kernel, self.draft.options, self.draft.local_size))
 
     def key_on(self, info: DeviceInfo) -> int:
         """A GPU has one binary for all sizes of a work-group."""
-        return hash(self.draft.kernel) if info.type == "gpu" else self.key
+        return hash((self.draft.kernel, self.draft.options)) if info.type == "gpu" else self.key
 
     def run(self, device: Device) -> bool:
         """False if a kernel is left running, so that the process is of no more use."""
         if device.info.type != "cpu":
-            device.precompile(*self.draft.kernel)
+            device.precompile(*self.draft.kernel, *self.draft.options)
         if self.declared is not None:
             try:
                 check_arguments(device, self.draft, self.declared)
@@ -53,7 +62,9 @@ class Compilation:
                 return True
         if device.info.type != "cpu":
             return True
-        dispatch = replace(self.draft, kernel=device.build(*self.draft.kernel))
+        dispatch = replace(self.draft, kernel=device.build(*self.draft.kernel, *self.draft.options))
+        if not self.may_launch or any(isinstance(argument, Image) for argument in dispatch.arguments):
+            return True
         # A CPU driver generates its machine code only when a kernel is first launched.
         names = {argument for argument in dispatch.arguments if isinstance(argument, str)}
         arguments = {
@@ -107,18 +118,36 @@ class Testbed:
         plan = plan_profile(self.device, self.template, params, self.dtype, self.sizes, self._spare_bytes)
         operands = self._operands_for(params)
         if plan.repeatable:
-            self._run_checked(plan, operands)
+            self._run_checked(plan, operands, params)
             return StagedPlan(
                 **vars(plan), operands=operands, changes=operands.note_changes(operands.in_place)
             )
-        self._run_checked(plan, operands, cause="; ".join(self._check_arguments(params, operands)))
+        self._run_checked(plan, operands, params, cause="; ".join(self._check_arguments(params, operands)))
         changes = operands.changed()
         # The poison can be just what a kernel needs, as for a minimum, and no caller will provide it.
-        if operands.poisoned and any(operands.workload.outputs.values()):
+        if operands.poisoned and operands.workload.is_checked:
             names = " or ".join(f"`{name}`" for name in operands.poisoned)
             cause = f"the kernel relies on what {names} starts with, so give that a `fill`"
-            self._run_checked(plan, operands, operands.poisoned, cause)
+            self._run_checked(plan, operands, params, operands.poisoned, cause)
         return StagedPlan(**vars(plan), operands=operands, changes=changes)
+
+    def rehearse(self, params: Mapping[str, Any]) -> None:
+        """Raises DescriptionError, or what keeps it from telling. It launches only where it has to."""
+        operands = self._operands_for(params)
+        plan = plan_profile(self.device, self.template, params, self.dtype, self.sizes, self._spare_bytes)
+        doubts = self._check_arguments(params, operands)
+        self.device.stage(plan.dispatches, operands.arguments)
+        workload = operands.workload
+        if doubts or workload.verify or any(each.dtype.names for each in workload.scalars.values()):
+            try:
+                self._run_checked(plan, operands, params)
+            except WrongResult as error:
+                if doubts:
+                    raise DescriptionError(f"{doubts[0]}, as the result is wrong: {error}") from error
+                raise
+
+    def scalar_names(self, params: Mapping[str, Any]) -> list[str]:
+        return list(self._operands_for(params).workload.scalars)
 
     def measure(self, params: Mapping[str, Any], *, to_beat_ms: float | None = None) -> dict[str, float]:
         """Give `time_ms` (the median), the rate, `spread` (interquartile range over median) and `runs`."""
@@ -153,6 +182,8 @@ class Testbed:
             return []
         recipe = self.template.recipe(params, self.dtype)
         draft = draft_plan(self.device.info, recipe, self.sizes, self._spare_bytes)
+        if isinstance(self.template, ConfigurableTemplate) and self.template.reads_its_data:
+            return [Compilation(dispatch, {}, may_launch=False) for dispatch in draft.dispatches]
         if template := self._configured(params):
             specs, scalars = template.operands(self.dtype, self.sizes), template.scalars(self.sizes)
         else:
@@ -166,7 +197,11 @@ class Testbed:
         }
         stand_ins: dict[str, int | np.generic] = {**sizes, **scalars, **draft.workspace_bytes}
         declared = None if draft.repeatable else _declared(specs, scalars)
-        return [Compilation(dispatch, stand_ins, declared) for dispatch in draft.dispatches]
+        return [
+            # A later launch of a user's may take its indices from an earlier one.
+            Compilation(dispatch, stand_ins, declared, may_launch=draft.repeatable or not place)
+            for place, dispatch in enumerate(draft.dispatches)
+        ]
 
     def time_ms(self, plan: Plan) -> float:
         """One launch."""
@@ -190,6 +225,12 @@ class Testbed:
             self._latest = None  # freed first, so that both need not fit at once
             workload = template.workload(self.dtype, self.sizes, np.random.default_rng(self._seed))
             specs = template.operands(self.dtype, self.sizes)
+            # Some inputs have a length that only the workload knows.
+            specs |= {
+                name: Operand(array.shape, array.dtype, guarded=template.is_guarded(name))
+                for name, array in workload.inputs.items()
+                if name not in specs and isinstance(template, ConfigurableTemplate)
+            }
             operands = Operands(self.device, specs, workload, self._guard_bytes, self._share_bytes)
         self._latest = self._in_use[key] = operands
         return operands
@@ -203,17 +244,22 @@ class Testbed:
         doubts = [
             doubt for each in draft.dispatches for doubt in check_arguments(self.device, each, declared)
         ]
-        if doubts and not any(operands.workload.outputs.values()):
-            raise KernelError(f"{doubts[0]}, or give a reference to show that this is meant")
+        if doubts and not operands.workload.is_checked:
+            raise DescriptionError(f"{doubts[0]}, or give a reference to show that this is meant")
         return doubts
 
     def _run_checked(
-        self, plan: Plan, operands: Operands, zeroed: Sequence[str] = (), cause: str = ""
+        self,
+        plan: Plan,
+        operands: Operands,
+        params: Mapping[str, Any],
+        zeroed: Sequence[str] = (),
+        cause: str = "",
     ) -> None:
         operands.reset(zeroed)
         plan.launch(self.device, operands.arguments | self._workspaces.poisoned(plan))
         try:
-            operands.check()
+            operands.check(params)
         except WrongResult as error:
             raise type(error)(f"{error}; {cause}" if cause else str(error)) from None
 

@@ -7,15 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final, Literal, Self
 
-import numpy as np
 from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from ..errors import ProfilesError
 from ..expressions import parse, satisfies
 from ..files import atomic_write
-from ..templates.base import ARANGE, GIVEN
-from ..templates.recipe import Launch, Recipe
 from .forest import Forest, Record
+from .kernel_source import KernelArgument as KernelArgument
+from .kernel_source import KernelSource as KernelSource
 
 FORMAT: Final = "tunewright-profiles"
 VERSION: Final = 2
@@ -28,57 +27,6 @@ _REMEDY = "write it with `tunewright export DIR --format profiles --to PATH`"
 def best_first(scores: Sequence[float]) -> list[int]:
     """Indices by falling score, ties to the lower index."""
     return sorted(range(len(scores)), key=lambda index: -scores[index])
-
-
-class KernelArgument(Record):
-    """A buffer with a shape, or a scalar with a value, as expressions over the sizes and parameters."""
-
-    name: str
-    dtype: str
-    shape: tuple[str, ...] | None = None
-    value: str | None = None
-    output: bool = False
-    fill: str | None = None
-    """What a buffer started with when it was checked: a number, `arange`, or `given` for a file's data."""
-
-    @model_validator(mode="after")
-    def _fill_fits(self) -> Self:
-        if self.fill not in (None, ARANGE, GIVEN):
-            try:
-                np.dtype(self.dtype).type(self.fill)
-            except (TypeError, ValueError, OverflowError):
-                raise ValueError(f"the fill of {self.name} is no {self.dtype}") from None
-        return self
-
-
-class KernelSource(Record):
-    source: str
-    backend: str
-    entry: str
-    global_size: tuple[str, ...]
-    local_size: tuple[str, ...]
-    arguments: tuple[KernelArgument, ...]
-    derived_sizes: dict[str, str] = Field(default_factory=dict)
-    """The sizes that the search worked out from others."""
-
-    def recipe(self, params: Mapping[str, Any]) -> Recipe:
-        defines = {
-            name: int(value) if isinstance(value, bool) else str(value)
-            for name, value in params.items()
-            if value is not None
-        }
-        names = tuple(argument.name for argument in self.arguments)
-        launch = Launch(
-            self.source,
-            defines,
-            self.entry,
-            self.global_size,
-            self.local_size,
-            names,
-            portable=False,
-            passed=names,
-        )
-        return Recipe((launch,), constants=params)
 
 
 class Origin(Record):

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..backends.device import DeviceInfo
-from ..backends.dtypes import as_dtype
+from ..backends.dtypes import as_dtype, is_bfloat16
 from ..errors import InvalidConfiguration, UnsupportedError
 from ..expressions import parse
 from ..tuning_space import TuningSpace
@@ -30,17 +30,22 @@ ARANGE, GIVEN = "arange", "given"
 @dataclass(frozen=True)
 class Operand:
     shape: tuple[int, ...]
-    dtype: str
+    dtype: Any
+    """NumPy's name for it, or the type itself for a struct."""
     output: bool = False
     """Whether `Library.run` returns it."""
     fill: float | str | None = None
     """What it starts with unless it is passed: a number, ARANGE, or GIVEN if it has to be passed."""
+    guarded: bool = True
+    """Whether it may be made longer, to show a write past its end. Constant memory has no room for that."""
 
     def starting_values(self) -> np.generic | np.ndarray:
         """One value for all elements, or the whole array."""
         if self.fill == ARANGE:
             return np.arange(math.prod(self.shape)).astype(self.dtype).reshape(self.shape)
-        return np.dtype(self.dtype).type(self.fill or 0)
+        if (dtype := np.dtype(self.dtype)).names:
+            return np.zeros(self.shape, dtype)
+        return dtype.type(float(self.fill or 0) if is_bfloat16(dtype) else self.fill or 0)
 
 
 @dataclass(frozen=True)
@@ -117,11 +122,17 @@ class ConfigurableTemplate(Template):
     """The parameters that they depend on."""
     data_values: Mapping[str, Any] | None = None
     """The values of those, once it is configured."""
+    reads_its_data: bool = False
+    """Whether its inputs may hold indices or counts, so that it is safe to run on no others."""
 
     def configured(self, params: Mapping[str, Any]) -> Self:
         bound = copy.copy(self)
         bound.data_values = {name: params[name] for name in sorted(self.data_names) if name in params}
         return bound
+
+    def is_guarded(self, name: str) -> bool:
+        """As in `Operand`, for an input whose length only the workload knows."""
+        return True
 
     def can_work_out(self, *expressions: str) -> bool:
         return self.data_values is not None or all(

@@ -2,11 +2,26 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from typing import Any
 
+import numpy as np
+
 from ..backends import BACKENDS
+from ..backends.device import Sampler
+from .compiler_line import as_c, filled_in
+
+
+@dataclass(frozen=True)
+class Extent:
+    """An array with expressions for its sides. The last three fields are an image's."""
+
+    element: np.dtype
+    shape: tuple[str, ...]
+    channels: int = 1
+    normalized: bool = False
+    output: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,28 @@ class Launch:
     """Whether the source is written for the preludes, and not in one backend's own language."""
     passed: tuple[str, ...] = ()
     """Arguments that the caller passes, in a type of its own, even if a size has that name."""
+    options: tuple[str, ...] = ()
+    """The compiler's, with expressions in braces."""
+    formulas: Mapping[str, str] = field(default_factory=dict)
+    """More defines, as expressions."""
+    local_arguments: Mapping[str, Extent] = field(default_factory=dict)
+    """In CUDA they are no arguments, but lie one after another in dynamic shared memory."""
+    images: Mapping[str, Extent] = field(default_factory=dict)
+    samplers: Mapping[str, Sampler] = field(default_factory=dict)
+    symbols: Mapping[str, Extent] = field(default_factory=dict)
+    """CUDA's `__constant__` variables, which get what the caller passes under their names."""
+
+    def worked_out(self, values: Mapping[str, Any]) -> "Launch":
+        """With no expression left in its defines and options. Raises InvalidConfiguration."""
+        if not (self.formulas or self.options):
+            return self
+        defines = {name: as_c(formula, values) for name, formula in self.formulas.items()}
+        return replace(
+            self,
+            defines={**self.defines, **{name: text for name, text in defines.items() if text is not None}},
+            formulas={},
+            options=tuple(each for option in self.options for each in filled_in(option, values)),
+        )
 
     def text(self, backend: str) -> str:
         """What the compiler gets. Defines are lines of source, so that no value is read as an option."""

@@ -1,11 +1,14 @@
 """Carries out a search or a campaign, once its ledger is open and its workers are up."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tunewright.config.checks import check_measurable
 from tunewright.config.search import Search, SearchPlan
 from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.rehearsal import DescribedKernel
 from tunewright.core.sampling import require_a_valid_point
 from tunewright.core.space import Space
 from tunewright.core.trainable import DeviceDescription
@@ -13,9 +16,11 @@ from tunewright.core.trial import Params, Problem, Scope
 from tunewright.core.workers import Observers
 from tunewright.driver.kept_files import BestFiles
 from tunewright.driver.live_board import LiveBoard
+from tunewright.driver.rehearsal import rehearse
 from tunewright.driver.warm_start import Priors
 from tunewright.ledger.metadata import KernelRecord, RunMetadata, kernel_key
 from tunewright.profiles.campaign import Campaign
+from tunewright.profiles.entries import shippable
 from tunewright.study.loop import TrialLoop
 from tunewright.study.remeasure import hold_finals, time_front_again
 from tunewright.study.repeats import possible_finalists, repeat_finalists
@@ -28,10 +33,23 @@ def run_search(session: Session, definition: Search, plan: SearchPlan | None, pr
     problem, device = definition.problem(), None
     if definition.timed:
         device = _devices(session, definition, every_kind=False)[0]
-    if device and problem:
-        _record_kernel(session, definition, device, problem)
     if device or plan is None:
         plan = definition.plan(device, problem)
+    if device and problem:
+        _rehearse(session, definition, device, problem, plan.space)
+        _record_kernel(session, definition, device, problem)
+    with _recording_generated_sources(session, definition):
+        _search(session, definition, plan, priors, device, problem)
+
+
+def _search(
+    session: Session,
+    definition: Search,
+    plan: SearchPlan,
+    priors: Priors,
+    device: DeviceDescription | None,
+    problem: Problem | None,
+) -> None:
     session.ledger.record(
         RunMetadata(default=plan.default, total=definition.options.planned_trials(plan.size))
     )
@@ -76,10 +94,43 @@ def run_campaigns(session: Session, definition: Search, priors: Priors) -> None:
                 groups[problem.operation, problem.dtype].append(problem)
         session.ledger.record(RunMetadata(shape_count=shape_count))
         for problems in groups.values():
+            _rehearse(session, definition, device, problems[0], spaces.space(problems[0])[0])
             _record_kernel(session, definition, device, problems[0])
-            Campaign(session, device["kind"], problems, spaces, definition.options, priors.about).run()
+            with _recording_generated_sources(session, definition):
+                Campaign(session, device["kind"], problems, spaces, definition.options, priors.about).run()
     if all(reasons):
         raise InputError(f"none fits the device ({reasons[0]}); add a smaller one", "shapes")
+
+
+def _rehearse(
+    session: Session, definition: Search, device: DeviceDescription, problem: Problem, space: Space
+) -> None:
+    if isinstance(kernel := definition.trainable, DescribedKernel):
+        rehearse(session, kernel, device["kind"], problem, space)
+
+
+@contextmanager
+def _recording_generated_sources(session: Session, definition: Search) -> Iterator[None]:
+    """However the search ends, an export finds the text of each configuration that it may ship."""
+    try:
+        yield
+    finally:
+        if isinstance(kernel := definition.trainable, DescribedKernel) and kernel.is_generated:
+            run = session.ledger.metadata()
+            trials = [
+                session.objective.marked(each)
+                for each in session.ledger.trials(logs=False)
+                if each.number not in run.replaced
+            ]
+            with definition.environment.providing():
+                generated = [
+                    {"params": each, "source": kernel.generate(each)} for each in shippable(run, trials)
+                ]
+            entries = {
+                key: record.model_copy(update={"kernel": (record.kernel or {}) | {"generated": generated}})
+                for key, record in run.entries.items()
+            }
+            session.ledger.record(RunMetadata(entries=entries))
 
 
 def _record_kernel(session: Session, definition: Search, device: DeviceDescription, problem: Problem) -> None:

@@ -113,6 +113,11 @@ class Selector:
             for rule in check.rules
         ]
         constraints = list(dict.fromkeys([*self.extras.get("constraints", ()), *bans]))
+        extras = {**self.extras, "constraints": constraints}
+        if (kernel := extras.get("kernel")) and "generated" in kernel:
+            extras["kernel"] = kernel | {
+                "generated": [self._generated(kernel, each) for each in table.profiles]
+            }
         return Entry(
             device_kind=self.device["kind"],
             device=self.device,
@@ -121,7 +126,14 @@ class Selector:
             size_names=table.size_names,
             profiles=table.profiles,
             forest=table.forest,
-            **{**self.extras, "constraints": constraints},
+            **extras,
+        )
+
+    def _generated(self, kernel: Mapping[str, Any], params: Params) -> dict[str, Any]:
+        if found := next((each for each in kernel["generated"] if each["params"] == params), None):
+            return found
+        raise InputError(
+            f"the run ended before it recorded the generated source of {self.operation}; `resume` it first"
         )
 
 
@@ -148,11 +160,7 @@ def selectors_of(
         problem = next(trial.problem for trial in trials if trial.problem)
         for other in others:
             _require_alike(run, other, device, problem)
-        if objective := _other_than_speed(run):
-            # Among several, the table of times would pick the fastest.
-            profiles = [trial.params for trial in objective.rank(t for t in trials if not t.missed)[:1]]
-        else:
-            profiles = _candidates(trials)
+        profiles = _profiles_among(run, trials)
         if not all(map(is_vendor, profiles)):
             table = TimingTable.from_trials(trials, profiles, weights, run.seed)
             limit = max_profiles or run.max_profiles
@@ -160,6 +168,9 @@ def selectors_of(
             extras = max(
                 (each.kernel_record(problem).model_dump() for each in (run, *others)), key=_has_fills
             )
+            if "generated" in (extras["kernel"] or {}):
+                kernels = (each.kernel_record(problem).kernel or {} for each in (run, *others))
+                extras["kernel"]["generated"] = [text for each in kernels for text in each["generated"]]
             extras["origin"] = Origin(search=run.name, started_at=run.started_at)
             checks = [
                 check
@@ -171,10 +182,28 @@ def selectors_of(
     return selectors
 
 
+def shippable(run: RunMetadata, trials: Sequence[Trial]) -> list[Params]:
+    """The configurations that an export of this run may keep, on any device."""
+    kinds = dict.fromkeys(trial.device_kind for trial in trials)
+    found = (
+        each for kind in kinds for each in _profiles_among(run, [t for t in trials if t.device_kind == kind])
+    )
+    return list({canonical(params): params for params in found}.values())
+
+
+def _profiles_among(run: RunMetadata, trials: Sequence[Trial]) -> list[Params]:
+    if objective := _other_than_speed(run):
+        # Among several, the table of times would pick the fastest.
+        return [trial.params for trial in objective.rank(t for t in trials if not t.missed)[:1]]
+    return _candidates(trials)
+
+
 def _require_alike(one: RunMetadata, other: RunMetadata, device: dict[str, Any], problem: Problem) -> None:
     """Refuses two runs whose timings must not share a table."""
     name = f"{problem.operation} {problem.dtype}"
     records = [run.kernel_record(problem).model_dump() for run in (one, other)]
+    for record in records:
+        (record["kernel"] or {}).pop("generated", None)
     if not all(map(_has_fills, records)):
         records = list(map(_without_fills, records))
     if records[0] != records[1]:

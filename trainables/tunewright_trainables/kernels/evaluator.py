@@ -7,6 +7,7 @@ from typing import Any
 
 from tunewright.core.checks import CheckOnly
 from tunewright.core.errors import TunewrightError
+from tunewright.core.rehearsal import MISTAKE_OF_ALL, MISTAKE_OF_ONE, SCALAR, SOUND, Rehearsal
 from tunewright.core.trainable import DeviceDescription, KernelEvaluator
 from tunewright.core.trial import Job, Metrics, Problem, Status, TrialFailure
 from tunewright_kernels import errors
@@ -20,6 +21,7 @@ from tunewright_trainables.kernels.devices import describe, open_assigned
 _STATUSES = {
     errors.InvalidConfiguration: Status.INVALID,
     errors.BuildError: Status.BUILD_FAILED,
+    errors.BuildRequestError: Status.BUILD_FAILED,
     errors.WrongResult: Status.WRONG_RESULT,
     errors.Overrun: Status.WRONG_RESULT,
     errors.DeviceFault: Status.CRASHED,
@@ -52,7 +54,10 @@ class TemplateEvaluator(KernelEvaluator):
         return describe(self._device, self._assigned) | {"vendors": installed_vendors(self._device)}
 
     def set_up(self, job: Job) -> None:
-        if not isinstance(job, CheckOnly):
+        if isinstance(job, Rehearsal):
+            with suppress(Exception):
+                self._testbed(job).prepare(job.params)
+        elif not isinstance(job, CheckOnly):
             testbed = self._testbed(job)
             # Here a slow reference is no part of the trial's time limit. The trial reports a failure.
             with suppress(Exception):
@@ -75,7 +80,7 @@ class TemplateEvaluator(KernelEvaluator):
                 measure_power=self._measure_power,
             )
         except errors.KernelError as error:
-            raise TunewrightError(str(error)) from None
+            raise TunewrightError(str(error)) from error
         self._current = problem, testbed
         return testbed
 
@@ -83,7 +88,7 @@ class TemplateEvaluator(KernelEvaluator):
         needed: dict[int, Compilation] = {}
         for job in jobs:
             with suppress(errors.KernelError):
-                if self._current and job.problem == self._current[0]:
+                if not isinstance(job, Rehearsal) and self._current and job.problem == self._current[0]:
                     items = self._current[1].compilations(job.params)
                     needed |= {item.key_on(self._device.info): item for item in items}
         new = [item for key, item in needed.items() if key not in self._compiled]
@@ -99,6 +104,8 @@ class TemplateEvaluator(KernelEvaluator):
             raise TrialFailure(Status.TIMED_OUT, "the kernel is still running", restart=True)
 
     def evaluate(self, job: Job) -> Metrics:
+        if isinstance(job, Rehearsal):
+            return self._rehearse(job)
         testbed = self._testbed(job)
         # The driver's figure is as old as the batch.
         to_beat_ms = min(filter(None, [job.best_so_far, self._fastest_ms]), default=None)
@@ -113,6 +120,26 @@ class TemplateEvaluator(KernelEvaluator):
         if self._fastest_wins and not is_vendor(job.params):
             self._fastest_ms = min(metrics["time_ms"], to_beat_ms or metrics["time_ms"])
         return metrics
+
+    def _rehearse(self, job: Rehearsal) -> Metrics:
+        """Whatever fails for another cause than the description is left for the search to report."""
+        found: Metrics = {"runs": 0}
+        try:
+            testbed = self._testbed(job)
+            found |= {SCALAR + name: 1 for name in testbed.scalar_names(job.params)}
+            testbed.rehearse(job.params)
+        except errors.DescriptionError as error:
+            damaged = isinstance(error.__cause__, errors.Overrun)
+            raise TrialFailure(MISTAKE_OF_ONE, str(error), restart=damaged) from None
+        except (errors.Overrun, errors.DeviceFault) as error:
+            raise as_failure(error) from None
+        except errors.WrongResult:
+            pass
+        except Exception as error:
+            if isinstance(error.__cause__, errors.DescriptionError):
+                raise TrialFailure(MISTAKE_OF_ALL, str(error)) from None
+            return found
+        return found | {SOUND: 1}
 
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
         try:

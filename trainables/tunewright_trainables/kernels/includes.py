@@ -32,6 +32,7 @@ class Source:
         path: Path,
         include_folders: Sequence[Path],
         find_header: Callable[[str, Sequence[Path]], Path | None] = first_in_folders,
+        followed_by: Sequence[Path] = (),
     ) -> None:
         """`find_header` gets an include's name and the folders to search, its includer's first."""
         self._find_header = find_header
@@ -41,7 +42,7 @@ class Source:
         self.missing: set[str] = set()
         # Each runs from a header back to that header, which is left out the second time.
         self.cycles: set[tuple[Path, ...]] = set()
-        self.text = self._expand(path, ())
+        self.text = "\n".join(self._expand(each, ()) for each in (path, *followed_by))
 
     def _expand(self, path: Path, parents: tuple[Path, ...]) -> str:
         if len(parents) > MAX_DEPTH:

@@ -4,6 +4,7 @@ import hashlib
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from string import Template
@@ -11,7 +12,8 @@ from typing import Any
 
 from tunewright.core.errors import InputError
 from tunewright.export.c.expressions import Untranslatable, constraint_check, string_literal
-from tunewright.export.c.launches import backend_of, plan_function, size_codes, source_name
+from tunewright.export.c.launches import backend_of, known_values, plan_function, size_codes, source_name
+from tunewright.export.c.options import option_bytes, settled
 from tunewright.export.replacing import warn_of_replacing
 from tunewright.formats.files import write_text
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError
@@ -32,7 +34,7 @@ def write_c(profiles: ProfileSet, path: Path) -> None:
     for entry in profiles.entries:
         try:
             header.add(entry)
-        except (Untranslatable, UnsupportedError) as error:
+        except (Untranslatable, UnsupportedError, InvalidConfiguration) as error:
             raise InputError(f"{entry.operation} {entry.dtype} on {entry.device_kind}: {error}") from None
     target = path if path.suffix == ".h" else path / HEADER_NAME
     for name, text in header.sources.items():
@@ -53,7 +55,9 @@ class _Header:
         self.runs: set[str] = set()
         self._definitions: list[str] = []
         self._entries: list[str] = []
-        self._limits = dict.fromkeys(("profiles", "features", "launches", "arguments", "workspaces"), 1)
+        self._limits = dict.fromkeys(
+            ("profiles", "features", "launches", "arguments", "workspaces", "symbols", "option_bytes"), 1
+        )
 
     def add(self, entry: Entry) -> None:
         profiles = [self._profile(entry, params) for params in entry.profiles]
@@ -66,6 +70,9 @@ class _Header:
             len(profiles),
             self._array("tunewright_profile", profiles),
             self._forest(entry.forest) if entry.forest else "NULL",
+            string_literal(
+                str(entry.device.get("name") or entry.device_kind.removeprefix(f"{backend_of(entry)}:"))
+            ),
         )
         self._entries.append(fields)
 
@@ -99,10 +106,20 @@ class _Header:
 
     def _plan(self, entry: Entry, recipe: Recipe) -> str:
         name, backend = self._next_name("plan"), backend_of(entry)
+        values = known_values(entry, recipe)
+        recipe = replace(recipe, launches=tuple(settled(launch, values) for launch in recipe.launches))
         self._definitions.append(plan_function(name, entry, recipe))
-        self._make_room(launches=len(recipe.launches), workspaces=len(recipe.workspaces))
+        own = entry.kernel.arguments if entry.kernel else ()
+        self._make_room(
+            launches=len(recipe.launches),
+            workspaces=len(recipe.workspaces) + sum(each.workspace for each in own),
+        )
         for launch in recipe.launches:
-            self._make_room(arguments=len(launch.arguments))
+            self._make_room(
+                arguments=len(launch.arguments) + bool(launch.symbols),
+                symbols=len(launch.symbols),
+                option_bytes=option_bytes(launch),
+            )
             self.sources[source_name(launch, backend)] = launch.text(backend)
         return name
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from tunewright.export.c.expressions import Code, Untranslatable, string_literal, translate
+from tunewright.export.c.options import option_statements
 from tunewright_kernels.backends import BACKENDS, DEFAULT_BACKEND
-from tunewright_kernels.profiles import Entry, KernelArgument
+from tunewright_kernels.backends.c_types import VECTORS
+from tunewright_kernels.profiles import Entry, KernelArgument, KernelSource
 from tunewright_kernels.templates.base import ARANGE, GIVEN
 from tunewright_kernels.templates.recipe import Launch, Recipe
 from tunewright_kernels.templates.streaming.recipe import computed_in
@@ -52,13 +54,19 @@ def plan_function(name: str, entry: Entry, recipe: Recipe) -> str:
     )
 
 
-def _statements(entry: Entry, recipe: Recipe) -> Iterator[str]:
-    values = {
+def known_values(entry: Entry, recipe: Recipe) -> dict[str, Any]:
+    return {
         "compute_units": Code("compute_units"),
         **entry.constants,
         **recipe.constants,
         **size_codes(entry),
     }
+
+
+def _statements(entry: Entry, recipe: Recipe) -> Iterator[str]:
+    values = known_values(entry, recipe)
+    if entry.kernel:
+        yield from _users_workspaces(entry.kernel, values)
     if recipe.scalars:
         yield f"int64_t scalars[{len(recipe.scalars)}];"
     for position, (name, text) in enumerate(recipe.scalars.items()):
@@ -76,8 +84,11 @@ def _statements(entry: Entry, recipe: Recipe) -> Iterator[str]:
         for sizes in zip(launch.global_size, launch.local_size, strict=True):
             items, group = (translate(size, values).rounded_up() for size in sizes)
             yield f"tw_dimension(&state, launch, {items}, {group});"
+        yield from option_statements(launch, values)
         yield from (
-            _users_arguments(entry, values) if entry.kernel else _arguments(entry, recipe, launch, values)
+            _users_arguments(entry.kernel, launch, values)
+            if entry.kernel
+            else _arguments(entry, recipe, launch, values)
         )
 
 
@@ -93,33 +104,79 @@ def _arguments(entry: Entry, recipe: Recipe, launch: Launch, values: Mapping[str
             yield _argument(name, "BUFFER", entry.dtype)
 
 
-def _users_arguments(entry: Entry, values: Mapping[str, Any]) -> Iterator[str]:
-    for argument in entry.kernel.arguments if entry.kernel else ():
-        if argument.value is None:
-            yield _buffer(argument, values)
+def _users_workspaces(kernel: KernelSource, values: Mapping[str, Any]) -> Iterator[str]:
+    for each in kernel.arguments:
+        if each.workspace:
+            size_bytes = (
+                f"tw_multiply(&state, {_elements(each, values)}, {_element_bytes(each, kernel.backend)})"
+            )
+            yield f"tw_workspace(plan, {string_literal(each.name)}, {size_bytes});"
+
+
+def _users_arguments(kernel: KernelSource, launch: Launch, values: Mapping[str, Any]) -> Iterator[str]:
+    by_name = {argument.name: argument for argument in kernel.arguments}
+    named = [by_name[name] for name in (*launch.arguments, *launch.symbols)]
+    for argument in named if kernel.launches else kernel.arguments:
+        name = argument.name
+        if form := _without_a_form_in_c(argument):
+            raise Untranslatable(
+                f"the argument {name} is {form}, which the C export lacks; use `Library.run`"
+            )
+        size = _element_bytes(argument, kernel.backend)
+        if argument.local and kernel.backend == "cuda":
+            yield f"tw_shared(&state, launch, {_elements(argument, values)}, {size});"
+        elif argument.callers_scalar:
+            yield _argument(name, "CALLERS_SCALAR", argument.dtype, element_bytes=size)
+        elif argument.value is None:
+            yield _buffer(argument, size, values)
         else:
-            yield _scalar(argument.name, argument.dtype, translate(argument.value, values))
+            yield _scalar(name, argument.dtype, translate(argument.value, values))
+        if name in launch.symbols:
+            yield "tw_symbol(launch);"
 
 
-def _buffer(argument: KernelArgument, values: Mapping[str, Any]) -> str:
-    added = _argument(argument.name, "BUFFER", argument.dtype).removesuffix(";")
+def _without_a_form_in_c(argument: KernelArgument) -> str | None:
+    if argument.image or argument.sampler:
+        return "an image" if argument.image else "a sampler"
+    if argument.value is not None and (argument.members or argument.dtype in VECTORS):
+        return f"a {'struct' if argument.members else 'vector'} with a value"
+    return None
+
+
+def _element_bytes(argument: KernelArgument, backend: str) -> int:
     try:
-        elements = translate(" * ".join(f"ceil({side})" for side in argument.shape or "1"), values).text
+        return argument.element(backend).itemsize
+    except (TypeError, ValueError, SyntaxError):
+        raise Untranslatable(f"the argument {argument.name} has the unknown type {argument.dtype}") from None
+
+
+def _elements(argument: KernelArgument, values: Mapping[str, Any]) -> str:
+    count = translate(" * ".join(f"ceil({side})" for side in argument.shape or "1"), values)
+    return f"tw_within(&state, {count}, 1, INT64_MAX)"
+
+
+def _buffer(argument: KernelArgument, element_bytes: int, values: Mapping[str, Any]) -> str:
+    kind = "LOCAL" if argument.local else "WORKSPACE" if argument.workspace else "BUFFER"
+    added = _argument(argument.name, kind, argument.dtype, element_bytes=element_bytes).removesuffix(";")
+    try:
+        elements = "0" if argument.is_open else _elements(argument, values)
     except Untranslatable:
+        if argument.local:
+            raise
         elements = "0"
     if argument.fill in (None, GIVEN, ARANGE):
         fill = "ARANGE" if argument.fill == ARANGE else "NO_FILL"
         return f"tw_buffer({added}, {elements}, TUNEWRIGHT_{fill});"
     # By its bits, since C99 has no float16, and no infinity without math.h.
-    value = np.dtype(argument.dtype).type(argument.fill)
+    value = argument.filler()
     bits = f"uint{8 * value.nbytes}"
     literal = f"{bits.upper()}_C({value.view(bits)})"
     return f"tw_buffer({added}, {elements}, TUNEWRIGHT_FILL)->value.{bits} = {literal};"
 
 
-def _argument(name: str, kind: str, dtype: str, member: str = "") -> str:
+def _argument(name: str, kind: str, dtype: str, member: str = "", element_bytes: int = 0) -> str:
     try:
-        element_bytes = np.dtype(dtype).itemsize
+        element_bytes = element_bytes or np.dtype(dtype).itemsize
     except (TypeError, ValueError, SyntaxError):
         raise Untranslatable(f"the argument {name} has the unknown type {dtype}") from None
     fields = f"{string_literal(name)}, TUNEWRIGHT_{kind}, {string_literal(dtype)}, {element_bytes}"

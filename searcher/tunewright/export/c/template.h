@@ -13,12 +13,15 @@
 #define TUNEWRIGHT_MAX_LAUNCHES $launches
 #define TUNEWRIGHT_MAX_ARGUMENTS $arguments
 #define TUNEWRIGHT_MAX_WORKSPACES $workspaces
+#define TUNEWRIGHT_MAX_SYMBOLS $symbols
+#define TUNEWRIGHT_MAX_OPTION_BYTES $option_bytes
 
 typedef enum {
-    TUNEWRIGHT_BUFFER,        /* the caller's array of this name */
-    TUNEWRIGHT_WORKSPACE,     /* the plan's workspace of this name */
-    TUNEWRIGHT_SCALAR,        /* `value` */
-    TUNEWRIGHT_CALLERS_SCALAR /* the caller's alpha or beta */
+    TUNEWRIGHT_BUFFER,         /* the caller's array of this name */
+    TUNEWRIGHT_WORKSPACE,      /* the plan's workspace of this name */
+    TUNEWRIGHT_SCALAR,         /* `value` */
+    TUNEWRIGHT_CALLERS_SCALAR, /* the caller's number of this name, such as alpha */
+    TUNEWRIGHT_LOCAL           /* OpenCL's local memory for `elements` elements */
 } tunewright_argument_kind;
 
 /* What a buffer held when the kernel was checked. Give it that before every run. */
@@ -58,6 +61,9 @@ typedef struct {
     size_t scratch_bytes; /* unless 0: one more argument of local memory, or CUDA's dynamic shared memory */
     int argument_count;
     tunewright_argument arguments[TUNEWRIGHT_MAX_ARGUMENTS];
+    int symbol_count; /* CUDA's __constant__ variables: copy each to the module before the launch */
+    tunewright_argument symbols[TUNEWRIGHT_MAX_SYMBOLS];
+    char options[TUNEWRIGHT_MAX_OPTION_BYTES]; /* compile the source with these; they may change with the sizes */
 } tunewright_launch;
 
 typedef struct {
@@ -99,6 +105,7 @@ typedef struct {
     int profile_count;
     const tunewright_profile *profiles; /* in the order of the profiles file */
     const tw_forest *tw_selector;
+    const char *device_name; /* as `tunewright devices` prints it */
 } tunewright_entry;
 
 /* Python's arithmetic in 64 bits. `state` keeps the first thing that goes wrong. */
@@ -297,6 +304,40 @@ static inline tunewright_argument *tw_buffer(tunewright_argument *argument, int6
     return argument;
 }
 
+/* Makes the latest argument a symbol. */
+static inline void tw_symbol(tunewright_launch *launch) {
+    tunewright_argument *latest = &launch->arguments[--launch->argument_count];
+    launch->symbols[launch->symbol_count++] = *latest;
+    memset(latest, 0, sizeof *latest);
+}
+
+static inline void tw_shared(int *state, tunewright_launch *launch, int64_t elements, int64_t element_bytes) {
+    int64_t start = tw_round_up(state, (int64_t)launch->scratch_bytes, element_bytes);
+    launch->scratch_bytes = (size_t)tw_add(state, start, tw_multiply(state, elements, element_bytes));
+}
+
+static inline void tw_text(tunewright_launch *launch, const char *text) {
+    memcpy(launch->options + strlen(launch->options), text, strlen(text) + 1);
+}
+
+static inline void tw_integer(tunewright_launch *launch, int64_t value) {
+    char digits[21] = {0}, *first = digits + 20;
+    uint64_t rest = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+    do *--first = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (value < 0) *--first = '-';
+    tw_text(launch, first);
+}
+
+/* As a division, which is exact and needs no locale. */
+static inline void tw_real(int *state, tunewright_launch *launch, tw_ratio value, int stays_real) {
+    int is_whole = value.under == 1 && !stays_real;
+    if (!value.under) tw_fail(state);
+    if (!is_whole) tw_text(launch, "(");
+    tw_integer(launch, value.over);
+    if (!is_whole) tw_text(launch, ".0/"), tw_integer(launch, value.under), tw_text(launch, ")");
+}
+
 /* The profiles. */
 
 $definitions
@@ -305,12 +346,13 @@ static const tunewright_entry tunewright_entries[TUNEWRIGHT_ENTRY_COUNT] = {
     $entries
 };
 
-/* The first entry that matches, or NULL. A NULL argument matches anything. */
+/* The first entry that matches, or NULL. A NULL argument matches anything.
+ * `device` is the name that `tunewright devices` prints, or with its backend in front, as in "cuda:NAME". */
 static inline const tunewright_entry *tunewright_find(
-    const char *device_kind, const char *operation, const char *dtype) {
+    const char *device, const char *operation, const char *dtype) {
     for (int index = 0; index < TUNEWRIGHT_ENTRY_COUNT; index++) {
         const tunewright_entry *entry = &tunewright_entries[index];
-        if ((!device_kind || !strcmp(device_kind, entry->device_kind)) &&
+        if ((!device || !strcmp(device, entry->device_kind) || !strcmp(device, entry->device_name)) &&
             (!operation || !strcmp(operation, entry->operation)) && (!dtype || !strcmp(dtype, entry->dtype)))
             return entry;
     }

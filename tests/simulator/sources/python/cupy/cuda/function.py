@@ -39,6 +39,12 @@ class Module:
             raise CUDADriverError(Status.INVALID_IMAGE, "an image must be PTX, or come from compile_kernel")
         self._module = kernels.Module(text or cubin.rstrip(b"\0").decode())
 
+    @raising(CUDADriverError)
+    def get_global_var(self, name: str) -> int:
+        if name not in self._module.addresses:
+            raise CUDADriverError(Status.NOT_FOUND, f"the module has no variable {name}")
+        return self._module.addresses[name]
+
     def get_function(self, name: str) -> "Function":
         return Function(self, name)
 
