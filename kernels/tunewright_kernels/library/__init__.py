@@ -6,12 +6,12 @@ from typing import Any
 from ..backends.device import Device
 from ..backends.discovery import open_device, open_queue, open_stream
 from ..profiles import ProfileSet
-from .custom import CustomOperations
+from .choices import Choices, is_launched_by_python, kinds_named
 from .gemm import GemmOperations
 from .streaming import StreamingOperations
 
 
-class Library(GemmOperations, StreamingOperations, CustomOperations):
+class Library(GemmOperations, StreamingOperations, Choices):
     """Runs kernels on one device. Threads may share it."""
 
     @classmethod
@@ -26,6 +26,7 @@ class Library(GemmOperations, StreamingOperations, CustomOperations):
         """Read a profiles file. `device` is an id or part of a name; by default a GPU, else the CPU.
 
         With your PyOpenCL `queue` or your CUDA `stream`, it works there, in order with your own commands.
+        A file with kernels of your own needs no driver until something is run.
         """
         if sum([isinstance(device, Device), queue is not None, stream is not None]) > 1:
             raise ValueError("give only one of `queue`, `stream` and an opened device")
@@ -34,4 +35,9 @@ class Library(GemmOperations, StreamingOperations, CustomOperations):
             return cls(profiles, device)
         if queue is not None:
             return cls(profiles, open_queue(queue, device))
-        return cls(profiles, open_device(device) if stream is None else open_stream(stream, device))
+        if stream is not None:
+            return cls(profiles, open_stream(stream, device))
+        own = [entry for entry in profiles.entries if entry.kernel]
+        if own and (device is None or kinds_named(device, own) or any(map(is_launched_by_python, own))):
+            return cls(profiles, device)
+        return cls(profiles, open_device(device))

@@ -7,18 +7,21 @@ import traceback
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal
 
 import numpy as np
 
 from ..backends.device import Device, DeviceInfo
+from ..backends.discovery import open_device
 from ..backends.dtypes import as_dtype
 from ..backends.views import coincide, may_repeat_elements, overlap
 from ..errors import BuildError, InvalidConfiguration
 from ..launching.plan import Plan, Workspaces, check_array, check_problem, plan_profile
 from ..launching.untuned import copy_view
 from ..profiles import Entry, ProfileSet
+from ..python_devices import PYTHON
 from ..templates import Template, get_template
 from ..templates.gemm.strides import Strides
 from .arrays import Array, DeviceArray, lent_array, using
@@ -31,20 +34,33 @@ class Choice:
     """The configuration that a shape runs with, and why."""
 
     params: Mapping[str, Any]
-    origin: Literal["profile", "default"]
+    origin: Literal["profile", "default", "fallback"]
+    """A fallback is a profile of another device, for a kernel of yours, which has no default."""
     index: int | None
     """Its place among the file's profiles; None for a default."""
     reason: str
 
 
 class Runtime:
-    def __init__(self, profiles: ProfileSet, device: Device) -> None:
-        self._profiles, self._device = profiles, device
-        self._workspaces = Workspaces(device)
+    def __init__(self, profiles: ProfileSet, device: Device | str | None) -> None:
+        """A device that is given by name, or not at all, is opened when it is first needed."""
+        self._profiles = profiles
+        self._opened, self._wanted = (None, device) if isinstance(device, str | None) else (device, None)
+        self._opening = threading.Lock()
         self._plans: dict[tuple[Any, ...], tuple[Choice, Plan]] = {}
         self._unbuildable: dict[tuple[Template, str, int], str] = {}
         self._warned: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
+
+    @cached_property
+    def _device(self) -> Device:
+        with self._opening:
+            self._opened = self._opened or open_device(self._wanted)
+            return self._opened
+
+    @cached_property
+    def _workspaces(self) -> Workspaces:
+        return Workspaces(self._device)
 
     @property
     def device(self) -> DeviceInfo:
@@ -239,7 +255,7 @@ class Runtime:
         if (operation, dtype) not in self._warned:
             self._warned.add((operation, dtype))
             warnings.warn(
-                f"{reason}. Using untuned defaults; `tunewright profile` tunes.", stacklevel=_callers_level()
+                f"{reason}. Using untuned defaults; `tunewright profile` tunes.", stacklevel=callers_level()
             )
         # A driver may count more local memory for a kernel than its source declares.
         for params in defaults:
@@ -254,14 +270,15 @@ class Runtime:
 
     def _entry(self, operation: str, dtype: str) -> Entry | None:
         found = (self._profiles.find(kind, operation, dtype) for kind in self.device.kinds)
-        return next(filter(None, found), None)
+        runnable = (each for each in found if each and not (each.kernel and each.kernel.backend == PYTHON))
+        return next(runnable, None)
 
 
 def _is_plain(array: DeviceArray) -> bool:
     return array._dense and array._view.aligned
 
 
-def _callers_level() -> int:
+def callers_level() -> int:
     """The `stacklevel` of the first frame outside this package."""
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
     return 1 + sum(
