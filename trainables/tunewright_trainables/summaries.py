@@ -9,6 +9,9 @@ def _here(path: str, summary: str) -> BuiltIn:
 
 BUILT_INS = {
     "kernel": _here("kernels.user_kernel:UserKernel", "Your own OpenCL or CUDA kernel, checked and timed."),
+    "python_kernel": _here(
+        "python_kernel.trainable:PythonKernel", "A kernel that Python launches: Triton, Numba, CuPy or C."
+    ),
     "command": _here(
         "command.trainable:Command", "Your own script in any language, run once for each trial."
     ),

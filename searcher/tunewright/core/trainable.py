@@ -34,6 +34,13 @@ class UnsupportedProblem(InputError):
     """A sound problem that this device cannot run: it is too big, or of a type that the device lacks."""
 
 
+class Misdescribed(InputError):
+    """A mistake in the search file that only a worker can see. It ends the search, and costs no trial."""
+
+    # Other configurations to try first. If one is free of the mistake, only this trial's result is wrong.
+    witnesses: Sequence[Job] = ()
+
+
 @dataclass(frozen=True)
 class Outline:
     """What is known of a built-in without settings, data or a device: for `list` and the JSON Schema."""

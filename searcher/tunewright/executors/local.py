@@ -48,7 +48,7 @@ class LocalPool(Pool):
     def start(self) -> None:
         resources, wish = self._resources, self._package.device_wish
         device_type = wanted_device_type(resources)
-        machine = _this_machine(timed=self._timed, wants_gpus=resources.gpus != 0)
+        machine = _this_machine(needs_drivers=wish is not None, wants_gpus=resources.gpus != 0)
         gpus = machine.usable(wish or DeviceWish(), device_type)
         if not (self._timed or resources.gpus):
             # It would make one worker of all that fit a laptop, and few models can use it.
@@ -75,11 +75,11 @@ def _usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _this_machine(*, timed: bool, wants_gpus: bool) -> Machine:
+def _this_machine(*, needs_drivers: bool, wants_gpus: bool) -> Machine:
     environment = dict(os.environ)
     if wants_gpus and "CUDA_VISIBLE_DEVICES" not in environment and (entries := nvidia_entries()):
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(entries)
-    if timed:
+    if needs_drivers:
         # Checking the search has loaded the drivers already.
         from tunewright_kernels.backends.discovery import list_devices
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Literal
 
 from tunewright.core.errors import TunewrightError
-from tunewright.core.trainable import DeviceDescription, Placement, hardware_of
+from tunewright.core.trainable import DeviceDescription, Misdescribed, Placement, hardware_of
 from tunewright.core.trial import Epochs, Job, Outcome, Status, TrialFailure
 from tunewright.core.trial_files import Parcel, trial_folder
 from tunewright.executors.gpus import without_a_gpu
@@ -120,6 +120,8 @@ class Host:
             device, compiles_ahead = self._child.call(Server.describe, timeout=SET_UP_SECONDS)
         except TrialFailure as failure:
             return Opened(error=f"{failure}\n{failure.log}".strip())
+        except Misdescribed as mistake:
+            return Opened(error=str(mistake))
         opened = Opened(sees_the_run=self._sees_the_run)
         if device is None:
             return opened
@@ -209,6 +211,10 @@ class Host:
         try:
             # Waking the driver could disturb a timing.
             outcomes = child.wait(underway.timeout, longest if self._claim else patience)
+        except Misdescribed as mistake:
+            if not any(map(self._is_well_described, mistake.witnesses)):
+                return mistake
+            return self._end([Outcome(Status.WRONG_RESULT, error=mistake.message)] * len(underway.jobs), "")
         except TrialFailure as failure:
             if self._may_blame_others(failure):
                 return self._begin_afresh()
@@ -221,6 +227,18 @@ class Host:
         underway.told = len(child.epochs)
         files = underway.folder.changes(at_rest=child.is_waiting) if underway.folder else None
         return News(epochs=new if new.metrics else None, files=files, imported=self._take_imported())
+
+    def _is_well_described(self, job: Job) -> bool:
+        """Runs it off the record. A crash or a failure to launch proves nothing."""
+        if self._set_up(job):
+            return False
+        try:
+            self._child.call(Server.evaluate, job, timeout=self._package.timeout)
+        except Misdescribed:
+            return False
+        except TrialFailure as failure:
+            return failure.status is Status.WRONG_RESULT
+        return True
 
     def _end(self, outcomes: Sequence[Outcome], log: str) -> Reply:
         underway, child, files = self._underway, self._child, None
@@ -292,6 +310,8 @@ class Host:
             self._child.start()
             if job.problem:
                 self._child.call(Server.set_up, job, timeout=SET_UP_SECONDS)
+        except Misdescribed as mistake:
+            return mistake
         except (TrialFailure, OSError) as error:
             what, log = job.problem or "the trainable", getattr(error, "log", "")
             return TunewrightError(f"{what} cannot be set up: {error}\n{log}".strip())

@@ -18,7 +18,7 @@ import psutil
 from tunewright.core.errors import TunewrightError
 from tunewright.core.metrics import History, as_metrics
 from tunewright.core.running import Pruned, RunningTrial, running
-from tunewright.core.trainable import DeviceDescription, Evaluator, Placement, Trainable
+from tunewright.core.trainable import DeviceDescription, Evaluator, Misdescribed, Placement, Trainable
 from tunewright.core.trial import Job, Outcome, Status, TrialFailure, storable
 from tunewright.executors.worker.imports import Imports
 from tunewright.executors.worker.messages import Failed, Reported
@@ -206,7 +206,7 @@ def main() -> None:
             reply = method(server, *arguments)
         except BaseException as error:
             server.leave_if_forked(error)
-            reply = server.failure(error)
+            reply = error if isinstance(error, Misdescribed) else server.failure(error)
         server.leave_if_forked()
         send((reply, server.damaged))
 

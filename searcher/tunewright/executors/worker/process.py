@@ -15,7 +15,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 import psutil
 
-from tunewright.core.trainable import Placement
+from tunewright.core.trainable import Misdescribed, Placement
 from tunewright.core.trial import Metrics, Outcome, Status, TrialFailure
 from tunewright.executors.package import Package
 from tunewright.executors.worker.main import Server
@@ -151,6 +151,8 @@ class Child:
         if reply is UNFINISHED:
             return reply
         self.log, self._printed = self._printed.decode(errors="replace"), b""
+        if isinstance(reply, Misdescribed):
+            raise reply
         if isinstance(reply, Failed):
             self.origin, outcome = reply.origin, reply.outcome
             raise TrialFailure(outcome.status, outcome.error or "", self.log + outcome.log)

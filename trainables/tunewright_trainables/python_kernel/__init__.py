@@ -1,0 +1,1 @@
+"""The `python_kernel` trainable: a kernel that a Python function launches, checked and timed."""
