@@ -1,6 +1,8 @@
-// Stands in for libcuda.so.1. It only lists the devices; CuPy's stand-in does the rest.
+// Stands in for libcuda.so.1. It lists the devices and has events; CuPy's stand-in does the rest.
 
 #include <algorithm>
+#include <chrono>
+#include <cstring>
 #include <sstream>
 #include <vector>
 
@@ -9,6 +11,11 @@
 namespace {
 
 enum { SUCCESS = 0, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101, NOT_SUPPORTED = 801 };
+enum { INVALID_CONTEXT = 201, INVALID_HANDLE = 400 };
+
+// An event reads the host's clock.
+using Event = std::chrono::steady_clock::time_point;
+thread_local int* context = nullptr;
 
 int status = NOT_INITIALIZED;
 std::vector<int> visible;
@@ -61,6 +68,36 @@ int cuDeviceGetUuid_v2(unsigned char* uuid, int device) {
     for (int at = 0; at < 16; at++) uuid[at] = std::stoi(digits.substr(2 * at, 2), nullptr, 16);
     return SUCCESS;
 }
+
+int cuDeviceGetName(char* name, int room, int device) {
+    return strncpy(name, "Simulated GPU", room), check_device(device);
+}
+
+int cuDeviceTotalMem_v2(size_t* bytes, int device) { return *bytes = size_t(1) << 30, check_device(device); }
+
+int cuDevicePrimaryCtxRetain(int** made, int device) { return *made = new int(device), check_device(device); }
+
+int cuCtxSetCurrent(int* chosen) { return context = chosen, SUCCESS; }
+
+int cuCtxGetDevice(int* device) { return context ? (*device = *context, int(SUCCESS)) : INVALID_CONTEXT; }
+
+int cuCtxSynchronize() { return context ? int(SUCCESS) : INVALID_CONTEXT; }
+
+// This memory only clears a cache, which is not simulated.
+int cuMemAlloc_v2(unsigned long long* address, size_t) { return *address = 256, cuCtxSynchronize(); }
+
+int cuMemsetD8Async(unsigned long long, unsigned char, size_t, void*) { return cuCtxSynchronize(); }
+
+int cuEventCreate(Event** event, unsigned) { return *event = new Event, cuCtxSynchronize(); }
+
+int cuEventRecord(Event* event, void*) { return *event = Event::clock::now(), cuCtxSynchronize(); }
+
+int cuEventElapsedTime(float* ms, Event* start, Event* end) {
+    if (*start == Event() || *end == Event()) return INVALID_HANDLE;
+    return *ms = std::chrono::duration<float, std::milli>(*end - *start).count(), SUCCESS;
+}
+
+int cuGetErrorName(int, const char** name) { return *name = nullptr, NOT_SUPPORTED; }
 
 // NVRTC asks a driver that it finds for its cache of compilations.
 int cuGetExportTable(const void** table, const void*) { return *table = nullptr, NOT_SUPPORTED; }
