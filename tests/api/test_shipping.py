@@ -33,6 +33,8 @@ trainable: kernel
 settings:
   source: k.cl
   entry: twice
+  options: [-cl-mad-enable]
+  defines: {HALF: n // 2}
   sizes: {n: 1000}
   global_size: [n]
   local_size: [32]
@@ -170,7 +172,8 @@ def test_a_dump_shows_a_wrong_trial_and_one_that_did_not_build(project, tuned):
     assert np.array_equal(wanted, 2 * x)
     assert np.flatnonzero(y != wanted).tolist() == [5]
     assert "#define V 2\n" in (dump / "source.cl").read_text()
-    assert (dump / "compiler.txt").read_text().endswith(" source.cl\n")
+    assert "#define HALF 500\n" in (dump / "source.cl").read_text()
+    assert (dump / "compiler.txt").read_text().endswith(" -cl-mad-enable source.cl\n")
     (launch,) = json.loads((dump / "trial.json").read_text())["launches"]
     assert (launch["global_size"], launch["local_size"]) == ([1024], [32])
 
@@ -190,3 +193,44 @@ def test_only_a_kernel_is_dumped(project):
     project.run(project.write("f.yaml", "{trainable: 'f.py:f', space: {x: [1]}}"), out="run")
     assert "is for kernels" in project.cli("rerun", "run", "best", "--dump", "d", status=2).stderr
     assert not (project.folder / "d").exists()
+
+
+PYTHON_KERNEL = """
+import time
+
+
+def make(sizes, rng):
+    return {"x": rng.random(sizes["n"]), "scale": 2}
+
+
+def expected(x, scale):
+    return {"y": scale * x}
+
+
+def scaled(params, x, scale):
+    time.sleep(0.002)
+    x *= scale + params["off"]
+    return {"y": x}
+"""
+
+
+@pytest.fixture(scope="module")
+def tuned_in_python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("python")
+    (folder / "scaled.py").write_text(PYTHON_KERNEL)
+    (folder / "s.yaml").write_text(
+        "trainable: python_kernel\nspace: {'off': [0, 1]}\nsearch: {strategy: grid}\nsettings: "
+        "{function: 'scaled.py:scaled', inputs: 'scaled.py:make', "
+        "reference: 'scaled.py:expected', sizes: {n: 9}}"
+    )
+    return tunewright.search(folder / "s.yaml", folder / "run", executor="local", progress=False)
+
+
+@pytest.mark.slow
+def test_a_python_kernel_is_dumped_with_the_inputs_that_it_overwrote(project, tuned_in_python):
+    (wrong,) = [trial for trial in tuned_in_python.trials if not trial.ok]
+    tunewright.rerun(tuned_in_python.folder, wrong.number, dump="d")
+    x, y, wanted = (np.load(f"d/{name}.npy") for name in ("inputs/x", "outputs/y", "reference/y"))
+    assert np.array_equal(y, 3 * x)
+    assert np.array_equal(wanted, 2 * x)
+    assert (project.folder / "d/source/scaled.py").read_text() == PYTHON_KERNEL

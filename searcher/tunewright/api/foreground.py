@@ -28,7 +28,7 @@ from tunewright.executors.worker.messages import Reported
 from tunewright.ledger.metadata import CALLABLE
 
 if TYPE_CHECKING:
-    from tunewright_trainables.kernels.dump import Dump
+    from tunewright_trainables.dump import Dump
 
 RERUNS_NAME = "reruns"
 
@@ -100,7 +100,7 @@ def _begin_dump(folder: Path, definition: Search, recorded: Trial, job: Job) -> 
             "is for kernels, and this run tuned none; drop it, and see the trial's own folder", "--dump"
         )
     # Imported here, so that the commands that need no kernel do not load them.
-    from tunewright_trainables.kernels.dump import Dump
+    from tunewright_trainables.dump import Dump
 
     dump = Dump(folder)
     dump.note(number=job.number, params=job.params, seed=job.seed, problem=vars(job.problem))
@@ -108,13 +108,14 @@ def _begin_dump(folder: Path, definition: Search, recorded: Trial, job: Job) -> 
     return dump
 
 
-def _dumping(evaluator: Evaluator, job: Job, dump: "Dump | None") -> AbstractContextManager[None]:
+def _dumping(
+    definition: Search, evaluator: Evaluator, job: Job, dump: "Dump | None"
+) -> AbstractContextManager[None]:
     if dump is None:
         return nullcontext()
-    from tunewright_trainables.kernels.dump import dumping
+    from tunewright_trainables.dump import dumping
 
-    dump.note(device=evaluator.describe_device())
-    return dumping(evaluator, job, dump)
+    return dumping(evaluator, job, definition.trainable.files(), dump)
 
 
 def _named(run: Run, name: int | str) -> Trial:
@@ -144,7 +145,7 @@ def _evaluated(
             )
         if job.problem:
             server.evaluator.set_up(job)
-        with _dumping(server.evaluator, job, dump):
+        with _dumping(definition, server.evaluator, job, dump):
             began = time.monotonic()
             (outcome,) = server.evaluate(job, folder=folder)
     except bdb.BdbQuit:

@@ -1,8 +1,10 @@
 """Runs one entry's profiles on a worker: all for their results, and the chosen ones for their time."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from tunewright.config.search import Search
 from tunewright.core.checks import CheckOnly
@@ -15,7 +17,7 @@ from tunewright.driver.verification.findings import MISSING, OK, SLOWER, Finding
 from tunewright.driver.verification.slowdown import Change, Judgement, against_record, side_by_side
 from tunewright.profiles.baselines import is_built_in, kernel_digest, profiles_digest
 from tunewright_kernels.backends import BACKENDS
-from tunewright_kernels.profiles import Entry
+from tunewright_kernels.profiles import Entry, KernelSource
 from tunewright_kernels.profiles.baseline import Baseline
 from tunewright_kernels.vendors import is_vendor
 from tunewright_trainables.kernels.shipped import BesideShipped
@@ -43,8 +45,8 @@ class EntryCheck:
         self._given_up: set[int] = set()
         # For a Python kernel, the file has only a digest.
         self._shipped = entry.kernel if entry.kernel and entry.kernel.backend in BACKENDS else None
-        # Whether the file's source is not the present one, once a worker has compared them.
-        self._source_differs = False
+        # Only a worker can tell this of a generated source.
+        self._source_differs = bool(self._shipped and _texts_differ(self._shipped, self._kernel.source))
 
     def run(self) -> None:
         for problem in self._problems:
@@ -76,7 +78,8 @@ class EntryCheck:
         """False if it is passed over."""
         if index in self._given_up:
             return True
-        job = Job(self._entry.profiles[index], self._seed, problem)
+        # That something was right before makes a result of the wrong shape the kernel's fault.
+        job = Job(self._entry.profiles[index], self._seed, problem, best_so_far=math.inf)
         try:
             time_ms = self._run(job)[TIME]
             self._result.findings.append(self._timed(problem, job, index, time_ms))
@@ -209,3 +212,7 @@ class EntryCheck:
         params = None if index is None else self._entry.profiles[index]
         named = problem.operation, problem.dtype, self._device["kind"], dict(problem.sizes)
         return Finding(*named, index, params, status)
+
+
+def _texts_differ(shipped: KernelSource, present: Mapping[str, Any] | None) -> bool:
+    return not present or shipped.source != present["source"]
