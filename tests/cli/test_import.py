@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from tunewright.config.t1.values import read_values
@@ -50,7 +51,7 @@ def test_an_imported_problem_passes_check_and_names_what_it_left_out(project):
     project.write("t1/scale.cl", "kernel void scale(global float *x, int by) { x[get_global_id(0)] *= by; }")
     notes = project.cli("import", "t1/problem.json", "--to", "searches/scale.yaml").stderr
     text = (project.folder / "searches/scale.yaml").read_text()
-    for name in ("-cl-mad-enable", "SharedMemory", "lambda", "fraction", "reference"):
+    for name in ("lambda", "fraction", "reference"):
         assert name in notes
         assert any(line.startswith("#") and name in line for line in text.splitlines())
     document = parse_document(text)
@@ -60,11 +61,74 @@ def test_an_imported_problem_passes_check_and_names_what_it_left_out(project):
     assert document["settings"]["arguments"] == {
         "x": {"dtype": "float32", "shape": ["problem_size_0 + 2"], "fill": "random", "output": True},
         "argument_1": {"dtype": "int32", "value": 3},
+        "shared_memory": {"dtype": "uint8", "shape": [64], "local": True},
     }
+    assert document["settings"]["options"] == ["-cl-mad-enable"]
     assert project.json("check", "searches/scale.yaml")["size"] == 5
     assert (
         "exists" in project.cli("import", "t1/problem.json", "--to", "searches/scale.yaml", status=2).stderr
     )
+
+
+def floats(name, **keys):
+    return {"Name": name, "Type": "float", "MemoryType": "Vector", "Size": 32, **keys}
+
+
+@pytest.mark.slow
+def test_a_problems_data_and_reference_tell_a_wrong_variant(project):
+    np.arange(32, dtype=np.float32).tofile(project.write("t1/raw.bin", ""))
+    project.write(
+        "t1/scale.opencl",
+        """
+        typedef struct { float a, b; } Pair;
+        kernel void scale(global float* y, global float* x, global Pair* pairs, float2 by,
+                          local float* tile) {
+            const int i = get_global_id(0), own = get_local_id(0);
+            tile[own] = x[i] + pairs[i].b;
+            y[i] = (y[i] + tile[own]) * by.y + OFFSET + PAD;
+        }
+        """,
+    )
+    arguments = [
+        floats("y", FillType="Generator", DataSource="i if i % 2 else 0"),
+        floats("x", FillType="BinaryRaw", DataSource="raw.bin"),
+        floats("pairs", Type="custom", TypeSize=8),
+        {"Name": "by", "Type": "float2", "MemoryType": "Scalar", "FillValue": 3},
+        floats("tile", MemoryType="Local", Size="GROUP"),
+    ]
+    expected = {"FillType": "Generator", "DataSource": "3 * i * (1 + i % 2) + 7.05"}
+    given = problem(
+        KernelFile="scale.opencl",
+        CompilerOptions=["-DOFFSET=7"],
+        SharedMemory=0,
+        GlobalSize={"X": "32 // GROUP"},
+        Arguments=arguments,
+        ReferenceArguments=[{"TargetName": "y", "ValidationThreshold": 0.1, **expected}],
+    )
+    given["ConfigurationSpace"]["TuningParameters"][0]["Values"] = "[16]"
+    project.write("t1/problem.json", json.dumps(given))
+    assert "`--to`" in project.cli("import", "t1/problem.json").stderr
+    project.cli("import", "t1/problem.json", "--to", "searches/scale.yaml")
+    trials = project.run("searches/scale.yaml")
+    assert {trial["params"]["PAD"]: trial["status"] for trial in trials} == {0: "ok", 2: "wrong_result"}
+
+
+@pytest.mark.parametrize("formula", ["__import__('os').getpid()", "open('made', 'w')", "len('a')", "j"])
+def test_only_arithmetic_reaches_the_data_file(project, formula):
+    given = problem(Arguments=[floats("x", FillType="Generator", DataSource=formula)])
+    project.write("problem.json", json.dumps(given))
+    assert "random in place of Generator" in project.cli("import", "problem.json", "--to", "a.yaml").stderr
+    assert not (project.folder / "a_data.py").exists()
+
+
+def test_constant_memory_is_filled_as_each_tuner_fills_it(project):
+    arguments = [floats("ktt", MemoryType="Symbol"), floats("both", MemType="Constant")]
+    given = problem(Language="CUDA", KernelTypeNames=["float"], SharedMemory=0, Arguments=arguments)
+    project.write("problem.json", json.dumps(given))
+    settings = parse_document(project.cli("import", "problem.json").stdout)["settings"]
+    assert settings["entry"] == "scale<float>"
+    constant = {name: argument.get("constant", False) for name, argument in settings["arguments"].items()}
+    assert constant == {"ktt": True, "both": True, "both_": False}
 
 
 def test_a_simulation_input_is_replayed(project):

@@ -63,13 +63,20 @@ def import_(t1_file: Path, to: Path | None) -> None:
     from tunewright.config.t1 import import_t1
     from tunewright.formats.files import write_text
 
-    if to and to.is_file() and to.stat().st_size:
-        raise InputError("exists, and may hold your edits; delete it or choose another path", file=str(to))
-    translate = import_sweep if is_sweep(t1_file) else import_t1
-    imported = translate(t1_file, to.parent if to else Path.cwd())
+    folder = to.parent if to else Path.cwd()
+    if is_sweep(t1_file):
+        imported = import_sweep(t1_file, folder)
+    else:
+        imported = import_t1(t1_file, folder, f"{to.stem}_data.py" if to else None)
     if to:
-        write_text(to, imported.text())
-        click.echo(f"Wrote {to}", err=True)
+        texts = {to: imported.text(), **imported.companions}
+        for path in texts:
+            if path.is_file() and path.stat().st_size:
+                message = "exists, and may hold your edits; delete it or choose another path"
+                raise InputError(message, file=str(path))
+        for path, text in texts.items():
+            write_text(path, text)
+            click.echo(f"Wrote {path}", err=True)
     else:
         click.echo(imported.text(), nl=False)
     for note in imported.notes:

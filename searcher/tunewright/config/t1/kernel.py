@@ -6,15 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tunewright.config.t1.schema import Argument, Kernel
+from tunewright.config.t1.arguments import ArgumentTranslation
+from tunewright.config.t1.data import DataModule
+from tunewright.config.t1.schema import Kernel
 from tunewright.core.errors import InputError
 from tunewright.core.parameters import is_number
 from tunewright.core.space import parse_expression
 from tunewright.formats.yaml import NO_TEXT
+from tunewright_kernels.backends import BACKEND_OF_SUFFIX, BACKENDS
 
 _AXES = "XYZ"
-_TYPE = re.compile(r"(?P<element>u?int(8|16|32|64)|bool|half|float|double)(?P<lanes>2|4|8|16)?")
-_DTYPES = {"bool": "uint8", "half": "float16", "float": "float32", "double": "float64"}
 
 
 def locate(name: str, t1_path: Path) -> Path:
@@ -42,26 +43,51 @@ class KernelTranslation:
         extent = kernel.problem_size if isinstance(kernel.problem_size, list) else [kernel.problem_size]
         self._sizes = {f"problem_size_{index}": size for index, size in enumerate(extent)}
 
-    def settings(self, t1_path: Path, folder: Path) -> dict[str, Any]:
+    def settings(self, t1_path: Path, folder: Path, data: DataModule | None) -> dict[str, Any]:
+        """`data` takes the arrays that a search file cannot describe."""
         kernel, notes = self._kernel, self._notes
-        if kernel.language.lower() not in ("opencl", "cuda"):
+
+        def located(name: str) -> str:
+            return relative(locate(name, t1_path), folder)
+
+        if (language := kernel.language.lower()) not in BACKENDS:
             notes.append(f"Language: {kernel.language} kernels cannot be run; use OpenCL or CUDA")
+        is_plain = BACKEND_OF_SUFFIX.get(Path(kernel.kernel_file).suffix.lower()) == language
         includes = [option[2:].strip() for option in kernel.compiler_options if option.startswith("-I")]
-        if others := [option for option in kernel.compiler_options if not option.startswith("-I")]:
-            notes.append(f"CompilerOptions: left out {' '.join(others)}")
-        notes.append("Results are not checked; set `settings.reference` to FILE.py:FUNCTION to check them")
         global_size, local_size = self._launch()
+        types = f"<{', '.join(kernel.kernel_type_names)}>" if kernel.kernel_type_names else ""
+        arguments = ArgumentTranslation(
+            kernel, self._sizes, self._values, notes, data, spelt=self._with_our_names, located=located
+        ).arguments()
+        if not (data and data.expected):
+            notes.append(
+                "Results are not checked; set `settings.reference` to FILE.py:FUNCTION to check them"
+            )
+        # Only Kernel Tuner's files have a ProblemSize, and its kernels may ask for this macro.
+        is_kernel_tuners = kernel.problem_size and "kernel_tuner" not in self._values
         settings = {
-            "source": relative(locate(kernel.kernel_file, t1_path), folder),
-            "entry": kernel.kernel_name,
+            "source": located(kernel.kernel_file),
+            "language": language if language in BACKENDS and not is_plain else None,
+            "entry": kernel.kernel_name + types,
+            "options": self._options(),
+            "defines": {"kernel_tuner": 1} if is_kernel_tuners else None,
             "includes": [relative(t1_path.parent / name, folder) for name in includes],
             "sizes": self._sizes,
             "global_size": global_size,
             "local_size": local_size,
-            "arguments": self._arguments(),
+            "arguments": arguments,
             "reference": "none",
         }
         return {key: value for key, value in settings.items() if value}
+
+    def _options(self) -> list[str]:
+        options = []
+        for option in self._kernel.compiler_options:
+            if self._kernel.language.lower() == "opencl" and option.startswith("-std=c++"):
+                self._notes.append(f"CompilerOptions: left out {option}, which OpenCL does not take")
+            elif not option.startswith("-I"):
+                options.append(option)
+        return options
 
     def _launch(self) -> tuple[list[str], list[str]]:
         kernel = self._kernel
@@ -104,56 +130,6 @@ class KernelTranslation:
 
         text = re.sub(r"\b(max|min)\(\s*(\w+)\s*\)", extreme, str(size))
         return re.sub(r"\bProblemSize\b(?:\[\s*(\d)\s*\])?", lambda at: f"problem_size_{at[1] or 0}", text)
-
-    def _arguments(self) -> dict[str, Any]:
-        arguments: dict[str, Any] = {}
-        for position, argument in enumerate(self._kernel.arguments):
-            name = argument.name or f"argument_{position}"
-            while name in arguments or name in self._values:
-                name += "_"
-            try:
-                arguments[name] = self._argument(argument, f"Argument `{name}`")
-            except InputError as error:
-                self._notes.append(f"Argument `{name}`: left out: {error.message}")
-        return arguments
-
-    def _argument(self, argument: Argument, key: str) -> dict[str, Any]:
-        kind, parts = argument.memory_type.lower(), _TYPE.fullmatch(argument.type)
-        if kind not in ("scalar", "vector"):
-            raise InputError(f"{argument.memory_type} memory cannot be passed; declare it in the source")
-        if not parts or (kind == "scalar" and parts["lanes"]):
-            raise InputError(f"there is no {kind} of type {argument.type}")
-        dtype = _DTYPES.get(parts["element"], parts["element"])
-        if kind == "scalar":
-            if argument.fill_value is None:
-                raise InputError("it has no FillValue")
-            return {"dtype": dtype, "value": argument.fill_value}
-        if argument.size is None:
-            raise InputError("it has no Size")
-        size = parse_expression(self._with_our_names(argument.size), key, list(self._sizes)).text
-        shape = [int(side) if side.isdecimal() else side for side in (size, parts["lanes"]) if side]
-        if argument.mem_type:
-            self._notes.append(f"{key}: is an ordinary buffer; {argument.mem_type} memory is not filled")
-        # To KTT a buffer is writable by default. Kernel Tuner's files mark their outputs.
-        marked = any(each.output for each in self._kernel.arguments)
-        access = argument.access_type or ("ReadOnly" if marked else "ReadWrite")
-        output = argument.output or access in ("WriteOnly", "ReadWrite")
-        buffer = {"dtype": dtype, "shape": shape, **self._contents(argument, key)}
-        return buffer | ({"output": True} if output else {})
-
-    def _contents(self, argument: Argument, key: str) -> dict[str, Any]:
-        kind, value = argument.fill_type or "Constant", argument.fill_value
-        if kind == "Constant":
-            return {"fill": value or "zeros"}
-        if kind == "Generator" and (argument.data_source or "").strip() == "i":
-            return {"fill": "arange"}
-        if kind != "Random":
-            source = f" `{argument.data_source}`" if argument.data_source else ""
-            self._notes.append(f"{key}: random in place of {kind}{source}; give it a .npy `file`")
-        elif value and value != 1:
-            # KTT draws between 0 and FillValue.
-            return {"fill": "random", "range": sorted([0, value])}
-        return {"fill": "random"}
 
 
 def _grouped(text: str) -> str:

@@ -39,23 +39,35 @@ class ConfigurationSpace(_Part):
     conditions: list[Condition] = Field(default_factory=list)
 
 
-class Argument(_Part):
+class Contents(_Part):
     name: str | None = None
+    fill_type: str | None = None
+    fill_value: int | float | None = None
+    data_source: str | None = None
+
+
+class Argument(Contents):
     type: str
+    type_size: int | None = Field(None, ge=0)
     memory_type: str
     mem_type: str | None = None
     access_type: str | None = None
     size: int | str | None = None
-    fill_type: str | None = None
-    fill_value: int | float | None = None
-    data_source: str | None = None
     output: bool = False
+
+
+class Reference(Contents):
+    target_name: str
+    validation_method: str | None = None
+    validation_threshold: float | None = Field(None, ge=0)
 
 
 class Kernel(_Part):
     language: str
     kernel_name: str
     kernel_file: str
+    kernel_type_names: list[str] = Field(default_factory=list)
+    shared_memory: int | None = Field(None, ge=0)
     compiler_options: list[str] = Field(default_factory=list)
     simulation_input: str | None = None
     global_size_type: str | None = None
@@ -66,6 +78,7 @@ class Kernel(_Part):
     grid_div_y: list[int | str] | None = None
     grid_div_z: list[int | str] | None = None
     arguments: list[Argument] = Field(default_factory=list)
+    reference_arguments: list[Reference] = Field(default_factory=list)
 
 
 class Attribute(_Part):

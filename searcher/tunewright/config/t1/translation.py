@@ -2,12 +2,14 @@
 
 import json
 import math
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 from tunewright.config.search import Search
+from tunewright.config.t1.data import DataModule
 from tunewright.config.t1.kernel import KernelTranslation, locate_recording, relative
 from tunewright.config.t1.schema import T1, ConfigurationSpace
 from tunewright.config.t1.values import as_space_entry, read_values
@@ -42,6 +44,8 @@ class Imported:
     document: dict[str, Any]
     # What was left out or changed, a line each.
     notes: list[str]
+    # The text of each file that belongs beside the search file.
+    companions: dict[Path, str] = field(default_factory=dict)
 
     def text(self) -> str:
         comments = "".join(f"# - {note}\n" for note in self.notes)
@@ -52,10 +56,10 @@ class Imported:
         return "# Imported from T1.\n" + comments + "".join(sections)
 
 
-def import_t1(path: Path, folder: Path) -> Imported:
-    """`folder` is where the search file will be, and so where its paths start."""
+def import_t1(path: Path, folder: Path, data_name: str | None = None) -> Imported:
+    """`folder` is where the search file will be. `data_name` names a Python file there, for its data."""
     try:
-        return _translate(_read(path), path, folder)
+        return _translate(_read(path), path, folder, DataModule(folder / data_name) if data_name else None)
     except InputError as error:
         error.file = error.file or str(path)
         raise
@@ -73,7 +77,7 @@ def _read(path: Path) -> T1:
     return validate(T1, plain(document))
 
 
-def _translate(problem: T1, path: Path, folder: Path) -> Imported:
+def _translate(problem: T1, path: Path, folder: Path, data: DataModule | None) -> Imported:
     notes: list[str] = []
     kernel = problem.kernel_specification
     values = _values(problem.configuration_space)
@@ -84,7 +88,7 @@ def _translate(problem: T1, path: Path, folder: Path) -> Imported:
         trainable, settings = "replay", {"file": relative(recording, folder)}
         notes.append("KernelSpecification: left out, as the search replays its SimulationInput")
     else:
-        trainable, settings = "kernel", KernelTranslation(kernel, values, notes).settings(path, folder)
+        trainable, settings = "kernel", KernelTranslation(kernel, values, notes).settings(path, folder, data)
         if name := kernel.simulation_input:
             notes.append(f"SimulationInput: left out, as neither {name} nor {name}.json exists")
     document = {
@@ -102,8 +106,17 @@ def _translate(problem: T1, path: Path, folder: Path) -> Imported:
         search.space({}, search.problem())
     except TunewrightError as error:
         notes.append(f"Before it can run: {error}")
+    companions = {}
+    # Added after the check, since the file is not yet written.
+    if data and data.settings():
+        settings |= data.settings()
+        document |= {"files": list(dict.fromkeys(data.files))} if data.files else {}
+        missing = (name for name in data.files if not os.access(folder / name, os.R_OK))
+        notes += [f"Before it can run: {name} cannot be read" for name in missing]
+        companions[data.path] = data.text()
     # A line break would end a comment.
-    return Imported(document, ["".join(c if c.isprintable() else " " for c in note) for note in notes])
+    lines = ["".join(c if c.isprintable() else " " for c in note) for note in notes]
+    return Imported(document, lines, companions)
 
 
 def _values(space: ConfigurationSpace) -> dict[str, list[Any]]:
