@@ -3,8 +3,10 @@ import threading
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import tunewright
+from tunewright.config.in_memory import KernelInMemory
 from tunewright.config.in_memory.formulas import as_expression
 from tunewright.config.in_memory.sources import code_of, declared_names, language_of
 from tunewright_kernels import Library
@@ -66,12 +68,57 @@ def test_a_run_outlives_its_script_and_the_modules_beside_it(project, monkeypatc
     assert sorted(project.folder.rglob("kernel*/*")) == before
 
 
+@pytest.mark.slow
+def test_a_generator_is_verified_on_structs_vectors_and_bfloat16(project):
+    body = np.dtype([("mass", "f4"), ("counts", "i4", (2,))])
+    types = "typedef struct { float mass; int counts[2]; } Body;"
+    points = np.arange(8) * np.complex64(1 + 2j)
+
+    def generator(params):
+        return f"""
+        kernel void weigh(global float2* z, global Body* bodies, Body own, float2 by, global ushort* h) {{
+            const int i = get_global_id(0);
+            z[i] *= bodies[i].mass * own.counts[{params["PLACE"]}] * by.y * as_float((uint)h[i] << 16);
+        }}"""
+
+    run = tune(
+        [types, generator],
+        "weigh",
+        arguments=[
+            points.astype(np.complex64),
+            np.ones(8, body),
+            np.array((1, (5, 2)), body)[()],
+            np.complex64(3j),
+            np.full(8, 1.5, bfloat16),
+        ],
+        outputs="z",
+        global_size=8,
+        local_size=lambda p: 4 + 4 * p["PLACE"],
+        space={"PLACE": [0, 1]},
+        reference=None,
+        verify=lambda outputs, inputs, params: np.allclose(outputs["z"] @ [1, 1j], 9 * points),
+    )
+    assert statuses(run, "PLACE") == {0: "wrong_result", 1: "ok"}
+
+
+def test_cudas_memory_follows_the_listed_arguments(project):
+    weights, kept = np.ones(3, np.float32), project.folder / "kernel"
+    keywords = {"space": {"GROUP": [32]}, "reference": [2 * weights], "constants": {"weights": weights}}
+    keywords["shared_bytes"] = lambda GROUP: 4 * GROUP
+    kernel = KernelInMemory("__global__ void k(float* y) {}", "k", [0 * weights], (), None, keywords, kept)
+    assert kernel.document()["settings"]["arguments"] == {
+        "y": {"dtype": "float32", "shape": [3], "fill": 0, "output": True},
+        "weights": {"dtype": "float32", "file": "kernel/weights.npy", "constant": True},
+        "shared_bytes": {"dtype": "uint8", "shape": ["(4 * GROUP)"], "local": True},
+    }
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"source": "void scale(float* x) {}"}, "source: has neither"),
         ({"source": "scale.cl"}, "scale.cl cannot be read"),
-        ({"source": lambda params: params["TILE"]}, "source: .* raised KeyError"),
+        ({"source": lambda params: params["TILE"]}, "source: raised KeyError"),
         ({"entry": "scales"}, "^entry: .* did you mean `scale`"),
         ({"arguments": [np.ones(100, np.float32), 2.0]}, r"takes 3 \(x, by, n\), not 2"),
         ({"arguments": {"x": [1.0], "by": 1.0, "n": 1}}, "arguments.x: should be a NumPy array"),

@@ -23,7 +23,7 @@ _Part = str | os.PathLike[str]
 
 
 def tune_source(
-    source: _Part | Sequence[_Part] | Callable[[dict[str, Any]], str],
+    source: _Part | Callable[..., str] | Sequence[_Part | Callable[..., str]],
     entry: str | None = None,
     arguments: Mapping[str, Any] | Sequence[Any] | None = None,
     *,
@@ -67,7 +67,7 @@ def tune_source(
 
 @contextmanager
 def _kept_if_recorded(kept: Path) -> Iterator[None]:
-    """Makes that folder, and removes it again if the search ends before a ledger refers to it."""
+    """Makes that folder, and removes it again if the search fails and cannot be resumed."""
     with writing(kept.parent):
         made = [folder for folder in kept.parents if not folder.exists()]
         kept.mkdir(parents=True)
@@ -76,7 +76,7 @@ def _kept_if_recorded(kept: Path) -> Iterator[None]:
     except BaseException as error:
         if isinstance(error, InputError) and error.key:
             error.key = error.key.removeprefix("settings.")  # as the caller wrote it
-        if not _is_recorded(kept):
+        if not _is_needed(kept, is_mistaken=isinstance(error, InputError)):
             shutil.rmtree(kept, ignore_errors=True)
             with suppress(OSError):
                 for folder in made:
@@ -84,7 +84,8 @@ def _kept_if_recorded(kept: Path) -> Iterator[None]:
         raise
 
 
-def _is_recorded(kept: Path) -> bool:
+def _is_needed(kept: Path, *, is_mistaken: bool) -> bool:
     with suppress(TunewrightError), Ledger.open(kept.parent) as ledger:
-        return kept.resolve() in (Path(path).parent for path in ledger.metadata().hashes)
+        is_used = kept.resolve() in (Path(path).parent for path in ledger.metadata().hashes)
+        return is_used and bool(ledger.numbers() or not is_mistaken)
     return False

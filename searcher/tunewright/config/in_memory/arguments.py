@@ -1,5 +1,6 @@
 """A script's arrays and numbers as the `arguments` of the `kernel` trainable."""
 
+import math
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from tunewright.config.in_memory.kept import KeptFiles
 from tunewright.core.errors import InputError
+from tunewright_kernels.backends.c_types import VECTORS
 from tunewright_trainables.kernels.user_settings import DTYPES
 
 _PYTHON_TYPES = {bool: np.int32, int: np.int32, float: np.float32}
@@ -45,14 +47,72 @@ def described(name: str, given: Any, kept: KeptFiles, *, output: bool) -> dict[s
         return keys
     key = f"arguments.{name}"
     array = _as_array(keys.pop("data"), key)
+    dtype = _type_of(array.dtype, key)
     if array.ndim == 0:
         if keys.get("output"):
             raise InputError("is a number, so it cannot be an output; pass an array of one element", key)
-        return {"dtype": array.dtype.name, "value": array.item()} | keys
-    if keys.get("output") and (array == array.flat[0]).all():
+        if array.dtype.kind == "f" and not np.isfinite(array):
+            raise InputError(f"is {array}, and a scalar must be finite; use np.finfo(...).max", key)
+        return {"dtype": dtype, "value": _value_of(array, dtype)} | keys
+    if isinstance(dtype, dict):
+        return {"dtype": dtype, "file": kept.array(name, array)} | keys
+    if dtype in VECTORS:
+        array, dtype = _as_numbers(array), VECTORS[dtype][0]
+    if dtype == "bfloat16":  # which a .npy file cannot name
+        array = array.astype(np.float32)
+    if keys.get("output") and "dtype" not in keys and (array == array.flat[0]).all():
         # Whoever runs the tuned kernel then need not pass this buffer.
-        return {"dtype": array.dtype.name, "shape": list(array.shape), "fill": array.flat[0].item()} | keys
-    return {"file": kept.array(name, array)} | keys
+        return {"dtype": dtype, "shape": list(array.shape), "fill": array.flat[0].item()} | keys
+    return {"dtype": dtype, "file": kept.array(name, array)} | keys
+
+
+def _type_of(dtype: np.dtype, key: str) -> str | dict[str, str]:
+    if vector := _vector_type(dtype):
+        return vector
+    if not dtype.names:
+        return _number_type(dtype, key)
+    members = {}
+    for name in dtype.names:
+        base, count = dtype[name].base, math.prod(dtype[name].shape)
+        members[name] = (_vector_type(base) or _number_type(base, key)) + f"[{count}]" * bool(
+            dtype[name].shape
+        )
+    return members
+
+
+def _number_type(dtype: np.dtype, key: str) -> str:
+    if dtype.name not in DTYPES:
+        raise InputError(f"holds {dtype} values; use one of: {', '.join(DTYPES)}", key)
+    return dtype.name
+
+
+def _vector_type(dtype: np.dtype) -> str | None:
+    """Complex numbers and PyOpenCL's vectors are C's vectors. PyOpenCL also calls a first lane `s0`."""
+    if dtype.kind == "c":
+        parts = (np.finfo(dtype).dtype.name, 2)
+    elif dtype.names and dtype.fields and "s0" in dtype.fields:
+        parts = (dtype[0].name, sum(not name.startswith("padding") for name in dtype.names))
+    else:
+        return None
+    return next((name for name, each in VECTORS.items() if each == parts), None)
+
+
+def as_stored(array: np.ndarray) -> np.ndarray:
+    return _as_numbers(array) if _vector_type(array.dtype) else array
+
+
+def _as_numbers(vectors: np.ndarray) -> np.ndarray:
+    """With one more side, for the lanes."""
+    lanes = [vectors[name] for name in vectors.dtype.names or ()] or [vectors.real, vectors.imag]
+    return np.stack(lanes, axis=-1)
+
+
+def _value_of(scalar: np.ndarray, dtype: str | dict[str, str]) -> Any:
+    if isinstance(dtype, dict):
+        return {name: _value_of(scalar[name], member) for name, member in dtype.items()}
+    if dtype in VECTORS:
+        return _as_numbers(scalar).tolist()[: VECTORS[dtype][1]]
+    return scalar.tolist()
 
 
 def _as_array(given: Any, key: str) -> np.ndarray:
@@ -70,10 +130,4 @@ def _as_array(given: Any, key: str) -> np.ndarray:
         raise InputError(f"should be a NumPy array or a number ({error})", key) from None
     if not array.size:
         raise InputError("is empty; give it at least one element", key)
-    if array.dtype.kind == "b":
-        return array.astype(np.uint8)
-    if array.dtype.kind == "c":  # as float2 or double2
-        return np.stack([array.real, array.imag], axis=-1)
-    if array.dtype.name not in DTYPES:
-        raise InputError(f"holds {array.dtype} values; use one of: {', '.join(DTYPES)}", key)
-    return array
+    return array.astype(np.uint8) if array.dtype.kind == "b" else array

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.config.file import with_overrides
-from tunewright.config.in_memory.arguments import by_name, described
+from tunewright.config.in_memory.arguments import as_stored, by_name, described
 from tunewright.config.in_memory.formulas import as_expression
 from tunewright.config.in_memory.kept import KeptFiles
 from tunewright.config.in_memory.keywords import sorted_keywords
@@ -18,9 +18,10 @@ from tunewright.config.in_memory.sources import code_of, declared_names, languag
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.sampling import Sampler, require_a_valid_point
 from tunewright.core.space import Space, parse_expression
-from tunewright.core.user_code import blaming_user_code
 from tunewright.formats.yaml import dump_document
 from tunewright_kernels.backends import BACKENDS
+from tunewright_kernels.errors import DescriptionError
+from tunewright_trainables.kernels.user_functions import generated_text
 
 SEARCH_NAME = "search.yaml"
 _FUNCTIONS = ("reference", "verify", "inputs")
@@ -45,6 +46,7 @@ class KernelInMemory:
             raise InputError('is required; give the parameters, as in {"GROUP": [32, 64]}', "space")
         if arguments is None:
             raise InputError("is required; give the kernel's arrays and numbers", "arguments")
+        beside = _memory(settings.pop("constants", {}), settings.pop("shared_bytes", None))
         self._names = [*keys["space"], *settings.get("sizes", ())]
         self._write_out_formulas()
         code = self._keep_source(source, language)
@@ -52,7 +54,7 @@ class KernelInMemory:
             settings["entry"] = entry
         declared = declared_names(code, str(entry), [*keys["space"], *settings.get("defines", ())])
         given = by_name(arguments, declared, str(entry))
-        self._keep_arguments(given, [outputs] if isinstance(outputs, str) else list(outputs))
+        self._keep_arguments(given, beside, [outputs] if isinstance(outputs, str) else list(outputs))
         self._name_scalars_as_sizes()
         if not settings.keys() & {"reference", "verify"}:
             if "reference" not in keywords:
@@ -103,19 +105,18 @@ class KernelInMemory:
 
     def _keep_source(self, source: Any, language: str | None) -> str:
         """Gives its code, which of a generator is that of one configuration."""
-        parts = [self._generated(source)] if callable(source) else parts_of(source)
+        *given, last = _listed(source) or [source]
+        generator = last if callable(last) else None
+        parts = parts_of([*given, self._generated(generator)] if generator else source)
         code = code_of(parts)
         language = language_of(code, language)
-        if callable(source):
-            self._settings |= {"source": self._kept.function("source", source), "language": language}
-        else:
-            stems = [f"source-{at}" for at in range(1, len(parts) + 1)] if parts[1:] else ["source"]
-            suffix = BACKENDS[language].suffixes[0]
-            files = [
-                self._kept.text(stem + suffix, part) if isinstance(part, str) else part
-                for stem, part in zip(stems, parts, strict=True)
-            ]
-            self._settings["source"] = files if files[1:] else files[0]
+        stems = [f"source-{at}" for at in range(1, len(parts) + 1)] if parts[1:] else ["source"]
+        files = [
+            self._kept.text(stem + BACKENDS[language].suffixes[0], part) if isinstance(part, str) else part
+            for stem, part in zip(stems, parts[:-1] if generator else parts, strict=False)
+        ]
+        files += [self._kept.function("source", generator)] if generator else []
+        self._settings |= {"source": files if files[1:] else files[0], "language": language}
         includes = list(map(Path, _listed(self._settings.get("includes", []))))
         if includes or "include" in code:
             self._settings["includes"] = [Path(), *includes]
@@ -133,13 +134,12 @@ class KernelInMemory:
         require_a_valid_point(space)
         point = Sampler(space).draw(Random(0))
         assert point
-        with blaming_user_code(f"for {space.decode(point)}, it", "source"):
-            text = generator(space.decode(point))
-        if not isinstance(text, str):
-            raise InputError(f"should return the kernel's text, and returned {text!r:.80}", "source")
-        return text
+        try:
+            return generated_text(generator, space.decode(point))
+        except DescriptionError as error:
+            raise InputError(str(error).removeprefix("settings.source: "), "source") from error
 
-    def _keep_arguments(self, given: dict[str, Any], outputs: list[str]) -> None:
+    def _keep_arguments(self, given: dict[str, Any], beside: dict[str, Any], outputs: list[str]) -> None:
         reference = self._settings.get("reference")
         if not (reference is None or callable(reference) or isinstance(reference, str)):
             answers = _answers(reference, given, outputs)
@@ -149,7 +149,9 @@ class KernelInMemory:
             if name not in given:
                 raise InputError(f"`{name}` is no argument; {suggest(name, given)}", "outputs")
         self._settings["arguments"] = arguments = {}
-        for name, value in given.items():
+        # A buffer may have the name of a constant, which the kernel's own variable fixes.
+        renamed = {name + "_" * (name in beside): value for name, value in given.items()}
+        for name, value in (renamed | beside).items():
             keys = described(name, value, self._kept, output=name in outputs)
             keys |= {"file": Path(keys["file"])} if "file" in keys else {}
             arguments[name] = self._as_text(keys, f"arguments.{name}")
@@ -182,6 +184,16 @@ class KernelInMemory:
             arguments[name]["value"] = name
 
 
+def _memory(constants: Any, shared_bytes: Any) -> dict[str, Any]:
+    """The arguments that a CUDA kernel does not list."""
+    if not isinstance(constants, Mapping):
+        raise InputError("should be a dict of arrays by the name of their variable", "constants")
+    arguments = {name: {"data": value, "constant": True} for name, value in constants.items()}
+    if shared_bytes is not None:
+        arguments["shared_bytes"] = {"dtype": "uint8", "shape": [shared_bytes], "local": True}
+    return arguments
+
+
 def _answers(reference: Any, arguments: Mapping[str, Any], outputs: list[str]) -> dict[str, np.ndarray]:
     """The expected outputs, given by name, in the arguments' order with None for the rest, or alone."""
     if isinstance(reference, list | tuple):
@@ -198,7 +210,7 @@ def _answers(reference: Any, arguments: Mapping[str, Any], outputs: list[str]) -
     for name in reference:
         if name not in arguments:
             raise InputError(f"`{name}` is no argument; {suggest(name, arguments)}", "reference")
-    return {name: np.asarray(value) for name, value in reference.items() if value is not None}
+    return {name: as_stored(np.asarray(value)) for name, value in reference.items() if value is not None}
 
 
 def _listed(value: Any) -> list[Any]:

@@ -9,6 +9,7 @@ from tunewright.strategies.options import SearchOptions
 from tunewright_trainables.kernels.user_settings import KernelSettings
 
 _FILE_KEYS = [key for key in SearchFile.model_fields if key not in ("trainable", "settings")]
+_SETTINGS = [*KernelSettings.model_fields, "constants", "shared_bytes"]
 _OWN = ("outputs", "language", "out", "overrides", "executor", "address", "progress", "on_trial")
 _GRID = 'give `global_size` in threads, such as "ceil_div(n, tile)"'
 # What takes the place of each of Kernel Tuner's keywords.
@@ -21,9 +22,9 @@ _COUNTERPARTS = {
     "atol": 'write tolerance={"atol": ...}',
     "lang": "call it `language`",
     "compiler_options": "call it `options`",
-    "cmem_args": 'add {"data": array, "constant": True} to `arguments`',
-    "smem_args": 'add {"dtype": ..., "shape": ..., "local": True} to `arguments`',
-    "texmem_args": 'add {"data": array, "image": True} to `arguments`',
+    "cmem_args": "call it `constants`",
+    "smem_args": "give its size as `shared_bytes`",
+    "texmem_args": 'CUDA\'s textures are not supported; in OpenCL, pass {"data": array, "image": True}',
     "metrics": "give `flops` or `bytes`, or add a column to `run.to_dataframe()`",
     "strategy_options": 'write search={"budget": ..., "time": ...}',
     "quiet": "write progress=False",
@@ -40,7 +41,7 @@ def sorted_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[s
     for name, value in keywords.items():
         if name in _FILE_KEYS:
             keys[name] = value
-        elif name in KernelSettings.model_fields:
+        elif name in _SETTINGS:
             settings[name] = value
         elif name != "settings":
             raise InputError(f"unknown keyword; {_remedy(name)}", name)
@@ -54,4 +55,4 @@ def _given(keywords: Mapping[str, Any]) -> dict[str, Any]:
 def _remedy(name: str) -> str:
     if name in SearchOptions.model_fields:
         return f'write search={{"{name}": ...}}'
-    return _COUNTERPARTS.get(name) or suggest(name, [*_FILE_KEYS, *KernelSettings.model_fields, *_OWN])
+    return _COUNTERPARTS.get(name) or suggest(name, [*_FILE_KEYS, *_SETTINGS, *_OWN])
