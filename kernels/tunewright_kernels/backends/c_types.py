@@ -11,7 +11,8 @@ from .dtypes import as_dtype, is_bfloat16
 from .signatures import OPENCL_TYPES
 
 STRUCT = "struct"
-VECTORS = {name: parts for name, parts in OPENCL_TYPES.items() if parts[1] > 1}
+# OpenCL's `int8` and `float16` are vectors too, but here those names mean what they do in NumPy.
+VECTORS = {name: parts for name, parts in OPENCL_TYPES.items() if parts[1] > 1 and name not in np.sctypeDict}
 MEMBER = re.compile(r"(?P<type>\w+)(?:\[(?P<count>[1-9]\d{0,3})\])?")
 _CUDA_ALIGNMENT = 16
 

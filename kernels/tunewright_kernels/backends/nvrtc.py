@@ -6,6 +6,7 @@ import functools
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,17 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _INVALID_OPTION = 5
 # A user's choice of these replaces ours.
 _STANDARD, _ARCHITECTURE = ("--std", "-std"), ("--gpu-architecture", "-arch")
+_FIXED_WIDTHS = {8: "char", 16: "short", 32: "int", 64: "long"}
+_STDINT = "".join(
+    f"typedef signed {name} int{bits}_t; typedef unsigned {name} uint{bits}_t;\n"
+    for bits, name in _FIXED_WIDTHS.items()
+)
+# Sources for nvcc include these, and NVRTC has none. What a kernel can use of the empty ones is built in.
+_HOST_HEADERS = {
+    **dict.fromkeys(("stdio.h", "stdlib.h", "stddef.h", "string.h", "math.h", "assert.h"), ""),
+    **dict.fromkeys(("cstdio", "cstdlib", "cstddef", "cstring", "cmath", "cassert"), ""),
+    **dict.fromkeys(("stdint.h", "cstdint"), _STDINT),
+}
 _PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([bfsu])(\d+)\b[^,\[]*(?:\[(\d+)\])?")
 
 
@@ -109,13 +121,17 @@ def _architecture(capability: int) -> str:
 def _compile(source: str, entry: str, options: tuple[str, ...]) -> Binary:
     library, program = _library(), ctypes.c_void_p()
     is_mangled = entry.startswith("_Z")
-    if library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None):
+    # Only those that the source names: the toolkit's headers get along without.
+    headers = {
+        name: text for name, text in _HOST_HEADERS.items() if re.search(rf'[<"]{re.escape(name)}[>"]', source)
+    }
+    stand_ins = len(headers), _strings(list(headers.values())), _strings(list(headers))
+    if library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", *stand_ins):
         raise BuildError(f"{entry} does not build: NVRTC cannot take its source")
     try:
         if not is_mangled:
             library.nvrtcAddNameExpression(program, entry.encode())
-        encoded = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
-        failed = library.nvrtcCompileProgram(program, len(options), encoded)
+        failed = library.nvrtcCompileProgram(program, len(options), _strings(options))
         log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
         if failed:
             cause = re.search(r"^.*\b(error|fatal)\b.*$", log, re.MULTILINE)
@@ -129,6 +145,10 @@ def _compile(source: str, entry: str, options: tuple[str, ...]) -> Binary:
         return Binary(_fetch(program, "CUBIN") or ptx, name, ptx.rstrip(b"\0").decode(), *_usage(log, name))
     finally:
         library.nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def _strings(texts: Sequence[str]) -> Any:
+    return (ctypes.c_char_p * len(texts))(*(text.encode() for text in texts)) if texts else None
 
 
 def _usage(log: str, symbol: str) -> tuple[int, ...]:

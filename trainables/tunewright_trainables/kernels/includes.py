@@ -15,6 +15,8 @@ _COMMENT_OR_STRING = re.compile(
     r"""(?P<comment>//[^\n]*|/\*.*?\*/)|/\*.*|'\\?"'|"(?:\\.|[^"\\\n])*+"?""", re.DOTALL
 )
 _INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+# Some projects wrap a kernel's file in a raw string, for their C++ to include.
+_WRAPPING = re.compile(r'\s*(R"\(|\)";?)\s*$')
 _ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
 
 
@@ -78,7 +80,7 @@ class Source:
                 ]
             else:
                 once = once or bool(_ONCE.match(line))
-                lines.append("" if _ONCE.match(line) else line)
+                lines.append("" if _ONCE.match(line) or _WRAPPING.match(line) else line)
         if once:
             guard = f"TUNEWRIGHT_INCLUDED_{self.files.index(path)}"
             lines = [f"#ifndef {guard}", f"#define {guard}", *lines, "#endif"]

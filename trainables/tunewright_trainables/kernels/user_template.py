@@ -96,7 +96,8 @@ class UserTemplate(ConfigurableTemplate):
         if given.dtype is None and name in self._stored and self._stored[name].dtype == STRUCT:
             raise InputError("is required for structs; write {NAME: TYPE, ...}", f"{key}.dtype")
         argument = describe_argument(name, given, self._stored.get(name), self._backend)
-        argument.element(self._backend)  # so that NumPy knows bfloat16
+        if not argument.sampler:
+            argument.element(self._backend)  # so that NumPy knows bfloat16
         names = {
             each for side in given.shape or () for each in parse_expression(side, f"{key}.shape", None).names
         }
