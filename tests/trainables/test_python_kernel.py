@@ -1,5 +1,7 @@
 """The `python_kernel` trainable. Numba, PyTorch and Triton are in tests/integrations."""
 
+import json
+import os
 import re
 import shutil
 import textwrap
@@ -185,6 +187,24 @@ def test_a_mistake_is_named_before_there_is_a_run(project, source, settings, mes
     with pytest.raises(InputError, match=message):
         tunewright.search(search(project, source, **settings), out="out", executor="local")
     assert not Path("out").exists()
+
+
+def test_the_description_is_tried_with_the_trials_variables_and_prints_nothing(project):
+    source = "import os\nprint('loading', os.environ['ONLY_IN_TRIALS'])"
+    project.write(
+        "s.json", json.dumps(search(project, source) | {"runtime_env": {"env_vars": {"ONLY_IN_TRIALS": 1}}})
+    )
+    assert project.json("check", "s.json")
+    assert "ONLY_IN_TRIALS" not in os.environ
+
+
+def test_a_reference_may_return_an_array_that_it_keeps(opened):
+    evaluate = opened("""
+    ANSWER = np.full(4, 2.0)
+    def make(sizes, rng): return {"x": np.ones(4)}
+    def expected(x): return {"y": ANSWER}
+    """)
+    assert evaluate()[0] == "ok"
 
 
 @pytest.mark.slow

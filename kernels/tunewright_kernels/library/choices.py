@@ -33,8 +33,8 @@ class Choices(CustomOperations):
         """
         if not (entries := self._users_entries.get(operation)):
             if self._users_entries and isinstance(operation, str) and operation not in TEMPLATES:
-                known = ", ".join(map(str, self._users_entries))
-                raise UnsupportedError(f"{operation!r} is no built-in, nor in the file, which has {known}")
+                names = ", ".join(map(str, self._users_entries))
+                raise UnsupportedError(f"{operation!r} is no built-in, nor in the file, which has {names}")
             return super().choice(operation, dtype=str(dtype) if dtype is _UNNAMED else dtype, **sizes)
         key = operation, dtype is _UNNAMED, dtype, *sizes.items()
         if (known := self._choices.get(key)) is None:
@@ -69,7 +69,7 @@ class Choices(CustomOperations):
         here = self._kinds_here(entries)
         own = next((by_kind[kind] for kind in here if kind in by_kind), None)
         entry = own or max(entries, key=lambda each: _likeness(each, here))
-        sizes = _completed(entry, given)
+        sizes = with_derived_sizes(entry, given)
         if own and not is_launched_by_python(own) and self._has_device:
             template = self._stored_kernel(own.operation)
             if own.dtype in template.dtypes:
@@ -160,8 +160,8 @@ def _of_dtype(entries: Sequence[Entry], dtype: Any) -> Sequence[Entry]:
     return [entry for entry in entries if entry.dtype == name]
 
 
-def _completed(entry: Entry, given: Mapping[str, int]) -> dict[str, int]:
-    """With the sizes that the search worked out from others."""
+def with_derived_sizes(entry: Entry, given: Mapping[str, int]) -> dict[str, int]:
+    """Adds those that the search worked out from others."""
     formulas = entry.kernel.derived_sizes if entry.kernel else {}
     free = [name for name in entry.size_names if name not in formulas]
     if not set(free) <= set(given) <= set(entry.size_names):

@@ -45,7 +45,8 @@ class Runtime:
     def __init__(self, profiles: ProfileSet, device: Device | str | None) -> None:
         """A device that is given by name, or not at all, is opened when it is first needed."""
         self._profiles = profiles
-        self._opened, self._wanted = (None, device) if isinstance(device, str | None) else (device, None)
+        self._wanted = device if isinstance(device, str) else None
+        self._opened = None if isinstance(device, str) else device
         self._opening = threading.Lock()
         self._plans: dict[tuple[Any, ...], tuple[Choice, Plan]] = {}
         self._unbuildable: dict[tuple[Template, str, int], str] = {}

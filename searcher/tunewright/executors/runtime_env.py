@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from tunewright.core.user_code import Provider, provided_by
 from tunewright.core.validation import Section
 from tunewright.executors.installing import installed, site_packages
 from tunewright.executors.requirements import Line, local_path, read_requirements
+from tunewright.executors.variables import environment
 from tunewright_kernels.files import cache_path
 
 _CHOOSES_GPUS = re.compile(
@@ -134,9 +135,20 @@ class Environment(Provider):
             *(path for module in self.modules.values() for path in files_of(module)),
         }
 
-    def providing(self) -> AbstractContextManager[None]:
-        """Within it, the driver takes the modules for installed, and gets them if it has to import one."""
-        return provided_by(self if self.requirements or self.modules else None)
+    @contextmanager
+    def providing(self) -> Iterator[None]:
+        """Within it, the driver takes the modules for installed, and gets them if it has to import one.
+
+        It has the variables too, as a user's module may read them when it is imported.
+        """
+        with provided_by(self if self.requirements or self.modules else None), environment(self._expanded()):
+            yield
+
+    def _expanded(self) -> dict[str, str]:
+        return {
+            name: re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], ""), value)
+            for name, value in self.variables.items()
+        }
 
     def may_provide(self, name: str) -> bool:
         return bool(self.requirements) or not {name, f"{name}.py"}.isdisjoint(self.modules)
@@ -148,10 +160,7 @@ class Environment(Provider):
 
     def prepare(self, root: Path, session: str | None) -> "Prepared":
         """On a machine that has the driver's files under `root`. Raises TunewrightError."""
-        variables = {
-            name: re.sub(r"\$\{(\w+)\}", lambda found: os.environ.get(found[1], ""), value)
-            for name, value in self.variables.items()
-        }
+        variables = self._expanded()
         paths = [self._linked_modules(root)] if self.modules else []
         if not self.requirements:
             return Prepared(variables, paths, None)

@@ -19,7 +19,7 @@ from tunewright_trainables.kernels.user_settings import Tolerance
 from tunewright_trainables.kernels.user_template import RELATIVE_TOLERANCES, _typical_size
 from tunewright_trainables.python_kernel import arrays
 
-_TOLERANCES = {"bfloat16": 3e-2, "complex64": 1e-4, "complex128": 1e-9} | RELATIVE_TOLERANCES
+_TOLERANCES = {"complex64": 1e-4, "complex128": 1e-9} | RELATIVE_TOLERANCES
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,8 @@ class Case:
         with _blaming("reference"):
             results = _by_name(reference(**arguments), "reference")
             expected = {name: arrays.to_host(value) for name, value in results.items()}
-        self.discard(results)
+        # Freed, its memory could come back as a kernel's unwritten output.
+        self._reference_results = results
         self.restored()
         if not expected:
             raise Misdescribed("returned no outputs, so nothing would be checked", key)

@@ -1,8 +1,9 @@
 """The driver's side: it finds mistakes in the description, and says what the profiles are filed under."""
 
 import hashlib
+import sys
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ class PythonKernel(KernelTrainable):
         self.metrics = (TIME, *self._work(self.problem()))
         # With both stated, a machine that lacks the GPU or its packages can still drive the search.
         if not (given.dtype and given.device == "cuda"):
-            with chdir(folder):
+            with chdir(folder), redirect_stdout(sys.stderr):  # or what it prints would spoil `--json`
                 self._try_description()
 
     def _try_description(self) -> None:

@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from tunewright.core.streams import surviving_hangups
 from tunewright.core.workers import Observer
 from tunewright.executors.ray import compat, startup
 from tunewright.executors.ray.dashboard import one_line
+from tunewright.executors.variables import environment
 from tunewright.executors.worker.reaper import Reaper, new_mark
 from tunewright.formats.disks import full_disk_explained, full_disk_message
 from tunewright_kernels.files import cache_home
@@ -27,20 +28,6 @@ USERS_HOME_VARIABLE = "TUNEWRIGHT_USERS_HOME"
 _CONNECT_SECONDS = 10
 # The dashboard's address of the session that `connected` has opened, for as long as it is open.
 _own_dashboard: list[str | None] = []
-
-
-@contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
 
 
 def importing_ray() -> AbstractContextManager[None]:

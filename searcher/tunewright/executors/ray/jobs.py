@@ -13,8 +13,9 @@ from ray.job_submission import JobSubmissionClient
 
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.executors.ray import compat
-from tunewright.executors.ray.cluster import environment, token_refused
+from tunewright.executors.ray.cluster import token_refused
 from tunewright.executors.ray.dashboard import one_line
+from tunewright.executors.variables import environment
 
 _ADDRESS_VARIABLES = ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS")
 _TUNNEL = "http://127.0.0.1:8265"

@@ -27,10 +27,11 @@ from tunewright.executors.package import Package
 from tunewright.executors.pool import HostMethod, Pool, Worker, chosen_wait
 from tunewright.executors.ray import compat
 from tunewright.executors.ray.actor import TrialActor
-from tunewright.executors.ray.cluster import dashboard_url, environment
+from tunewright.executors.ray.cluster import dashboard_url
 from tunewright.executors.ray.dashboard import TaskNames, one_line
 from tunewright.executors.ray.metrics import SearchMetrics
 from tunewright.executors.resources import Share, placement_of, wanted_share, worker_share
+from tunewright.executors.variables import environment
 
 _MAX_WORKERS = 1024
 _HEARTBEAT_SECONDS = 1.0
