@@ -89,7 +89,7 @@ class PythonKernel(KernelTrainable):
             local_size=(),
             arguments=(),
             derived_sizes=self._formulas,
-        ).model_dump(mode="json")
+        ).model_dump(mode="json", exclude_unset=True)
 
     @property
     def _formulas(self) -> dict[str, str]:
