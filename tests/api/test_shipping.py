@@ -152,7 +152,7 @@ def test_a_loaded_machine_is_told_from_a_slower_kernel(seed):
         return true_ms * load * rng.uniform(1, 1.05)
 
     def by_record(true_ms, change):
-        return against_record(timed(true_ms), lambda: timed(true_ms), lambda: load, 1, 0.1, change).is_slower
+        return against_record(timed(true_ms), lambda: (timed(true_ms), load), 1, 0.1, change).is_slower
 
     def in_turns(true_ms):
         hiccup = (timed(true_ms) * rng.choice([0.2, 5]), timed(1))

@@ -28,4 +28,4 @@ class Baseline(Record):
     code_digest: str | None = None
     """Of the kernel's files and settings."""
     pace_ms: PositiveFloat | None = None
-    """How long the machine's cores took for a fixed piece of work."""
+    """How long one of the machine's cores took for a fixed piece of work."""

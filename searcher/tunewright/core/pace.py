@@ -9,31 +9,42 @@ import psutil
 
 from tunewright.core.trial import Job, Metrics
 
-_ELEMENTS, _PASSES, _ROUNDS = 2**17, 32, 5
+# A pass takes a fraction of a millisecond, and stays in a core's own cache.
+_ELEMENTS, _MAX_PASSES = 2**17, 512
+_MIN_ROUNDS, _MIN_SECONDS = 5, 0.05
 # More threads would wait for each other's turn at the interpreter.
 _MAX_THREADS = 4
 
 
 class Pace(Job):
-    """Asks a worker for `measure_pace`, and involves no trainable."""
+    """Asks a worker for `measure_pace` with its `params`, and involves no trainable."""
 
 
-def measure_pace() -> Metrics:
-    """The time of a fixed piece of work: `best_ms` on a free core, and `now_ms` on several as they are."""
+def measure_pace(like_ms: float = 0, threaded: bool = False) -> Metrics:
+    """The time of one pass: `best_ms` on a free core, and `now_ms` as the machine is.
+
+    Load slows long work more than short, and several threads more than one. So the passes are timed in
+    stretches as long as the kernel in question, and on several cores if it uses them.
+    """
     process = psutil.Process()
     cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-    arrays = [np.ones(_ELEMENTS) for _ in range(min(cores, _MAX_THREADS))]
-    elapsed, own = [], []
+    arrays = [np.ones(_ELEMENTS) for _ in range(min(cores, _MAX_THREADS) if threaded else 1)]
+    passes = min(1 + int(like_ms / max(_work(arrays[0], 1), 1e-3)), _MAX_PASSES)
+    elapsed: list[float] = []
+    own: list[float] = []
     with ThreadPoolExecutor(len(arrays)) as threads:
-        for _ in range(_ROUNDS):
+        while len(elapsed) < _MIN_ROUNDS or sum(elapsed) < _MIN_SECONDS:
             started = time.perf_counter()
-            own += list(threads.map(_work, arrays))
+            own += list((threads.map if threaded else map)(_work, arrays, [passes] * len(arrays)))
             elapsed.append(time.perf_counter() - started)
-    return {"best_ms": 1e3 * min(own), "now_ms": 1e3 * statistics.median(elapsed)}
+    now_ms = 1e3 * statistics.median(elapsed) / passes
+    # Some systems count a thread's time in steps that are longer than a pass.
+    return {"best_ms": min(own) / passes or 1e3 * min(elapsed) / passes, "now_ms": now_ms}
 
 
-def _work(array: np.ndarray) -> float:
+def _work(array: np.ndarray, passes: int) -> float:
+    """Gives the milliseconds for which this thread had a core."""
     started = time.thread_time()
-    for _ in range(_PASSES):
+    for _ in range(passes):
         np.sqrt(array, out=array)
-    return time.thread_time() - started
+    return 1e3 * (time.thread_time() - started)

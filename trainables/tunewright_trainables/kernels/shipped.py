@@ -1,6 +1,7 @@
 """Runs the source that a profiles file carries beside the present one, on the same operands."""
 
 import copy
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ from tunewright_trainables.kernels.user_template import UserTemplate
 
 # Noise only adds time, so the fast runs tell two kernels apart best.
 _PERCENTILE = 10
+_OWN_SHARE = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,13 @@ class _Evaluator(Evaluator):
         self._present.set_up(job)
 
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
-        return self._present.compare(jobs)
+        """Adds `threaded`: whether a good part of the work was done by other threads than this one."""
+        own, whole = time.thread_time(), time.process_time()
+        results = self._present.compare(jobs)
+        threaded = time.thread_time() - own < _OWN_SHARE * (time.process_time() - whole)
+        return [
+            each if isinstance(each, TrialFailure) else each | {"threaded": int(threaded)} for each in results
+        ]
 
     def evaluate(self, job: Job) -> Any:
         if not isinstance(job, BesideShipped):

@@ -110,8 +110,7 @@ class EntryCheck:
             return finding
         judgement = against_record(
             time_ms,
-            lambda: self._run(job, interleaved=True)[TIME],
-            self._machine_factor,
+            lambda: self._time_and_load(job, recorded_ms),
             recorded_ms,
             self._max_slowdown,
             self._change,
@@ -172,12 +171,12 @@ class EntryCheck:
     def _code_digest(self) -> str:
         return kernel_digest(self._kernel, self._problems[0])
 
-    def _machine_factor(self) -> float:
-        """A GPU's own clock does not feel the host's load."""
-        if self._device["type"] == "gpu":
-            return 1.0
-        pace = self._run(Pace({}))
-        return pace["now_ms"] / (self._baseline.pace_ms or pace["best_ms"])
+    def _time_and_load(self, job: Job, recorded_ms: float) -> tuple[float, float]:
+        metrics = self._run(job, interleaved=True)
+        if self._device["type"] == "gpu":  # its own clock does not feel the host's load
+            return metrics[TIME], 1.0
+        pace = self._run(Pace({"like_ms": recorded_ms, "threaded": bool(metrics["threaded"])}))
+        return metrics[TIME], pace["now_ms"] / (self._baseline.pace_ms or pace["best_ms"])
 
     def _run(self, job: Job, *, interleaved: bool = False) -> Metrics:
         """Raises TrialFailure."""

@@ -41,23 +41,27 @@ def side_by_side(
             break
         pairs.append(again())
     pairs.sort(key=lambda pair: pair[0] / pair[1])
-    return Judgement(*pairs[len(pairs) // 2 if over == _TO_FAIL else 1], is_slower=over == _TO_FAIL)
+    is_slower = over == _TO_FAIL
+    return Judgement(*pairs[len(pairs) // 2 if is_slower else len(pairs) > _TO_PASS], is_slower)
 
 
 def against_record(
     first_ms: float,
-    again: Callable[[], float],
-    machine_factor: Callable[[], float],
+    again: Callable[[], tuple[float, float]],
     recorded_ms: float,
     max_slowdown: float,
     change: Change,
 ) -> Judgement:
-    """Noise only adds time, so the fastest timing counts, and one within the limit clears the kernel."""
+    """Noise only adds time, so the fastest timing counts, and one within the limit clears the kernel.
+
+    `again` gives a new time, and how many times slower than at the recording the machine then was.
+    """
     timings, limit_ms = [first_ms], recorded_ms * (1 + max_slowdown)
     factors: list[float] = []
     while min(timings) > limit_ms and len(factors) < _TO_FAIL and change is not Change.NONE:
-        factors.append(machine_factor())
-        timings.append(again())
+        time_ms, factor = again()
+        timings.append(time_ms)
+        factors.append(factor)
     fastest_ms = min(timings)
     # The recorded time may have been as lucky as the fastest of these.
     factor = max(1.0, statistics.median(factors or [1.0])) * statistics.median(timings) / fastest_ms
