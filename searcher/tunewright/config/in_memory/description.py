@@ -73,7 +73,9 @@ class KernelInMemory:
     def write(self) -> None:
         """Beside its files goes a search file of the kernel and its space, for the commands that need one."""
         folder = self._kept.folder
-        keys = {key: self._keys[key] for key in ("name", "space", "constraints") if key in self._keys}
+        keys: dict[str, Any] = {
+            key: value for key, value in self._keys.items() if key in ("name", "space", "constraints")
+        }
         text = dump_document(with_overrides(self._document(keys, folder.absolute()), {}))
         self._kept.text(SEARCH_NAME, text)
         self._kept.write()
