@@ -48,6 +48,15 @@ def test_an_output_starts_as_its_version_says(tmp_path, version, least):
         library.run("least", {"n": 9}, x=x)
 
 
+@pytest.mark.slow
+def test_version_2_carries_launches_options_and_defines(tmp_path):
+    document, device = json.loads((HERE / "v2/launches.json").read_text()), open_device(backend="opencl").info
+    document["entries"][0]["device_kind"] = device.kind
+    (tmp_path / "p.json").write_text(json.dumps(document))
+    library = Library.load(tmp_path / "p.json", device=device.id)
+    assert library.run("total", {"n": 500}, x=np.ones(500, np.float32)) == {"total": 500}
+
+
 def test_a_damaged_fill_is_named(tmp_path):
     (tmp_path / "p.json").write_text((HERE / "v2/profiles.json").read_text().replace('"inf"', '"lots"'))
     with pytest.raises(ProfilesError, match="fill of parts is no float32"):

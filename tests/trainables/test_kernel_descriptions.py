@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tunewright.core.errors import InputError
+from tunewright.core.rehearsal import MISTAKE_OF_ONE, SOUND
 from tunewright.core.space import Space
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Outcome, Status, TrialFailure
@@ -42,6 +43,7 @@ def nothing(*_): pass
 def short(sizes, rng): return {"x": [1, 2]}
 def stranger(sizes, rng): return {"y": 1}
 def fraction(sizes, rng): return {"count": 0.5}
+def wants(x, m): return {}
 def empty(sizes, rng): return {}
 """
 BASE = {
@@ -101,6 +103,7 @@ def in_cuda(settings, message):
         ({"inputs": "f.py:empty", "arguments": {"x": X, "count": {"dtype": "int"}}}, "`count` is missing"),
         ({"verify": "f.py:raises"}, "verify: raised KeyError"),
         ({"verify": "f.py:nothing"}, "True or False, and returned None"),
+        ({"reference": "f.py:wants"}, "reference: raised TypeError.*'m'"),
         ({"source": "f.py:raises"}, "source: raised KeyError"),
         in_cuda({"entry": "x"}, 'identifier "x" is undefined'),
         in_cuda({"options": "--no-such-option"}, "--no-such-option"),
@@ -126,6 +129,23 @@ def test_only_a_mistake_of_every_configuration_stops_the_search(project):
     trials = project.run(file, "--set", "space.TYPE=[float, int]")
     assert [trial["status"] for trial in trials] == ["failed", "ok"]
     assert project.run(file, "--set", "space.TYPE=[float]", out="other", status=2) == []
+
+
+def test_one_sound_value_is_found_among_many_that_cannot_launch():
+    tried = []
+
+    def run(next_task, _):
+        task = next_task()
+        tried.append(params := task.jobs[0].params)
+        fits, is_sound = params["GROUP"] < 4, params["TYPE"] == 6
+        mistake = Outcome(MISTAKE_OF_ONE, error="a mistake")
+        task.on_done(
+            [mistake if fits and not is_sound else Outcome(Status.OK, {SOUND: 1} if fits else {})], ""
+        )
+
+    space = Space({"GROUP": list(range(8)), "TYPE": list(range(8)), "OTHER": list(range(8))})
+    rehearse(SimpleNamespace(seed=0, workers=SimpleNamespace(run=run)), None, "", None, space)
+    assert (tried[-1]["GROUP"] < 4, tried[-1]["TYPE"]) == (True, 6)
 
 
 TYPES = """

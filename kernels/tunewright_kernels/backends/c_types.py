@@ -69,7 +69,7 @@ def pack(dtype: np.dtype, numbers: Sequence[Any]) -> np.generic:
         return dtype.type(numbers[0])
     element, rest = np.zeros(1, dtype), iter(numbers)
     for name in dtype.names:
-        element[name].flat = [next(rest) for _ in range(element[name].size)]
+        element[name].flat[:] = [next(rest) for _ in range(element[name].size)]
     return element[0]
 
 

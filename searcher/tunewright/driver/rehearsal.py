@@ -1,7 +1,8 @@
 """Names a mistake in a kernel's description before the search starts."""
 
 import itertools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Set
 from random import Random
 
 from tunewright.core.errors import InputError
@@ -14,7 +15,7 @@ from tunewright.core.rehearsal import (
     Rehearsal,
 )
 from tunewright.core.sampling import Sampler
-from tunewright.core.space import Space
+from tunewright.core.space import Point, Space
 from tunewright.core.trial import Outcome, Params, Problem, Status, describe
 from tunewright.core.workers import Task
 from tunewright.study.session import Session
@@ -22,8 +23,8 @@ from tunewright.study.session import Session
 _DRAWS = 400
 # Configurations that are tried in any case, and at most, before a mistake counts as that of all.
 _AT_LEAST, _AT_MOST = 16, 48
-# After this many that do not build or fit, the search is left to report that.
-_INCONCLUSIVE = 4
+# After this many that do not build or fit, or that hang, the search is left to report that.
+_INCONCLUSIVE, _HANGS = 8, 2
 
 
 def rehearse(
@@ -31,18 +32,22 @@ def rehearse(
 ) -> None:
     """Raises InputError if a configuration shows a mistake, and none is found without one."""
     mistakes: list[tuple[Params, str]] = []
-    for count, params in enumerate(_unlike_configurations(space), 1):
+    blamed: set[tuple[int, int]] = set()
+    hangs = 0
+    for count, point in enumerate(_unlike_points(space, blamed), 1):
+        params = space.decode(point)
         outcome = _outcome(session, Rehearsal(params, session.seed, problem), device_kind)
         if outcome.status is MISTAKE_OF_ALL:
             raise InputError(str(outcome.error))
         if outcome.status is MISTAKE_OF_ONE:
             mistakes.append((params, str(outcome.error)))
+            blamed.update(enumerate(point))
             continue
         if scalars := [name.removeprefix(SCALAR) for name in outcome.metrics if name.startswith(SCALAR)]:
             kernel.note_scalars(scalars)
         if SOUND in outcome.metrics or (not mistakes and count >= _INCONCLUSIVE):
             return
-        if outcome.status is Status.TIMED_OUT:
+        if (hangs := hangs + (outcome.status is Status.TIMED_OUT)) >= _HANGS:
             return
     if mistakes:
         params, message = mistakes[0]
@@ -57,18 +62,25 @@ def _outcome(session: Session, job: Rehearsal, device_kind: str) -> Outcome:
     return outcomes[0]
 
 
-def _unlike_configurations(space: Space) -> Iterator[Params]:
-    """Each has as many values as possible that none before it had. The first is the space's first."""
-    sampler, rng = Sampler(space), Random(0)
+def _unlike_points(space: Space, blamed: Set[tuple[int, int]]) -> Iterator[Point]:
+    """The space's first, and then those with the values that were tried least.
+
+    It ends once every value is among the `blamed`, which are positions with indices, and grow meanwhile.
+    """
     if (first := space.settle([0] * len(space.domains))) is not None:
-        yield space.decode(first)
+        yield first
+    sampler, rng = Sampler(space), Random(0)
     drawn = itertools.takewhile(lambda point: point is not None, (sampler.draw(rng) for _ in range(_DRAWS)))
     points = sorted({point for point in drawn if point is not None and point != first})
-    seen = set(enumerate(first or ()))
+    tries = Counter(enumerate(first or ()))
+
+    def novelty(point: Point) -> float:
+        return sum(1 / (1 + tries[value]) for value in enumerate(point) if value not in blamed)
+
     for count in range(min(len(points), _AT_MOST)):
-        point = max(points, key=lambda each: len(set(enumerate(each)) - seen))
-        if count >= _AT_LEAST and seen.issuperset(enumerate(point)):
+        point = max(points, key=novelty)
+        if count >= _AT_LEAST and not novelty(point):
             return
         points.remove(point)
-        seen.update(enumerate(point))
-        yield space.decode(point)
+        tries.update(enumerate(point))
+        yield point

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tunewright.core.checks import CheckOnly
-from tunewright.core.errors import TunewrightError
+from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.rehearsal import MISTAKE_OF_ALL, MISTAKE_OF_ONE, SCALAR, SOUND, Rehearsal
 from tunewright.core.trainable import DeviceDescription, KernelEvaluator
 from tunewright.core.trial import Job, Metrics, Problem, Status, TrialFailure
@@ -126,7 +126,7 @@ class TemplateEvaluator(KernelEvaluator):
         found: Metrics = {"runs": 0}
         try:
             testbed = self._testbed(job)
-            found |= {SCALAR + name: 1 for name in testbed.scalar_names(job.params)}
+            found |= {SCALAR + name: 1 for name in _scalar_names(testbed, job)}
             testbed.rehearse(job.params)
         except errors.DescriptionError as error:
             damaged = isinstance(error.__cause__, errors.Overrun)
@@ -147,6 +147,18 @@ class TemplateEvaluator(KernelEvaluator):
         except errors.KernelError as error:
             raise as_failure(error) from None
         return [as_failure(result) if isinstance(result, Exception) else result for result in results]
+
+
+def _scalar_names(testbed: Testbed, job: Job) -> list[str]:
+    """A reference that depends on the configuration first runs here."""
+    try:
+        return testbed.scalar_names(job.params)
+    except (errors.KernelError, MemoryError):
+        raise
+    except InputError as error:
+        raise errors.DescriptionError(str(error)) from None
+    except Exception as error:
+        raise errors.DescriptionError(f"settings.reference: raised {type(error).__name__}: {error}") from None
 
 
 def as_failure(error: errors.KernelError) -> TrialFailure:

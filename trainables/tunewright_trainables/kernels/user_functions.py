@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tunewright_kernels.backends.c_types import is_real
 from tunewright_kernels.errors import DescriptionError, WrongResult
+from tunewright_kernels.templates.workload import poison
 
 Function = Callable[..., Any]
 
@@ -67,6 +69,19 @@ def verifier(verify: Function, inputs: Mapping[str, Any]) -> Callable[[Any, Mapp
                 f"settings.verify: should return True or False, and returned {verdict!r:.60}"
             )
         if not verdict:
-            raise WrongResult(refusal)
+            raise WrongResult("; ".join([refusal, *filter(None, map(_unwritten, outputs, outputs.values()))]))
 
     return check
+
+
+def _unwritten(name: str, output: np.ndarray) -> str | None:
+    """All that can be said of where an output is wrong without a reference."""
+    if output.dtype.names or output.dtype.itemsize == 1:
+        return None
+    places = np.argwhere(np.isnan(output) if is_real(output.dtype) else output == poison(output.dtype))
+    if not len(places):
+        return None
+    first = ", ".join(map(str, places[0]))
+    return (
+        f"{len(places)} of {output.size} elements were never written or are NaN, the first is {name}[{first}]"
+    )
