@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         Rerun,
         Run,
         Study,
+        Verification,
         check,
         cluster,
         compare,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
         train,
         tune_kernel,
         tune_source,
+        verify,
     )
     from tunewright.core.running import Pruned, RunningTrial, current_trial
     from tunewright.core.score import Score
@@ -51,6 +53,7 @@ __all__ = [
     "Trial",
     "TrialFailure",
     "TunewrightError",
+    "Verification",
     "check",
     "cluster",
     "compare",
@@ -67,6 +70,7 @@ __all__ = [
     "train",
     "tune_kernel",
     "tune_source",
+    "verify",
 ]
 
 # The rest are in `api`.

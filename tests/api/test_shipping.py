@@ -227,6 +227,17 @@ def tuned_in_python(tmp_path_factory):
 
 
 @pytest.mark.slow
+def test_a_python_kernel_is_judged_by_its_recorded_time(project, tuned_in_python, in_process):
+    tuned_in_python.export("profiles", "p.json")
+    project.write("slow.py", PYTHON_KERNEL.replace("0.002", "0.1"))
+    search = (tuned_in_python.folder.parent / "s.yaml").read_text().replace("scaled.py", "slow.py")
+    result = tunewright.verify("p.json", project.write("s.yaml", search))
+    (finding,) = result.failures
+    assert (finding.status, finding.compared_with) == ("slower", "recorded time")
+    assert "changed since it was tuned" in result.notes[0]
+
+
+@pytest.mark.slow
 def test_a_python_kernel_is_dumped_with_the_inputs_that_it_overwrote(project, tuned_in_python):
     (wrong,) = [trial for trial in tuned_in_python.trials if not trial.ok]
     tunewright.rerun(tuned_in_python.folder, wrong.number, dump="d")

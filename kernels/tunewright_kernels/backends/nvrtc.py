@@ -59,13 +59,17 @@ class Binary:
         return int(found[1]) // 8 * int(found[2] or 1) if found else None
 
 
-def compile_kernel(source: str, entry: str, capability: int, *given: str) -> Binary:
-    """Build for a compute capability such as 90. Raises BuildError."""
+def options_for(capability: int, *given: str) -> tuple[str, ...]:
     options = (f"--gpu-architecture={_architecture(capability)}", *_common_options())
     for spellings in _STANDARD, _ARCHITECTURE:
         if any(option.startswith(spellings) for option in given):
             options = tuple(option for option in options if not option.startswith(spellings))
-    options += given
+    return options + given
+
+
+def compile_kernel(source: str, entry: str, capability: int, *given: str) -> Binary:
+    """Build for a compute capability such as 90. Raises BuildError."""
+    options = options_for(capability, *given)
     key = hashlib.sha256(repr((source, entry, options, version())).encode()).hexdigest()
     path = cache_path("cuda") / key
     if (binary := _read_cached(path)) is None:

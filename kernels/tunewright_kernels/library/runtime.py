@@ -34,10 +34,10 @@ class Choice:
     """The configuration that a shape runs with, and why."""
 
     params: Mapping[str, Any]
-    origin: Literal["profile", "default", "fallback"]
+    origin: Literal["profile", "default", "fallback", "tuned"]
     """A fallback is a profile of another device, for a kernel of yours, which has no default."""
     index: int | None
-    """Its place among the file's profiles; None for a default."""
+    """Its place among the file's profiles; None for a default, and for what was `tuned` on first use."""
     reason: str
 
 

@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_v
 from ..errors import ProfilesError
 from ..expressions import parse, satisfies
 from ..files import atomic_write
+from .baseline import Baseline
 from .forest import Forest, Record
 from .kernel_source import KernelArgument as KernelArgument
 from .kernel_source import KernelSource as KernelSource
@@ -52,6 +53,7 @@ class Entry(Record):
     kernel: KernelSource | None = None
     """A user's own kernel; None for a built-in one."""
     origin: Origin | None = None
+    baseline: Baseline | None = None
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -10,6 +10,8 @@ from tunewright.api.searches import check, cluster, profile, resume, search
 from tunewright.api.source import tune_source
 from tunewright.api.study import AskedTrial, Study
 from tunewright.api.training import train
+from tunewright.api.verification import verify
+from tunewright.driver.verification.findings import Verification
 from tunewright_trainables.timed_function import timeit
 
 __all__ = [
@@ -17,6 +19,7 @@ __all__ = [
     "Rerun",
     "Run",
     "Study",
+    "Verification",
     "check",
     "cluster",
     "compare",
@@ -32,4 +35,5 @@ __all__ = [
     "train",
     "tune_kernel",
     "tune_source",
+    "verify",
 ]

@@ -193,9 +193,7 @@ def train(sources: tuple[Path, ...], where: tuple[str, ...], as_json: bool, **op
 @json_option
 def verify(profiles: Path, file: Path, as_json: bool, **options: Any) -> None:
     """Exit with 1 if a shipped profile is now wrong or slower."""
-    from tunewright.api import verification
-
-    result = verification.verify(profiles, file, progress=True, **options)
+    result = tunewright.verify(profiles, file, progress=True, **options)
     if as_json:
         print_json(result.record())
     else:

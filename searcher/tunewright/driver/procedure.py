@@ -19,6 +19,7 @@ from tunewright.driver.live_board import LiveBoard
 from tunewright.driver.rehearsal import rehearse
 from tunewright.driver.warm_start import Priors
 from tunewright.ledger.metadata import KernelRecord, RunMetadata, kernel_key
+from tunewright.profiles.baselines import record_conditions
 from tunewright.profiles.campaign import Campaign
 from tunewright.profiles.entries import shippable
 from tunewright.study.loop import TrialLoop
@@ -144,6 +145,7 @@ def _record_kernel(session: Session, definition: Search, device: DeviceDescripti
     session.ledger.record(
         RunMetadata(entries=session.ledger.metadata().entries | {kernel_key(problem): record})
     )
+    record_conditions(session, definition.trainable.variant(problem), device, problem)
 
 
 @dataclass(frozen=True)

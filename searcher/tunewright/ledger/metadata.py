@@ -127,6 +127,8 @@ class RunMetadata(_Record):
     # Read these through `weight` and `kernel_record`.
     weights: dict[str, float] = Field(default_factory=dict)
     entries: dict[str, KernelRecord] = Field(default_factory=dict)
+    # For `verify`, by device kind and `kernel_key`: the `code_digest` and `pace_ms` of a `Baseline`.
+    conditions: dict[str, dict[str, Any]] = Field(default_factory=dict)
     # What a campaign's profiles gave on awkward sizes: the fields of each `SizeCheck`.
     size_checks: list[dict[str, Any]] = Field(default_factory=list)
 

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.core.code_digest import code_digest
-from tunewright.core.trainable import KernelTrainable
-from tunewright.core.trial import Params, Problem
+from tunewright.core.pace import Pace
+from tunewright.core.trainable import DeviceDescription, KernelTrainable
+from tunewright.core.trial import Outcome, Params, Problem
 from tunewright.core.values import canonical
+from tunewright.core.workers import Task
+from tunewright.ledger.metadata import RunMetadata, kernel_key
 from tunewright.profiles.size_checks import SizeCheck
 from tunewright.profiles.timings import TimingTable
+from tunewright.study.session import Session
 from tunewright_kernels import templates
 from tunewright_kernels.profiles.baseline import Baseline, CheckedShape, ShapeTimes
 
@@ -39,6 +43,25 @@ def is_built_in(operation: str, source: object) -> bool:
 
 def profiles_digest(profiles: Iterable[Params]) -> str:
     return _digest(map(canonical, profiles))
+
+
+def record_conditions(
+    session: Session, kernel: KernelTrainable, device: DeviceDescription, problem: Problem
+) -> None:
+    """Notes what the run's times will hold for."""
+    conditions: dict[str, Any] = {"code_digest": kernel_digest(kernel, problem)}
+
+    def note(outcomes: list[Outcome], _worker: str) -> None:
+        conditions["pace_ms"] = outcomes[0].metrics.get("best_ms") or None
+
+    tasks = iter([Task("the machine's pace", [Pace({})], note)] * (device["type"] != "gpu"))
+    session.workers.run(lambda: next(tasks, None), device["kind"])
+    earlier = session.ledger.metadata().conditions
+    session.ledger.record(RunMetadata(conditions=earlier | {conditions_key(device, problem): conditions}))
+
+
+def conditions_key(device: DeviceDescription, problem: Problem) -> str:
+    return f"{kernel_key(problem)} on {device['kind']}"
 
 
 def baseline_of(table: TimingTable, checks: Sequence[SizeCheck], conditions: Mapping[str, Any]) -> Baseline:

@@ -13,6 +13,7 @@ from tunewright.core.objective import Objective
 from tunewright.core.trial import Params, Problem, Status, Trial
 from tunewright.core.values import canonical
 from tunewright.ledger.metadata import RunMetadata
+from tunewright.profiles.baselines import baseline_of, conditions_key
 from tunewright.profiles.size_checks import SizeCheck, recorded_size_checks
 from tunewright.profiles.size_rules import for_profile
 from tunewright.profiles.timings import TimingTable
@@ -78,6 +79,8 @@ class Selector:
     # The trials in which a configuration was wrong or crashed.
     faults: Sequence[Trial] = ()
     size_checks: Sequence[SizeCheck] = ()
+    # What its run recorded for `verify`. None for a table, whose times may be in any unit.
+    conditions: Mapping[str, Any] | None = None
 
     @cached_property
     def subset(self) -> tuple[list[int], float]:
@@ -118,6 +121,8 @@ class Selector:
             extras["kernel"] = kernel | {
                 "generated": [self._generated(kernel, each) for each in table.profiles]
             }
+        if self.conditions is not None:
+            extras["baseline"] = baseline_of(table, self.size_checks, self.conditions)
         return Entry(
             device_kind=self.device["kind"],
             device=self.device,
@@ -178,7 +183,10 @@ def selectors_of(
                 for check in recorded_size_checks(each)
                 if (check.device_kind, check.operation, check.dtype) == (kind, operation, dtype)
             ]
-            selectors.append(Selector(device, operation, dtype, table, limit, extras, faults, checks))
+            conditions = run.conditions.get(conditions_key(device, problem), {})
+            selectors.append(
+                Selector(device, operation, dtype, table, limit, extras, faults, checks, conditions)
+            )
     return selectors
 
 

@@ -4,9 +4,11 @@ import threading
 import time
 from random import Random
 
+import numpy as np
 import pytest
 
 from tunewright.core.space import Space
+from tunewright_kernels import Library
 from tunewright_kernels.errors import WrongResult
 from tunewright_kernels.library.first_use import climb
 from tunewright_kernels.library.first_use.store import Result
@@ -97,3 +99,21 @@ def test_a_folder_that_cannot_be_written_costs_only_time(ask, tmp_path):
     params, reason = ask(folder=tmp_path / "file/tuned")
     assert params == {"a": 1}
     assert "not kept" in reason
+
+
+def test_too_short_a_limit_gives_the_default_and_says_so(device, tmp_path):
+    library = Library.load(None, device, tune_seconds=0.01, tune_cache=tmp_path)
+    with pytest.warns(UserWarning, match="within 0.01 s|untuned defaults"):
+        choice = library.choice("sum_1d", n=1000)
+    assert choice.origin == "default"
+    assert "within 0.01 s" in choice.reason
+    assert not list(tmp_path.glob("*.json"))
+
+
+def test_a_library_runs_what_was_tuned(device, tmp_path, monkeypatch):
+    params = TEMPLATES["reduce_1d"].space(device.info, "float32").starts[0]
+    monkeypatch.setattr(Tuner, "_search", lambda _self, order, seconds: Result(params, 1, seconds))
+    library, x = Library.load(None, device, tune_seconds=9, tune_cache=tmp_path), np.ones(1000, np.float32)
+    assert library.reduce_1d(x, x) == 1000
+    choice = library.choice("reduce_1d", n=1000)
+    assert (choice.origin, choice.params) == ("tuned", params)

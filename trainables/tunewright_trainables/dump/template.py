@@ -82,8 +82,7 @@ def _sizes_and_arguments(dispatch: Dispatch) -> dict[str, Any]:
 
 def _compiler_line(info: DeviceInfo, options: Sequence[str]) -> list[str]:
     if info.backend == "cuda":
-        architecture = nvrtc._architecture(info.compute_capability)
-        return ["nvrtc", f"--gpu-architecture={architecture}", *nvrtc._common_options(), *options]
+        return ["nvrtc", *nvrtc.options_for(info.compute_capability, *options)]
     return ["clBuildProgram", "-cl-kernel-arg-info", *options]
 
 

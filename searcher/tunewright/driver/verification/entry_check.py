@@ -40,7 +40,7 @@ class EntryCheck:
         self._workers, self._device, self._entry, self._problems = workers, device, entry, problems
         self._max_slowdown, self._result, self._seed = max_slowdown, result, definition.options.seed
         self._kernel = definition.trainable.variant(problems[0])
-        self._baseline = Baseline.model_validate(getattr(entry, "baseline", None) or {})
+        self._baseline = entry.baseline or Baseline()
         self._title = f"{entry.operation} {entry.dtype}"
         self._given_up: set[int] = set()
         # For a Python kernel, the file has only a digest.

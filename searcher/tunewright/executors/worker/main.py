@@ -17,6 +17,7 @@ import psutil
 
 from tunewright.core.errors import TunewrightError
 from tunewright.core.metrics import History, as_metrics
+from tunewright.core.pace import Pace, measure_pace
 from tunewright.core.running import Pruned, RunningTrial, running
 from tunewright.core.trainable import DeviceDescription, Evaluator, Misdescribed, Placement, Trainable
 from tunewright.core.trial import Job, Outcome, Status, TrialFailure, storable
@@ -74,6 +75,8 @@ class Server:
         self, job: Job, pausing: bool = False, folder: Path | None = None, from_checkpoint: bool = False
     ) -> list[Outcome]:
         """Runs a trial. With `pausing`, each epoch waits for the host's word."""
+        if isinstance(job, Pace):
+            return [Outcome(Status.OK, measure_pace(**job.params))]
         history = History()
 
         def send(result: Any, uses_folder: bool) -> bool:
