@@ -91,6 +91,7 @@ def test_a_campaign_keeps_a_profile_off_the_sizes_that_it_gets_wrong(project):
     document = search(project, source, {"BLOCK": [4]}, sizes={"n": 8, "pairs": "2 * n"})
     tunewright.profile(document | {"shapes": [{"n": 8}, {"n": 64}]}, out="out", executor="local")
     project.cli("export", "out", "--format", "profiles", "--to", "profiles.json")
+    assert project.json("select", "profiles.json", "twice", "n=500")["params"] == {"BLOCK": 4}
     library = Library.load("profiles.json")
     choice = library.choice("twice", n=500)
     assert (choice.params, choice.origin) == ({"BLOCK": 4}, "profile")

@@ -9,7 +9,7 @@ from tunewright.core.trial import describe
 from tunewright.core.validation import find_ignoring_case, matches_ignoring_case
 from tunewright.formats.isaac import WORKSPACE_LIMIT, IsaacEntry, entries_of, read_database, workspace
 from tunewright_kernels.backends.discovery import list_devices
-from tunewright_kernels.errors import ProfilesError
+from tunewright_kernels.errors import ProfilesError, UnsupportedError
 from tunewright_kernels.expressions import satisfies
 from tunewright_kernels.profiles import Entry, ProfileSet, best_first
 
@@ -106,8 +106,16 @@ def _named_as(entry: AnyEntry, sizes: Mapping[str, int]) -> dict[str, int]:
         if not (known := find_ignoring_case(entry.size_names, name)):
             raise InputError(f"{entry.operation} has no size `{name}`; {suggest(name, entry.size_names)}")
         named[known] = size
-    if missing := [name for name in entry.size_names if name not in named]:
+    formulas = entry.kernel.derived_sizes if isinstance(entry, Entry) and entry.kernel else {}
+    if missing := [name for name in entry.size_names if name not in {*named, *formulas}]:
         raise InputError(
             f"{entry.operation} needs more sizes; add {' '.join(f'{name}=...' for name in missing)}"
         )
+    if isinstance(entry, Entry) and formulas:
+        from tunewright_kernels.library.choices import with_derived_sizes
+
+        try:
+            return with_derived_sizes(entry, named)
+        except UnsupportedError as error:
+            raise InputError(str(error)) from None
     return named
