@@ -4,10 +4,12 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 import yaml
 
 from tunewright import Run
+from tunewright_kernels import Library
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +31,14 @@ def test_tune_your_kernel(terminal):
     assert "GROUP_X" in (folder / "report.html").read_text(encoding="utf-8")
     statuses = {trial.params["ROWS"]: trial.status for trial in Run(folder / "runs/wrong").trials}
     assert statuses == {4: "ok", 16: "wrong_result"}
+
+
+def test_tuning_a_kernel_from_python(terminal):
+    folder, _ = terminal.follow("docs/tune-source.md")
+    assert [trial.status for trial in Run(folder / "runs/scale").trials] == ["ok"] * 2
+    # It has no sizes.
+    scaled = Library.load(folder / "profiles.json").run("scale", {}, x=np.ones(1000, np.float32))["x"]
+    assert (scaled == 2).all()
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler is installed")

@@ -76,6 +76,24 @@ MAIN = """
     except tunewright.TunewrightError as error:
         sys.exit(f"error: {error}")
 """
+KERNEL = """
+    import sys, numpy, tunewright
+    from doubling import doubled
+
+    tunewright.tune_source(
+        "kernel void scale(global float* x) { x[get_global_id(0)] *= BY; }",
+        "scale",
+        [numpy.arange(8, dtype="float32")],
+        outputs="x",
+        global_size=8,
+        local_size=4,
+        space={"BY": [2, 3]},
+        reference=lambda x: {"x": doubled(x)},
+        resources={"gpus": 0},
+        out="kernel",
+        address=sys.argv[1],
+    )
+"""
 RUN_MAIN = ("env", "-C", "my work", "python", "main.py")
 # Submits what release 0cd0dcc did. It asks for more than any node has, and so is never run again.
 RELEASED_JOB = """
@@ -206,6 +224,14 @@ def test_a_callable_reaches_another_node_with_its_modules_and_data(lab, driver):
     driver.run(*RUN_MAIN, "callable", lab.address)
     assert results(recorded(driver.disk / "callable")) == [(2, "ok", 14)]
     assert ran(lab["head"], "callable") == {2}
+
+
+def test_a_kernel_in_memory_reaches_another_node(lab, driver):
+    driver.write("doubling.py", "def doubled(x):\n    return 2 * x")
+    driver.write("tune.py", KERNEL)
+    driver.run("python", "tune.py", lab.address)
+    statuses = {trial.params["BY"]: trial.status for trial in recorded(driver.disk / "kernel")}
+    assert statuses == {2: "ok", 3: "wrong_result"}
 
 
 def test_nodes_are_awaited_join_and_fail_and_then_the_head_is_lost(lab, driver, project):

@@ -75,10 +75,10 @@ def train_forest(
     weights: ArrayLike | None = None,
     seed: int = 0,
 ) -> Forest | None:
-    """None when there is nothing to learn: one profile, or no shape on which any worked."""
+    """None when there is nothing to learn: no sizes, one profile, or no shape on which any worked."""
     sizes, fractions, importance = checked_table(size_names, shapes, times, weights)
     usable = (fractions > 0).any(axis=1)
-    if fractions.shape[1] < 2 or not usable.any():
+    if not size_names or fractions.shape[1] < 2 or not usable.any():
         return None
     return as_forest(*fit_regressor(sizes[usable], fractions[usable], importance[usable], seed))
 
@@ -121,8 +121,8 @@ def checked_table(
     """Sizes, fractions of each shape's best speed (0 failed, nan unknown) and weights, a row per shape."""
     times = np.asarray(times, dtype=float)
     importance = np.ones(len(shapes)) if weights is None else np.asarray(weights, dtype=float)
-    if not size_names or any(len(shape) != len(size_names) for shape in shapes):
-        raise ValueError(f"every shape needs one or more sizes, one for each of {list(size_names)}")
+    if any(len(shape) != len(size_names) for shape in shapes):
+        raise ValueError(f"every shape needs a size for each of {list(size_names)}")
     if times.ndim != 2 or len(times) != len(shapes):
         raise ValueError(f"times needs a row for each of the {len(shapes)} shapes, not {times.shape}")
     if (times <= 0).any():
