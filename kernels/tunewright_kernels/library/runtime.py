@@ -49,7 +49,7 @@ class Runtime:
         self._opened = None if isinstance(device, str) else device
         self._opening = threading.Lock()
         self._plans: dict[tuple[Any, ...], tuple[Choice, Plan]] = {}
-        self._unbuildable: dict[tuple[Template, str, int], str] = {}
+        self._unbuildable: dict[tuple[Any, ...], str] = {}
         self._warned: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
 
@@ -235,14 +235,16 @@ class Runtime:
         entry = self._entry(operation, dtype)
         skipped: list[str] = []
         ranked = [(index, dict(entry.profiles[index])) for index in entry.rank(sizes)] if entry else []
+        # A user's defines and options may follow the sizes, so that only some shapes fail to build.
+        scope = shape if entry and entry.kernel and (entry.kernel.defines or entry.kernel.options) else None
         for index, params in ranked:
-            if (failure := self._unbuildable.get((template, dtype, index))) is None:
+            if (failure := self._unbuildable.get((template, dtype, index, scope))) is None:
                 try:
                     plan = plan_profile(self._device, template, params, dtype, sizes, spare_bytes, strides)
                 except InvalidConfiguration as error:
                     failure = str(error)
                 except BuildError as error:
-                    failure = self._unbuildable[template, dtype, index] = str(error)
+                    failure = self._unbuildable[template, dtype, index, scope] = str(error)
                 else:
                     reason = "; ".join(["the best-ranked profile that can run", *skipped])
                     return Choice(params, "profile", index, reason), plan
