@@ -161,7 +161,9 @@ class Sliding(Worker):
     def call(self, label, method, *arguments):
         future = Future()
         if method == "open":
-            future.set_result(Opened(False, None, {"kind": "scripted"}, self.name, self.window, sliding=True))
+            future.set_result(
+                Opened(device={"kind": "scripted"}, hardware=self.name, batch_size=self.window, sliding=True)
+            )
         elif len(self.told) == self.lost_after:
             future.set_exception(ConnectionError("the node died"))
         else:

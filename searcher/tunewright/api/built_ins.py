@@ -65,8 +65,7 @@ def _forms(field: Schema) -> list[str]:
         return ["a list of those" if form.startswith("list") and singles else form for form in forms]
     forms = []
     for kind in types_of(field):
-        if kind == "array":
-            items = field["items"]
+        if kind == "array" and (items := field.get("items")):
             forms.append(f"list of {' | '.join(_forms(items[0] if isinstance(items, list) else items))}")
         elif kind != "null" and not (kind == "string" and "pattern" in field):
             forms.append(_TYPE_NAMES.get(kind, kind))

@@ -5,19 +5,24 @@ nothing heavy and is pickled to each worker. There `open` gives the `Evaluator`,
 a killable child process and serves many trials.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tunewright.core.errors import InputError
-from tunewright.core.listed_space import ListedSpace
-from tunewright.core.objective import Objective
-from tunewright.core.options import Resources
 from tunewright.core.trial import Job, Metrics, Params, Problem, Trial, TrialFailure
-from tunewright.core.validation import Section
 from tunewright_kernels.tuning_space import TuningSpace
+
+# Every trial's process imports this module, and these would double the time that it takes to start.
+if TYPE_CHECKING:
+    from tunewright.core.listed_space import ListedSpace
+    from tunewright.core.objective import Objective
+    from tunewright.core.options import Resources
+    from tunewright.core.validation import Section
 
 DeviceDescription = dict[str, Any]
 # The metrics that a kernel, and a served model, are timed by.
@@ -141,6 +146,8 @@ class Trainable(ABC):
 
     @classmethod
     def outline(cls) -> Outline:
+        from tunewright.core.validation import Section
+
         return Outline(Section, cls.objective, other_settings=True)
 
     def files(self) -> list[Path]:
@@ -164,11 +171,11 @@ class Trainable(ABC):
         """What a kernel is timed on."""
         return None
 
-    def variants(self) -> "list[KernelTrainable]":
+    def variants(self) -> list[KernelTrainable]:
         """One kernel for each operation and type that the search file lists."""
         return []
 
-    def variant(self, problem: Problem) -> "KernelTrainable":
+    def variant(self, problem: Problem) -> KernelTrainable:
         """The one among them whose problem this is."""
         return self.variants()[0]
 
@@ -247,7 +254,7 @@ class KernelTrainable(Trainable):
         assert problem
         return self.device_space(device, problem)
 
-    def variants(self) -> "list[KernelTrainable]":
+    def variants(self) -> list[KernelTrainable]:
         return [self]
 
     @property

@@ -117,7 +117,7 @@ class Selector:
         ]
         constraints = list(dict.fromkeys([*self.extras.get("constraints", ()), *bans]))
         extras = {**self.extras, "constraints": constraints}
-        if (kernel := extras.get("kernel")) and "generated" in kernel:
+        if (kernel := extras.get("kernel")) and kernel.get("generated") is not None:
             extras["kernel"] = kernel | {
                 "generated": [self._generated(kernel, each) for each in table.profiles]
             }
@@ -173,7 +173,7 @@ def selectors_of(
             extras = max(
                 (each.kernel_record(problem).model_dump() for each in (run, *others)), key=_has_fills
             )
-            if "generated" in (extras["kernel"] or {}):
+            if (extras["kernel"] or {}).get("generated") is not None:
                 kernels = (each.kernel_record(problem).kernel or {} for each in (run, *others))
                 extras["kernel"]["generated"] = [text for each in kernels for text in each["generated"]]
             extras["origin"] = Origin(search=run.name, started_at=run.started_at)
