@@ -300,3 +300,16 @@ def test_pytorch_is_seeded_wherever_it_is_imported(project):
         assert len({each["value"] for each in drawn}) == 3
         for each in drawn:
             assert each["value"] == torch.rand((), generator=torch.manual_seed(each["seed"])).item()
+
+
+def test_tensorflow_is_seeded_when_the_trial_imports_it(project):
+    def draw(config):
+        import tensorflow as tf
+
+        drawn = tf.random.uniform([])
+        tf.random.set_seed(tunewright.current_trial().seed)
+        return {"value": drawn, "again": tf.random.uniform([])}
+
+    search = {"trainable": draw, "space": {"x": [1, 2]}}
+    first, second = (trial.metrics for trial in tunewright.search(search, "out", executor="local").trials)
+    assert first["value"] == first["again"] != second["value"] == second["again"]

@@ -28,9 +28,9 @@ def tuned(forms, name, complaint, backend="opencl"):
     assert complaint in wrong["error"]
     assert forms.json("best", "out")["params"]["WRONG"] == 0
     forms.cli("export", "out", "--format", "profiles", "--to", "p.json")
-    return Library.load(
-        "p.json", device=next(each["id"] for each in forms.json("devices") if each["backend"] == backend)
-    )
+    library = Library.load("p.json")
+    assert library.device.backend == backend
+    return library
 
 
 def printed_by_c(forms, sizes, statement):
@@ -72,6 +72,12 @@ def test_a_scan_from_two_files(forms):
     assert library.run("within", {"n": 24}, x=np.ones(24, np.int32))["y"].tolist() == list(range(1, 25))
     statement = 'printf("%zu %d %zu %s", l->scratch_bytes, l->argument_count, l[1].scratch_bytes, l->options)'
     assert printed_by_c(forms, 64, statement) == "32 2 0 -DN=64 -std=c++14 --maxrregcount=32"
+
+
+@pytest.mark.cuda
+def test_a_file_of_opencl_kernels_opens_opencl_beside_a_cuda_device():
+    path = Path(__file__).parents[1] / "formats" / "v2" / "profiles.json"
+    assert Library.load(path).device.backend == "opencl"
 
 
 def test_a_sparse_product(forms):

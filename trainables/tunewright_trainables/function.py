@@ -3,8 +3,10 @@
 import random
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -36,29 +38,35 @@ class FunctionTrainable(Trainable):
         return _FunctionEvaluator(function, self.settings, self.groups)
 
 
-class _TorchSeeder(MetaPathFinder):
-    """Seeds PyTorch without importing it: at once, or as soon as the trial has."""
+# Each framework's function that takes a seed.
+_SEEDING = {"torch": attrgetter("manual_seed"), "tensorflow": attrgetter("random.set_seed")}
+
+
+class _FrameworkSeeder(MetaPathFinder):
+    """Seeds a framework without importing it: at once, or as soon as the trial has."""
 
     _seed = 0
 
     def seed_with(self, seed: int) -> None:
         self._seed = seed
-        if "torch" in sys.modules:
-            self._apply(sys.modules["torch"])
-        elif self not in sys.meta_path:
+        for name in _SEEDING:
+            self._apply(name)
+        if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
 
-    def _apply(self, module: ModuleType) -> None:
-        getattr(module, "manual_seed", int)(self._seed)
+    def _apply(self, name: str) -> None:
+        if module := sys.modules.get(name):
+            with suppress(AttributeError):  # a user's own module may have that name
+                _SEEDING[name](module)(self._seed)
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name != "torch" or not (spec := PathFinder.find_spec(name, path)) or not spec.loader:
+        if name not in _SEEDING or not (spec := PathFinder.find_spec(name, path)) or not spec.loader:
             return None
         execute = spec.loader.exec_module
 
         def exec_module(module: ModuleType) -> None:
             execute(module)
-            self._apply(module)
+            self._apply(name)
 
         spec.loader.exec_module = exec_module  # type: ignore[method-assign]
         return spec
@@ -69,11 +77,11 @@ class _FunctionEvaluator(Evaluator):
         self, function: Callable[..., Any], settings: dict[str, Any], groups: tuple[str, ...] = ()
     ) -> None:
         self._function, self._settings, self._groups = function, settings, groups
-        self._torch = _TorchSeeder()
+        self._frameworks = _FrameworkSeeder()
 
     def evaluate(self, job: Job) -> Any:
         # A trial's result should not depend on which trials its process ran before.
         random.seed(f"{job.seed} {job.params}")
         np.random.seed(random.getrandbits(32))
-        self._torch.seed_with(current_trial().seed)
+        self._frameworks.seed_with(current_trial().seed)
         return self._function(configuration(self._settings, job.params, self._groups))

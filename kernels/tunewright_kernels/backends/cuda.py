@@ -178,7 +178,7 @@ class CudaDevice(Device):
         self._stream = cupy.cuda.Stream.null
         self._loans = Loans(lambda event: event.done)
         # Kernels of one source share its `__device__` variables.
-        self._modules: weakref.WeakValueDictionary[bytes, _Module] = weakref.WeakValueDictionary()
+        self._modules: weakref.WeakValueDictionary[tuple[bytes, str], _Module] = weakref.WeakValueDictionary()
         if stream is not None:
             self._adopt(stream)
 
@@ -247,10 +247,10 @@ class CudaDevice(Device):
         known = {name: amount for name, amount in usage.items() if amount is not None}
         with self._selected():
             try:
-                if (module := self._modules.get(binary.image)) is None:
+                if (module := self._modules.get(key := (binary.image, binary.ptx))) is None:
                     module = _Module(cupy.cuda.Module(), binary)
                     module.handle.load(binary.image)
-                    self._modules[binary.image] = module
+                    self._modules[key] = module
                 function = module.handle.get_function(binary.symbol)
                 return _Kernel(function, entry, binary.parameters, known, module)
             except driver.CUDADriverError as error:

@@ -64,7 +64,8 @@ def options_for(capability: int, *given: str) -> tuple[str, ...]:
     for spellings in _STANDARD, _ARCHITECTURE:
         if any(option.startswith(spellings) for option in given):
             options = tuple(option for option in options if not option.startswith(spellings))
-    return options + given
+    # NVRTC always optimises, and refuses nvcc's way of asking for that.
+    return options + tuple(option for option in given if option not in ("-O1", "-O2", "-O3"))
 
 
 def compile_kernel(source: str, entry: str, capability: int, *given: str) -> Binary:

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..backends.device import Device, DeviceInfo
-from ..backends.discovery import open_device
+from ..backends.discovery import list_devices, open_device
 from ..backends.dtypes import as_dtype
 from ..backends.views import coincide, may_repeat_elements, overlap
 from ..errors import BuildError, InvalidConfiguration
@@ -56,8 +56,14 @@ class Runtime:
     @cached_property
     def _device(self) -> Device:
         with self._opening:
-            self._opened = self._opened or open_device(self._wanted)
+            self._opened = self._opened or open_device(self._wanted, backend=self._backend_needed())
             return self._opened
+
+    def _backend_needed(self) -> str | None:
+        """A card is on both backends, and a file may have only sources in the language of one."""
+        backends = {entry.kernel and entry.kernel.backend for entry in self._profiles.entries}
+        at_hand = (info.backend for info in list_devices())
+        return None if self._wanted else next((each for each in at_hand if {each} == backends), None)
 
     @cached_property
     def _workspaces(self) -> Workspaces:

@@ -84,3 +84,7 @@ def test_a_damaged_binary_is_built_again(cache):
     (path,) = (cache / "tunewright" / "cuda").iterdir()
     path.write_bytes(path.read_bytes()[:200])
     assert len(nvrtc.compile_kernel(SCALE, "clear", HOPPER).image) == len(first.image)
+
+
+def test_nvccs_optimisation_levels_change_nothing():
+    assert nvrtc.options_for(HOPPER, "-O3", "-DN=1") == nvrtc.options_for(HOPPER, "-DN=1")
