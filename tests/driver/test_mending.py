@@ -8,6 +8,7 @@ import pytest
 
 import tunewright
 from tunewright import InputError, Study
+from tunewright.driver.edits import keeping_former_settings
 
 LOCAL = {"executor": "local", "progress": False}
 
@@ -90,6 +91,17 @@ def test_what_no_acceptance_mends_is_refused(tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         Study(search, tmp_path, overrides=change, accept_changes=True)
     assert tunewright.Run(tmp_path).facts == facts
+
+
+@pytest.mark.parametrize("new", [{"opt": {"rate": [1, 2]}}, {"opt.rate": [1, 2]}, {"opt/rate": [1, 2]}])
+def test_a_nested_setting_that_moves_to_the_space_stays_for_the_earlier_trials(tmp_path, new):
+    settings = {"opt": {"rate": 1, "decay": 0}}
+    drive(grid({"x": [1]}, settings=settings), tmp_path)
+    with pytest.raises(InputError, match="`settings` changed"):
+        drive(grid({"x": [1]} | new), tmp_path)
+    assert len(drive(grid({"x": [1]} | new, settings={"opt": {"decay": 0}}), tmp_path)) == 1
+    assert [change.kind for change in tunewright.Run(tmp_path).changes] == ["space"]
+    assert keeping_former_settings({"space": new}, {"settings": settings})["settings"] == {"opt": {"rate": 1}}
 
 
 def test_a_wider_real_range_renews_the_patience(tmp_path):

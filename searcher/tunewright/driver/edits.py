@@ -1,9 +1,10 @@
 """Compares versions of a search file, and carries the edits between two of them over to a third."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
+from tunewright.core.groups import ungrouped
 from tunewright.core.values import canonical
 
 Document = Mapping[str, Any]
@@ -48,8 +49,22 @@ def keeping_former_settings(document: Document, stored: Document) -> dict[str, A
     space, settings = document.get("space") or {}, document.get("settings") or {}
     if not (isinstance(space, Mapping) and isinstance(settings, Mapping)):
         return dict(document)
-    moved = {name: value for name, value in (stored.get("settings") or {}).items() if name in space}
-    return {**document, "settings": {**moved, **settings}} if moved else dict(document)
+    names = {str(name).replace("/", ".") for name in ungrouped(space)}
+    kept = _with_moved(settings, stored.get("settings") or {}, names)
+    return {**document, "settings": kept} if kept else dict(document)
+
+
+def _with_moved(now: Document, then: Document, parameters: Set[str], prefix: str = "") -> dict[str, Any]:
+    kept = dict(now)
+    for key, value in then.items():
+        name = f"{prefix}{key}".replace("/", ".")
+        inner = now.get(key) or {}
+        is_section = isinstance(value, Mapping) and isinstance(inner, Mapping)
+        if key not in now and name in parameters:
+            kept[key] = value
+        elif is_section and (inner := _with_moved(inner, value, parameters, f"{name}.")):
+            kept[key] = inner
+    return kept
 
 
 def described(old: Document, new: Document, sections: Iterable[str]) -> Iterator[str]:
