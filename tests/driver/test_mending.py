@@ -179,6 +179,19 @@ def test_a_priors_results_are_taken_over_only_if_they_would_be_the_same(project,
 
 
 @pytest.mark.slow
+def test_a_retry_runs_a_finalists_failed_repeats_again(project, job):
+    edit("train.py", 'config["x"] == helper.BROKEN', "not (trial.dir.name == '1' or os.path.exists('ok'))")
+    edit("train.py", "import helper", "import os")
+    first = tunewright.search(job, "out", overrides={"search.repeats": 2, "settings.goal": 2}, **LOCAL)
+    assert first.best.metrics["failed_repeats"] == 1
+    Path("ok").touch()
+    run = tunewright.resume("out", retry="failed", progress=False)
+    assert (run.best.number, run.best.metrics["repeats"]) == (1, 2)
+    assert "failed_repeats" not in run.best.metrics
+    assert run.changes[-1].what[-1] == "retried the failed repeats of trial 1"
+
+
+@pytest.mark.slow
 def test_a_run_of_the_first_release_is_mended(project):
     release = Path(__file__).parents[1] / "formats/v1"
     shutil.copytree(release / "run", "run")

@@ -15,6 +15,7 @@ from tunewright.formats.yaml import dump_document
 from tunewright.ledger import Ledger, Started
 from tunewright.ledger.metadata import Change, RunMetadata, ScopeProgress, Tuned
 from tunewright.strategies.options import SearchOptions
+from tunewright.study.repeats import without_failed_repeats
 
 _FAILURES = frozenset(Status) - {Status.OK, Status.PRUNED, Status.STOPPED}
 _SHOWN_FILES = 10
@@ -164,12 +165,14 @@ class Mending:
             if trial.status in self._statuses and trial.number not in metadata.replaced
         ]
         failed.sort(key=lambda trial: trial.number)
-        if self._statuses and not failed:
+        repeats = without_failed_repeats(self._ledger.facts(), self._statuses)
+        if self._statuses and not (failed or repeats):
             observer.notice("No trial ended so, and none is retried.")
         first = max([-1, *self._ledger.numbers(), *(each.number for each in self._ledger.started())]) + 1
         retries = [Started(number, trial.scope, trial.params) for number, trial in enumerate(failed, first)]
         statuses = ", ".join(sorted({trial.status.value for trial in failed}))
         retried = [f"retried {len(failed)} that ended as {statuses}"] if failed else []
+        retried += [f"retried the failed {name}" for name in repeats]
         new = self._changes_of({"options": changed, "retry": retried}, observer)
         self._reopen_shapes({trial.scope for trial in failed}, search=False)
         facts = RunMetadata(
@@ -177,6 +180,7 @@ class Mending:
             file_search=self._changes.file_search() if self._changes.file else None,
             changes=[*metadata.changes, *new],
             retries=metadata.retries | dict(enumerate((trial.number for trial in failed), first)),
+            **repeats,
         )
         self._ledger.record_with(facts, started=retries)
 

@@ -5,7 +5,7 @@ A finalist was chosen for its first result, which is therefore too good on avera
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -20,6 +20,7 @@ from tunewright.study.session import Session
 
 # While every finalist's mean misses `require`, the next best get their turn.
 _ROUNDS_WITH_REQUIREMENTS = 3
+_FACT_PREFIX = "repeats of trial "
 
 
 def possible_finalists(objective: Objective, finalists: int) -> int:
@@ -43,12 +44,23 @@ def repeat_finalists(session: Session, scope: Scope, finalists: int, repeats: in
         session.ledger.add_finalists(averaged)
 
 
+def without_failed_repeats(facts: Mapping[str, Any], statuses: Set[Status]) -> dict[str, Any]:
+    """The facts that have repeats which ended so, without those. They then run again."""
+    changed = {}
+    for name in filter(lambda name: name.startswith(_FACT_PREFIX), facts):
+        runs = facts[name]["runs"]
+        kept = {repeat: run for repeat, run in runs.items() if run["status"] not in statuses}
+        if kept != runs:
+            changed[name] = facts[name] | {"runs": kept}
+    return changed
+
+
 def _figures(trials: Sequence[Trial]) -> dict[int, Metrics]:
     return {trial.number: trial.metrics for trial in trials}
 
 
 def _fact(trial: Trial) -> str:
-    return f"repeats of trial {trial.number}"
+    return f"{_FACT_PREFIX}{trial.number}"
 
 
 class _Repeats:
