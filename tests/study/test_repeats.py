@@ -45,10 +45,10 @@ def ledger(tmp_path):
         yield ledger
 
 
-def finals(ledger, results, objective=LOSS, finalists=2):
+def finals(ledger, results, objective=LOSS, finalists=2, **options):
     session = Session(ledger, workers := Scripted(results), objective, seed=0)
     space = Space({"x": list(range(len(results)))})
-    TrialLoop(session, Scope(), space, SearchOptions(strategy="grid")).run("")
+    TrialLoop(session, Scope(), space, SearchOptions(strategy="grid", **options)).run("")
     repeat_finalists(session, Scope(), finalists, 2)
     return objective.rank(session.trials(Scope()))[0], workers.repeated
 
@@ -68,6 +68,15 @@ def test_no_finished_repeat_runs_again_after_an_interruption_or_a_larger_budget(
     assert finals(ledger, results) == (winner, [])
     # Two luckier trials do not push the former winner out.
     assert finals(ledger, [*results, [-2, 8, 8], [-1, 9, 9]]) == (winner, [(3, 1), (4, 1), (3, 2), (4, 2)])
+
+
+@pytest.mark.parametrize("ending", [{"target": 1}, {"patience": 1}])
+def test_a_search_that_has_ended_stays_so_whatever_the_means(ledger, ending):
+    results = [[0, 9, 9], [2, 3, 3], [4, 4, 4]]
+    winner, _ = finals(ledger, results, **ending)
+    numbers = ledger.numbers()
+    assert finals(ledger, results, **ending) == (winner, [])
+    assert ledger.numbers() == numbers
 
 
 def test_a_finalist_with_a_failed_repeat_ranks_behind_a_steady_one(ledger):

@@ -64,6 +64,7 @@ class TrialLoop:
             )
             (self._proposer.exclude if is_free else self._proposer.begin)(point)
             if point is not None:
+                trial = session.before_repeats(trial)
                 if self._pruner:
                     self._pruner.replay(trial)
                 self._learn(point, trial)

@@ -39,6 +39,11 @@ class Session:
         recorded = self.ledger.trials(scope.device_kind, scope.problem, logs=False)
         return [self.objective.marked(trial) for trial in recorded if trial.number not in self._replaced]
 
+    def before_repeats(self, trial: Trial) -> Trial:
+        """The search saw a finalist's first result, and goes on from that."""
+        first = self.objective.was_repeated(trial) and self.ledger.trial(trial.number)
+        return self.objective.marked(first) if first else trial
+
     def take_over(self, scope: Scope) -> None:
         """Records the `known` results as trials of this run, with copies of their files."""
         origins, trials = {}, []
