@@ -179,6 +179,16 @@ def test_a_priors_results_are_taken_over_only_if_they_would_be_the_same(project,
 
 
 @pytest.mark.slow
+def test_a_prior_that_was_widened_gives_its_earlier_results_too(project, job):
+    tunewright.search(job, "first", overrides={"space.x": [1]}, **LOCAL)
+    wider = {"space.x": [1], "space.goal": [1, 3]}
+    tunewright.resume("first", overrides=wider, progress=False)
+    run = tunewright.search(job, "out", overrides=wider | {"settings": {}, "search.prior": "first"}, **LOCAL)
+    assert [trial.params for trial in run.trials] == [{"x": 1, "goal": 1}, {"x": 1, "goal": 3}]
+    assert Path("calls").read_text().split() == ["1", "1"]
+
+
+@pytest.mark.slow
 def test_a_retry_runs_a_finalists_failed_repeats_again(project, job):
     edit("train.py", 'config["x"] == helper.BROKEN', "not (trial.dir.name == '1' or os.path.exists('ok'))")
     edit("train.py", "import helper", "import os")

@@ -1,6 +1,7 @@
 """Finds the results of priors that a search would only get again, were it to run those configurations."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from tunewright.core.space import Space
 from tunewright.core.trial import Outcome, Params, Scope, Status, Trial
 from tunewright.core.values import canonical
 from tunewright.core.workers import Observer
-from tunewright.driver.edits import differing
+from tunewright.driver.edits import differing, keeping_former_settings
 from tunewright.driver.provenance import Changes
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger import Ledger, Started
@@ -44,7 +45,7 @@ class KnownResults:
                     if self._has_our_metrics(trial):
                         seen.add(point)
                         origin = Origin(run=str(folder), number=number, seed=theirs.seed_of(number))
-                        known.append((origin, trial))
+                        known.append((origin, replace(trial, params=params)))
         ranked = self._definition.objective.rank(trial for _, trial in known)
         places = {id(trial): place for place, trial in enumerate(ranked)}
         return sorted(known, key=lambda pair: places.get(id(pair[1]), len(places)))
@@ -54,6 +55,7 @@ class KnownResults:
     ) -> Iterator[tuple[int, Params]]:
         statuses = [*_VERDICTS, *([Status.PRUNED] if self._definition.options.early_stopping else [])]
         trials = ledger.trials(scope.device_kind, scope.problem, logs=False)
+        former = {name: value for name, value in theirs.former_values.items() if name in space.names}
         for trial in sorted(trials, key=lambda trial: trial.number):
             stands = trial.number not in theirs.replaced and not theirs.edits_after(trial.number)
             if not (stands and trial.scope == scope and trial.status in statuses):
@@ -61,10 +63,12 @@ class KnownResults:
             # A later round may have found a finalist wrong, which its first result does not say.
             if trial.error and (first := ledger.trial(trial.number)) and first.ok:
                 continue
-            if space.find(trial.params) is not None and canonical(space.snap(trial.params)) == canonical(
-                trial.params
-            ):
-                yield trial.number, trial.params
+            had = former | trial.params
+            if space.find(had) is None:
+                continue
+            params = space.snap(had)
+            if trial.params.keys() <= params.keys() and canonical(had | params) == canonical(had):
+                yield trial.number, params
 
     def _has_our_metrics(self, trial: Trial) -> bool:
         objective = self._definition.objective
@@ -97,7 +101,12 @@ class KnownResults:
         is_same_object = own.callable_digest and own.callable_digest == theirs.callable_digest
         if theirs.trainable != own.trainable or (own.trainable == CALLABLE and not is_same_object):
             return "`trainable`"
-        if canonical(theirs.settings) != canonical(own.settings):
+        # A prior that was widened still has the settings that became parameters.
+        ours = {"settings": own.settings, "space": definition.document.get("space")}
+        widened = (
+            keeping_former_settings(ours, {"settings": theirs.settings}) if theirs.former_values else ours
+        )
+        if canonical(theirs.settings) != canonical(widened["settings"]):
             return "`settings`"
         if "runtime_env" in (keys := differing(theirs.document, definition.document)):
             return "`runtime_env`"
