@@ -189,6 +189,18 @@ def test_a_prior_that_was_widened_gives_its_earlier_results_too(project, job):
 
 
 @pytest.mark.slow
+def test_another_requirement_chooses_a_priors_best_epochs_anew(project):
+    project.write("f.py", "def f(c):\n    return ({'loss': c['x'] / n, 'size': n} for n in (1, 2, 4))")
+    text = "trainable: f.py:f\nspace: {x: [1]}\nobjective: {minimize: loss, at: best}"
+    tunewright.search(file := project.write("s.yaml", text), "first", **LOCAL)
+    small = {"require": ["size <= 2"]}
+    with pytest.raises(InputError, match="`require`, which chooses each trial's best epoch"):
+        tunewright.resume("first", overrides=small, accept_changes=True)
+    run = tunewright.search(file, "out", overrides=small | {"search.prior": "first"}, **LOCAL)
+    assert (run.best.worker, run.best.metrics) == ("prior", {"loss": 0.5, "size": 2, "best_epoch": 2})
+
+
+@pytest.mark.slow
 def test_a_retry_runs_a_finalists_failed_repeats_again(project, job):
     edit("train.py", 'config["x"] == helper.BROKEN', "not (trial.dir.name == '1' or os.path.exists('ok'))")
     edit("train.py", "import helper", "import os")

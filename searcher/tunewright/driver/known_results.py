@@ -42,10 +42,10 @@ class KnownResults:
                 for number, params in self._candidates(ledger, theirs, scope, space):
                     if (point := space.find(params)) in seen or not (trial := ledger.trial(number)):
                         continue
-                    if self._has_our_metrics(trial):
+                    if trial := self._judged(replace(trial, params=params)):
                         seen.add(point)
                         origin = Origin(run=str(folder), number=number, seed=theirs.seed_of(number))
-                        known.append((origin, replace(trial, params=params)))
+                        known.append((origin, trial))
         ranked = self._definition.objective.rank(trial for _, trial in known)
         places = {id(trial): place for place, trial in enumerate(ranked)}
         return sorted(known, key=lambda pair: places.get(id(pair[1]), len(places)))
@@ -70,11 +70,13 @@ class KnownResults:
             if trial.params.keys() <= params.keys() and canonical(had | params) == canonical(had):
                 yield trial.number, params
 
-    def _has_our_metrics(self, trial: Trial) -> bool:
+    def _judged(self, trial: Trial) -> Trial | None:
+        """None if it lacks our metrics. Under our `require`, another of its epochs may be the best."""
         objective = self._definition.objective
         judged = objective.judge(Outcome(trial.status, trial.metrics, epochs=trial.epochs), trial.params)
-        return judged.status is trial.status and (
-            bool(trial.error) or all(goal.metric in trial.metrics for goal in objective.goals)
+        has_metrics = trial.error or all(goal.metric in trial.metrics for goal in objective.goals)
+        return (
+            replace(trial, metrics=judged.metrics) if has_metrics and judged.status is trial.status else None
         )
 
     @cached_property

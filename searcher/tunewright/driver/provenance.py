@@ -230,6 +230,8 @@ class Changes:
             was_at_best,
         ):
             return self._named("objective")
+        if was_at_best and "require" in differing(self.stored, definition.document):
+            return f"{self._named('require')}, which chooses each trial's best epoch,"
         return None
 
     def _named(self, key: str) -> str:
