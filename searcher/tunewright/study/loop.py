@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -121,7 +121,8 @@ class TrialLoop:
         session.observer.begin(title, total, session.objective, self._earlier)
         self._earlier = []
         try:
-            yield
+            with self._stopping.clock.without_suspensions() if self._options.time else nullcontext():
+                yield
         finally:
             session.observer.end()
             self._stopping.clock.save()

@@ -1,7 +1,9 @@
 """What ends a search before its budget: its time, target or patience, or trials that all fail alike."""
 
+import threading
 import time
-from collections.abc import Set
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
 from random import Random
 
 from tunewright.core.errors import TunewrightError
@@ -87,6 +89,8 @@ def _region(index: int, count: int) -> int:
 
 NOTICEABLE_GAIN = 0.02
 _SECONDS_BETWEEN_SAVES = 1.0
+# A beat that comes this late was held up: by Ctrl-Z, or because the machine slept.
+_BEAT_SECONDS, _LATE_BEAT_SECONDS = 0.25, 2.0
 
 
 class Clock:
@@ -96,14 +100,46 @@ class Clock:
         self._ledger, self._scope = session.ledger, scope
         self._before = self._saved = self._ledger.metadata().progress(scope).seconds
         self._since: float | None = None
+        # Wall time less CPU time at the latest beat, since code that holds the GIL delays a beat too.
+        self._unused: float | None = None
+        self._suspended, self._lock = 0.0, threading.Lock()
 
     @property
     def seconds(self) -> float:
-        return self._before + (0 if self._since is None else time.monotonic() - self._since)
+        return self._before + (0 if self._since is None else self._now() - self._since)
+
+    @contextmanager
+    def without_suspensions(self) -> Iterator[None]:
+        """The search may wait for hours on a trial, so only a thread can tell that from a suspension."""
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(_BEAT_SECONDS):
+                self._now()
+
+        self._unused = time.monotonic() - time.process_time()
+        (thread := threading.Thread(target=beat, daemon=True)).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+            self._now()
+            self._unused = None
+
+    def _now(self) -> float:
+        with self._lock:
+            now = time.monotonic()
+            if self._unused is not None:
+                unused = now - time.process_time()
+                if (gap := unused - self._unused) > _LATE_BEAT_SECONDS:
+                    self._suspended += gap - _BEAT_SECONDS
+                self._unused = unused
+            return now - self._suspended
 
     def note(self, trial: Trial) -> None:
         if self._since is None:
-            self._since = time.monotonic() - trial.seconds
+            self._since = self._now() - trial.seconds
         if self.seconds - self._saved >= _SECONDS_BETWEEN_SAVES:
             self.save()
 
