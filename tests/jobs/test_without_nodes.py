@@ -156,6 +156,28 @@ def test_a_submitted_run_folder_goes_on_from_the_files_it_carries(project, monke
 
 
 @pytest.mark.slow
+def test_a_submitted_run_is_mended_as_resume_would(project, monkeypatch):
+    project.write("f.py", "def f(config):\n    return config['y'] / config['x']")
+    text = "trainable: f.py:f\nsettings: {y: 1}\nspace: {x: [0, 1]}\nsearch: {strategy: grid}"
+    project.run(project.write("s.yaml", text))
+    assert "narrower" in project.cli("submit", "out", "--set", "space.x=[1]", status=2).stderr
+    assert "no run's folder" in project.cli("submit", "s.yaml", "--retry", "failed", status=2).stderr
+    project.write("f.py", "def f(config):\n    return config['y'] / (config['x'] or 2)")
+    repairs = job_bundle.Repairs(retry=("failed",), accept_changes=True)
+    job_bundle.pack(Path("out"), {"space.y": [1, 2]}, False, Path("job.zip"), repairs)
+    assert not Run("out").changes
+    shutil.unpack_archive("job.zip", "upload")
+
+    monkeypatch.chdir("upload")
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    monkeypatch.setattr(on_head, "main", lambda command, _: project.cli(*command, "--executor", "local"))
+    on_head.start(project.folder / "job")
+    run = Run(project.folder / "job/run")
+    assert [trial.metrics.get("value") for trial in run.trials] == [None, 1, 0.5, 1, 2]
+    assert [change.kind for change in run.changes] == ["edit", "space", "retry"]
+
+
+@pytest.mark.slow
 def test_bad_input_is_refused_before_anything_is_sent(project):
     project.write("f.py", "def f(config):\n    return 1")
     project.write("s.yaml", "trainable: f.py:f\nspace: {x: [1]}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tunewright.cli.searches import set_option
+from tunewright.cli.searches import accept_option, add_trials_option, retry_option, set_option
 from tunewright.core.streams import Output
 
 if TYPE_CHECKING:
@@ -34,12 +34,19 @@ def _command(action: str, name: str, address: str | None) -> str:
 @set_option
 @_dashboard
 @click.option("--profile", is_flag=True, help="Tune over the file's shapes, as `tunewright profile` does.")
-def submit(source: Path, overrides: dict[str, Any], address: str | None, profile: bool) -> None:
+@retry_option
+@accept_option
+@add_trials_option
+def submit(
+    source: Path, overrides: dict[str, Any], address: str | None, profile: bool, **repairs: Any
+) -> None:
     """Send a search to a cluster, where it runs without this machine.
 
     SOURCE is a search file, or a run folder to go on with. Prints the job's name.
     """
-    name = _jobs(address).submit(source, overrides, profile)
+    from tunewright.jobs.bundle import Repairs
+
+    name = _jobs(address).submit(source, overrides, profile, Repairs(**repairs))
     click.echo(name)
     click.echo(f"Submitted. Next: {_command('follow', name, address)}", err=True)
 

@@ -56,6 +56,20 @@ set_option = click.option(
     callback=_parse_overrides,
     help="Override a key of the search file, as in search.seed=2.",
 )
+retry_option = click.option(
+    "--retry",
+    multiple=True,
+    metavar="STATUS",
+    help="Run these again: `failed` for every kind of failure, or statuses such as timed_out,crashed.",
+)
+accept_option = click.option(
+    "--accept-changes",
+    is_flag=True,
+    help="Go on after an edit of sources, data, settings or the search file.",
+)
+add_trials_option = click.option(
+    "--add-trials", type=click.IntRange(min=1), metavar="N", help="Add this many to the budget."
+)
 _address = click.option("--address", help="Join this Ray cluster. [default: RAY_ADDRESS, or a new local one]")
 
 
@@ -130,18 +144,9 @@ def profile(file: Path, out: Path | None, **options: Any) -> None:
 @set_option
 @_executor(None)
 @_address
-@click.option(
-    "--retry",
-    multiple=True,
-    metavar="STATUS",
-    help="Run these again: `failed` for every kind of failure, or statuses such as timed_out,crashed.",
-)
-@click.option(
-    "--accept-changes",
-    is_flag=True,
-    help="Go on after an edit of sources, data, settings or the search file.",
-)
-@click.option("--add-trials", type=click.IntRange(min=1), metavar="N", help="Add this many to the budget.")
+@retry_option
+@accept_option
+@add_trials_option
 def resume(folder: Path, **options: Any) -> None:
     """Go on with a run; --set can extend its budget or widen its space."""
     from tunewright.jobs.homes import run_named

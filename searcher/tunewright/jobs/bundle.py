@@ -11,6 +11,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from tunewright.config.search import Search
 from tunewright.core.errors import InputError
 from tunewright.core.projects import JOB_MARK
 from tunewright.core.trial_files import TRIALS_NAME
+from tunewright.driver.mending import Mending, with_added_trials
 from tunewright.driver.provenance import shape_tables, stored_search
 from tunewright.executors.own_packages import OwnPackages
 from tunewright.executors.package import Package
@@ -26,6 +28,7 @@ from tunewright.jobs.homes import RUN
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger import Ledger
 from tunewright.ledger.metadata import CALLABLE, RunMetadata
+from tunewright.progress import Progress
 from tunewright.strategies.loading import strategy_files
 
 FILES, ORDER = "files", "order.json"
@@ -35,10 +38,33 @@ _OF_THE_DRIVER = re.compile(rf"{LEDGER_NAME}(-\w+)?|driver\.lock|\.driver-\w+|{T
 _KEYS_WITH_PATHS = ("trainable", "settings", "files", "shapes", "search")
 
 
-def pack(source: Path, overrides: Mapping[str, Any], profile: bool, archive: Path) -> str:
+@dataclass(frozen=True)
+class Repairs:
+    """The options of `resume` that mend a run."""
+
+    retry: tuple[str, ...] = ()
+    accept_changes: bool = False
+    add_trials: int | None = None
+
+
+def pack(
+    source: Path, overrides: Mapping[str, Any], profile: bool, archive: Path, repairs: Repairs | None = None
+) -> str:
     """Checks what needs no device, writes the zip archive, and returns the search's name."""
-    resuming = source.is_dir()
-    definition = _search_to_resume(source, overrides) if resuming else Search.load(source, overrides)
+    repairs = repairs or Repairs()
+    if source.is_dir():
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = Path(scratch, LEDGER_NAME)
+            return _pack(source, _mended(source, overrides, repairs, copy), profile, archive, copy)
+    if repairs != Repairs():
+        raise InputError(
+            "is no run's folder, which --retry, --accept-changes and --add-trials need", file=str(source)
+        )
+    return _pack(source, Search.load(source, overrides), profile, archive, None)
+
+
+def _pack(source: Path, definition: Search, profile: bool, archive: Path, ledger: Path | None) -> str:
+    resuming = ledger is not None
     if profile or definition.has_shapes:
         definition.problems()
     if not definition.timed:
@@ -72,8 +98,8 @@ def pack(source: Path, overrides: Mapping[str, Any], profile: bool, archive: Pat
                 packed.write(path, f"{FILES}{path}")
         packages = sorted(map(str, {*package.packages, *drivers.places}))
         packed.writestr(f"{FILES}/{JOB_MARK}", json.dumps(packages))
-        if resuming:
-            add_ledger(packed, source / LEDGER_NAME, f"{RUN}/{LEDGER_NAME}")
+        if ledger:
+            packed.write(ledger, f"{RUN}/{LEDGER_NAME}")
         for name in own_files:
             packed.write(source / name, f"{RUN}/{name}")
         order = {
@@ -101,12 +127,15 @@ def run_files(run: Path) -> dict[str, int]:
 
 
 def add_ledger(packed: zipfile.ZipFile, path: Path, name: str) -> None:
-    """It is copied as of one moment, since its search may be running."""
     with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch, LEDGER_NAME)
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as ledger:
-            ledger.execute("VACUUM INTO ?", [str(copy)])
+        _copy_ledger(path, copy := Path(scratch, LEDGER_NAME))
         packed.write(copy, name)
+
+
+def _copy_ledger(path: Path, copy: Path) -> None:
+    """As of one moment, since its search may be running."""
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as ledger:
+        ledger.execute("VACUUM INTO ?", [str(copy)])
 
 
 def relocate(run: Path, moved: Callable[[str], str], **changes: Any) -> None:
@@ -128,12 +157,20 @@ def relocate(run: Path, moved: Callable[[str], str], **changes: Any) -> None:
         ledger.record(RunMetadata.of(changes | paths.facts()))
 
 
-def _search_to_resume(run: Path, overrides: Mapping[str, Any]) -> Search:
+def _mended(run: Path, overrides: Mapping[str, Any], repairs: Repairs, copy: Path) -> Search:
+    """The search that goes on. What changed is recorded in a `copy` of the ledger, for the head to resume."""
     with Ledger.open(run) as ledger:
         metadata = ledger.metadata()
-    if metadata.trainable == CALLABLE:
-        raise InputError("was started with a callable, which a job cannot carry", file=str(run))
-    return stored_search(run, metadata, overrides)[0]
+        if metadata.trainable == CALLABLE:
+            raise InputError("was started with a callable, which a job cannot carry", file=str(run))
+        overrides = with_added_trials(overrides, repairs.add_trials, ledger)
+    definition, changes = stored_search(run, metadata, overrides, accept=repairs.accept_changes)
+    _copy_ledger(run / LEDGER_NAME, copy)
+    with Ledger.open(copy.parent, write=True) as ledger:
+        mending, observer = Mending(ledger, definition, changes, repairs.retry), Progress()
+        mending.record_edits(observer)
+        mending.record_plans(observer)
+    return definition
 
 
 def _driver_inputs(definition: Search) -> Iterator[Path]:

@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, Any
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.executors.pool import WAIT_VARIABLE, chosen_wait
 from tunewright.executors.ray.cluster import importing_ray
-from tunewright.jobs.bundle import pack, relocate
+from tunewright.jobs.bundle import Repairs, pack, relocate
 from tunewright.jobs.homes import RUN
 from tunewright.jobs.transfer import MAX_FETCH_BYTES, Answered, Receiver
 
@@ -51,14 +51,16 @@ class Jobs:
 
         return JobServer(self._address)
 
-    def submit(self, source: Path, overrides: Mapping[str, Any], profile: bool) -> str:
+    def submit(
+        self, source: Path, overrides: Mapping[str, Any], profile: bool, repairs: Repairs | None = None
+    ) -> str:
         """Starts the search in a file, or goes on with the run in a folder. Returns the job's name."""
         variables = {"RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)}
         if chosen_wait():
             variables[WAIT_VARIABLE] = os.environ[WAIT_VARIABLE]
         with tempfile.TemporaryDirectory(prefix="tunewright-") as scratch:
             archive = Path(scratch, "job.zip")
-            search = pack(source, overrides, profile, archive)
+            search = pack(source, overrides, profile, archive, repairs)
             name = re.sub(r"[^A-Za-z0-9]+", "-", search)[:40].strip("-")
             job = f"{name or 'search'}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
             with archive.open("rb") as whole:
