@@ -1,5 +1,9 @@
 """Retries, accepted edits, wider spaces, priors' known results, and `rerun`."""
 
+import base64
+import csv
+import gzip
+import re
 import shutil
 from pathlib import Path
 from random import Random
@@ -9,6 +13,7 @@ import pytest
 import tunewright
 from tunewright import InputError, Study
 from tunewright.driver.edits import keeping_former_settings
+from tunewright.formats.recorded import read_recorded
 
 LOCAL = {"executor": "local", "progress": False}
 
@@ -42,6 +47,19 @@ def test_an_interrupted_retry_goes_on_and_costs_no_budget(tmp_path):
         ["retried 2 that ended as failed"],
         ["search.budget: 4 -> 5"],
     ]
+
+
+def test_the_csv_and_the_report_mark_a_replaced_trial(tmp_path):
+    drive(grid({"x": [0, 1]}), tmp_path, lambda params: params["x"] or None)
+    drive(grid({"x": [0, 1]}), tmp_path, lambda _: {"value": 1, "size": 2}, retry="failed")
+    run = tunewright.Run(tmp_path)
+    run.export("csv", table := tmp_path / "trials.csv")
+    assert [row["replaced_by"] for row in csv.DictReader(table.read_text().splitlines())] == ["2", "", ""]
+    recorded = read_recorded(table, [])
+    assert (recorded.params, recorded.metrics) == ([{"x": 0}, {"x": 1}], ["value", "size"])
+    run.report(page := tmp_path / "report.html")
+    packed = re.findall(r"H4sI[\w+/=]+", page.read_text())
+    assert any(b"replaced by trial 2" in gzip.decompress(base64.b64decode(each)) for each in packed)
 
 
 @pytest.mark.parametrize("retry", ["ok", "timedout", True])

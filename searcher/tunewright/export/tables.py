@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # The cell of a trial that has no such value, as opposed to a value of None.
 ABSENT: Any = object()
-_GROUPS = ("trial", "problem", "sizes", "params", "metrics", "outcome", "require", "layout")
+_GROUPS = ("trial", "problem", "sizes", "params", "metrics", "outcome", "require", "history", "layout")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
 _USERS_GROUPS = ("sizes", "params", "metrics")
 _ALWAYS = (("trial", "number"), ("trial", "status"), ("outcome", "seconds"), ("outcome", "error"))
@@ -40,7 +40,7 @@ def trial_columns(results: Results) -> list[TrialColumn]:
     count = len(results.trials)
     cells = {key: [ABSENT] * count for key in _ALWAYS}
     for row, trial in enumerate(results.trials):
-        for key, value in _cells(trial).items():
+        for key, value in _cells(trial, results.metadata.replaced.get(trial.number)).items():
             if key not in cells:
                 cells[key] = [ABSENT] * count
             cells[key][row] = value
@@ -68,13 +68,14 @@ def distinct_names(keys: list[_Key]) -> dict[_Key, str]:
     return names
 
 
-def _cells(trial: Trial) -> dict[_Key, Any]:
+def _cells(trial: Trial, replaced_by: int | None) -> dict[_Key, Any]:
     groups: dict[str, dict[str, Any]] = {
         "trial": {"number": trial.number, "status": trial.status.value},
         "params": trial.params,
         "metrics": flattened(trial.metrics),
         "outcome": {"seconds": trial.seconds, "error": trial.error or ABSENT},
         "require": {"missed": "; ".join(trial.missed)} if trial.missed else {},
+        "history": {} if replaced_by is None else {"replaced_by": replaced_by},
     }
     if problem := trial.problem:
         groups["problem"] = {

@@ -19,7 +19,7 @@ NO_RESULT = {*FAILURE_WORDS, *Status, "", "na", "n/a", "#n/a", "null", "none", "
 _PROBLEM = ("device", "operation", "dtype")
 # The columns that every export has, and those that it adds after `error` where they apply.
 _EXPORT_COLUMNS = ("number", "status", "seconds", "error")
-_EXPORT_NOTES = ("missed", "first_metric")
+_EXPORT_NOTES = ("missed", "replaced_by", "first_metric")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|#+)|Err:\d+")
 # Among this many numbers, a single cell of text is a slip or a row of totals, and not a value like `auto`.
 _MANY_NUMBERS = 10
@@ -47,7 +47,8 @@ def table_columns(table: Table, metrics: Sequence[str], parameters: Sequence[str
         boundary = _metric_column(table, table.texts("first_metric")[0]) if "first_metric" in own else None
         first = names.index(boundary) if boundary in names else min(map(names.index, results))
         varied = names[:first] or [name for name in names if name not in results]
-        _refuse_doubt(table, varied, [name for name in names if name not in (*varied, *results)])
+        if "replaced_by" not in own:  # a retry has the parameters of the trial that it replaces
+            _refuse_doubt(table, varied, [name for name in names if name not in (*varied, *results)])
     else:
         varied = [table.find(name) for name in parameters]
     for name in varied:

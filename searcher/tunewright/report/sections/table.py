@@ -83,7 +83,7 @@ def _packed(
         Column.of("seconds", [float(f"{trial.seconds:.2g}") for trial in rows]),
         Column.of("worker", [trial.worker for trial in rows]),
         Column.of("device", [trial.device_kind or ABSENT for trial in rows]),
-        Column.of("note", list(map(_note, rows))),
+        Column.of("note", [_note(trial, results.metadata.replaced.get(trial.number)) for trial in rows]),
     ]
     groups = {
         "rank": [Column.of("rank", [ranks.get(trial.number, ABSENT) for trial in rows])],
@@ -124,7 +124,9 @@ def _encoded(column: Column, role: str, digits: int) -> tuple[dict[str, Any], np
     return head, recoded[column.codes]
 
 
-def _note(trial: Trial) -> str:
+def _note(trial: Trial, replaced_by: int | None) -> str:
+    if replaced_by is not None:
+        return f"replaced by trial {replaced_by}: {trial.remark}"
     return trial.remark or ("finalist" if trial.finalist else ABSENT)
 
 
