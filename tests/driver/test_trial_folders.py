@@ -11,12 +11,14 @@ import pytest
 
 import tunewright
 from tunewright.core.objective import Objective
+from tunewright.core.trainable import Placement
 from tunewright.core.trial import Epochs, Job, Outcome, Status
 from tunewright.core.trial_files import Parcel, written_files
 from tunewright.executors.package import Package
 from tunewright.executors.worker.folder import CopiedFolder
 from tunewright.executors.worker.host import Host
 from tunewright.study.curve import Curve
+from tunewright_trainables.function import FunctionTrainable
 
 TRAIN = """
     import os, time
@@ -128,6 +130,23 @@ def test_files_and_checkpoints_travel_to_and_from_a_worker_that_cannot_see_the_r
     assert not list(Path("cache").glob("*/trials/*"))
 
 
+@pytest.mark.slow
+def test_closing_a_used_worker_leaves_the_running_trials_checkpoint(project):
+    def trial(config):
+        if config["x"]:
+            (tunewright.current_trial().dir / "checkpoint").touch()
+            tunewright.current_trial().report(1)
+        return 1
+
+    package = Package.of(FunctionTrainable(trial, {}), project.folder, {}, 60)
+    with closing(Host(Placement(cpus=1), {})) as host:
+        host.open(replace(package, run_mark=project.write("mark", "")))
+        for x in (0, 1):
+            host.run([Job({"x": x}, number=x)], interleaved=False)
+    host.go_on()
+    assert Path("trials/1/checkpoint").exists()
+
+
 def test_there_is_no_trial_outside_a_search():
     with pytest.raises(tunewright.InputError, match="no trial is running in this process"):
         tunewright.current_trial()
@@ -135,9 +154,6 @@ def test_there_is_no_trial_outside_a_search():
 
 @pytest.mark.slow
 def test_pytorch_is_seeded_also_when_the_trial_itself_imports_it(project):
-    from tunewright.core.trainable import Placement
-    from tunewright_trainables.function import FunctionTrainable
-
     project.write("lib/torch.py", "def manual_seed(value):\n    global seed\n    seed = value")
 
     def trial(config):

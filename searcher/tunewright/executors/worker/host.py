@@ -96,7 +96,7 @@ class Host:
         self._child = Child({})
         self._compilers: Compilers | None = None
         self._claim: Claim | None = None
-        self._compiles_on_disk = False
+        self._compiles_on_disk = self._is_closed = False
         self._retries = Retries()
         self._scratch = cache_path("trials") / uuid.uuid4().hex
         self._underway = _Underway([], False, False, None, None, False)
@@ -216,6 +216,8 @@ class Host:
                 return mistake
             return self._end([Outcome(Status.WRONG_RESULT, error=mistake.message)] * len(underway.jobs), "")
         except TrialFailure as failure:
+            if self._is_closed:  # it was this host that ended the trial, whose checkpoint must stay
+                return TunewrightError("the worker was stopped")
             if self._may_blame_others(failure):
                 return self._begin_afresh()
             if child.origin and is_shortage(failure):
@@ -297,6 +299,7 @@ class Host:
 
     def close(self) -> None:
         """May be called from another thread, to end a running trial."""
+        self._is_closed = True
         if self._compilers:
             self._compilers.close()
         self._child.stop()
