@@ -147,6 +147,40 @@ def test_closing_a_used_worker_leaves_the_running_trials_checkpoint(project):
     assert Path("trials/1/checkpoint").exists()
 
 
+KILLED_SCRIPT = """
+    saved=$TUNEWRIGHT_TRIAL_DIR/epoch
+    for epoch in $(seq $(cat $saved 2>/dev/null || echo 1) 4); do
+        echo $((epoch + 1)) > $saved
+        echo "{'value': $epoch}"
+        case $1$epoch in --x=12 | --x=22 | --x=23) kill -TERM $$;; esac
+    done
+"""
+KILLED_FUNCTION = """
+    import os, tunewright
+
+    def train(config):
+        saved = tunewright.current_trial().dir / "epoch"
+        for epoch in range(int(saved.read_text()) if saved.exists() else 1, 5):
+            saved.write_text(str(epoch + 1))
+            yield epoch
+            if (config["x"], epoch) in [(1, 2), (2, 2), (2, 3)]:
+                os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trainable", ["'train.py:train'", "command, settings: {run: [sh, train.sh]}"])
+def test_a_killed_trial_goes_on_from_its_checkpoint_once(project, trainable):
+    project.write("train.py", KILLED_FUNCTION)
+    project.write("train.sh", KILLED_SCRIPT)
+    text = f"{{trainable: {trainable}, space: {{x: [1, 2]}}, search: {{strategy: grid}}}}"
+    run = tunewright.search(project.write("s.yaml", text), "out", executor="local", progress=False)
+    assert [(trial.status, [epoch["value"] for epoch in trial.epochs]) for trial in run.trials] == [
+        ("ok", [1, 2, 3, 4]),
+        ("crashed", [1, 2, 3]),
+    ]
+
+
 def test_there_is_no_trial_outside_a_search():
     with pytest.raises(tunewright.InputError, match="no trial is running in this process"):
         tunewright.current_trial()

@@ -18,7 +18,7 @@ from tunewright.executors.worker.compilers import Compilers, compilers_for
 from tunewright.executors.worker.folder import CopiedFolder, TrialFolder
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.process import LOG_TAIL_BYTES, SET_UP_SECONDS, UNFINISHED, Child
-from tunewright.executors.worker.retries import Retries, is_shortage
+from tunewright.executors.worker.retries import Retries, is_shortage, was_killed
 from tunewright.formats.disks import full_compiler_cache
 from tunewright_kernels.files import cache_path
 
@@ -78,6 +78,7 @@ class _Underway:
     from_checkpoint: bool
     # The origin of the failure for which they run again.
     earlier_origin: str | None = None
+    was_killed: bool = False
     # Whether they are the first in their process.
     is_fresh: bool = False
     # How many epochs the driver has heard of.
@@ -218,6 +219,8 @@ class Host:
         except TrialFailure as failure:
             if self._is_closed:  # it was this host that ended the trial, whose checkpoint must stay
                 return TunewrightError("the worker was stopped")
+            if self._may_go_on_from_checkpoint(failure):
+                return self._begin_from_checkpoint()
             if self._may_blame_others(failure):
                 return self._begin_afresh()
             if child.origin and is_shortage(failure):
@@ -268,6 +271,25 @@ class Host:
         """A failure that a full disk may have caused ends the search, and is not recorded."""
         has_failed = any(each.error for each in outcomes)
         return full_compiler_cache() if self._compiles_on_disk and has_failed else None
+
+    def _may_go_on_from_checkpoint(self, failure: TrialFailure) -> bool:
+        """As after a lost worker. The driver must have all the epochs so far, since it alone keeps them."""
+        underway = self._underway
+        return (
+            was_killed(failure)
+            and not underway.was_killed
+            and underway.told == len(self._child.epochs)
+            and bool(underway.folder and underway.folder.has_files)
+            and self._child.has_its_files()
+        )
+
+    def _begin_from_checkpoint(self) -> Reply:
+        self._underway = underway = replace(self._underway, was_killed=True, from_checkpoint=True, told=0)
+        self._child.on_output = None
+        self._child.close()
+        assert underway.folder
+        underway.folder.log(b"(The trial was killed, and runs again with its files.)\n")
+        return self._set_up(underway.jobs[0]) or self._begin()
 
     def _may_blame_others(self, failure: TrialFailure) -> bool:
         of_kernel = self._underway.jobs[0].problem is not None

@@ -2,7 +2,7 @@
 
 import re
 
-from tunewright.core.trial import TrialFailure
+from tunewright.core.trial import Status, TrialFailure
 
 # As the system, Python, C++, TensorFlow, PyTorch, CUDA and OpenCL say it.
 _SHORTAGE = re.compile(
@@ -10,6 +10,13 @@ _SHORTAGE = re.compile(
     r"|ALLOCATION_FAILURE|(?i:out.of.(host.)?memory|(cannot|can't|unable to|failed to) allocate"
     r"|too many open files|can't start new thread|resource temporarily unavailable)"
 )
+# As it is said of a trial's process, and of a command.
+_KILLED = re.compile(r"the [\w' ]+ was killed by (SIGKILL|SIGTERM|signal 9|signal 15) ")
+
+
+def was_killed(failure: TrialFailure) -> bool:
+    """Whether it was ended from outside, as by a pre-emption or for the machine's memory."""
+    return failure.status is Status.CRASHED and bool(_KILLED.match(str(failure)))
 
 
 def is_shortage(failure: TrialFailure) -> bool:
