@@ -219,6 +219,14 @@ def test_another_requirement_chooses_a_priors_best_epochs_anew(project):
 
 
 @pytest.mark.slow
+def test_a_starting_point_survives_a_setting_that_becomes_a_parameter(project, job):
+    tunewright.search(job, "out", overrides={"space.x": [1], "search.start": [{"x": 1}]}, **LOCAL)
+    tunewright.resume("out", overrides={"space.goal": [1, 3]}, progress=False)
+    run = tunewright.resume("out", progress=False)
+    assert [trial.params for trial in run.trials] == [{"x": 1}, {"x": 1, "goal": 3}]
+
+
+@pytest.mark.slow
 def test_a_retry_runs_a_finalists_failed_repeats_again(project, job):
     edit("train.py", 'config["x"] == helper.BROKEN', "not (trial.dir.name == '1' or os.path.exists('ok'))")
     edit("train.py", "import helper", "import os")

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
-from tunewright.core.groups import ungrouped
+from tunewright.core.groups import by_dotted_names, ungrouped
+from tunewright.core.nesting import inner_values
 from tunewright.core.values import canonical
 
 Document = Mapping[str, Any]
@@ -65,6 +66,23 @@ def _with_moved(now: Document, then: Document, parameters: Set[str], prefix: str
         elif is_section and (inner := _with_moved(inner, value, parameters, f"{name}.")):
             kept[key] = inner
     return kept
+
+
+def with_whole_starts(document: Document, stored: Document) -> dict[str, Any]:
+    """A starting point has the former value of each setting that has become a parameter."""
+    space, search = document.get("space"), document.get("search")
+    if not (isinstance(space, Mapping) and isinstance(search, Mapping) and search.get("start")):
+        return dict(document)
+    settings, names = stored.get("settings") or {}, ungrouped(space)
+    fixed = {**inner_values(settings, "/"), **inner_values(settings, "."), **settings}
+    had = ungrouped(stored.get("space") or {})
+    former = {name: fixed[name] for name in names if name in fixed and name not in had}
+
+    def whole(start: Any) -> Any:
+        return former | by_dotted_names(start, names) if former and isinstance(start, Mapping) else start
+
+    start = list(map(whole, search["start"])) if isinstance(search["start"], list) else whole(search["start"])
+    return {**document, "search": {**search, "start": start}}
 
 
 def described(old: Document, new: Document, sections: Iterable[str]) -> Iterator[str]:

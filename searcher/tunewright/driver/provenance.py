@@ -13,7 +13,13 @@ from tunewright.config.file import is_litter, with_overrides
 from tunewright.config.search import Search
 from tunewright.core.code_digest import KERNEL_SUFFIXES, code_digest
 from tunewright.core.errors import InputError
-from tunewright.driver.edits import differing, keeping_former_settings, with_edits, with_keys
+from tunewright.driver.edits import (
+    differing,
+    keeping_former_settings,
+    with_edits,
+    with_keys,
+    with_whole_starts,
+)
 from tunewright.executors.package import hash_files
 from tunewright.formats.yaml import dump_document, parse_document, read_document
 from tunewright.ledger.metadata import ASK_AND_TELL, RunMetadata
@@ -182,6 +188,7 @@ class Changes:
         self._overridden = {key.partition(".")[0].lower() for key in overrides}
         edited = with_keys(self.stored, self._merged, filter(self._applies, self._edited))
         document = keeping_former_settings(with_overrides(edited, overrides), self.stored)
+        document = with_whole_starts(document, self.stored)
         if isinstance(options := document.get("search") or {}, dict) and "strategy" not in options:
             document["search"] = {"strategy": metadata.strategy or _FORMER_STRATEGY, **options}
         definition = Search(document, self._project, str(run), function)
