@@ -5,6 +5,7 @@ import pickle
 import shutil
 from contextlib import nullcontext
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from tunewright.api import verification
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Outcome, TrialFailure
 from tunewright.core.workers import Workers
-from tunewright.driver.verification.slowdown import Change, against_record, side_by_side
+from tunewright.driver.verification.slowdown import Change, against_record, drag, side_by_side
 from tunewright.executors.worker.main import Server
 from tunewright_kernels.measurement import timing
+from tunewright_trainables.python_kernel import clocks
 
 SOURCE = """
 #if V == 3
@@ -161,6 +163,25 @@ def test_a_loaded_machine_is_told_from_a_slower_kernel(seed):
     assert not any([in_turns(1), *(by_record(1, change) for change in Change)])
     assert all([in_turns(1.3), by_record(1.3, Change.SEEN), by_record(3, Change.UNSEEN)])
     assert not by_record(1.5, Change.UNSEEN)
+
+
+def test_load_is_allowed_for_only_as_far_as_it_can_slow_the_kernel():
+    assert drag(3, exposed=0) == 1
+    assert drag(3, exposed=1) == pytest.approx(3)
+    # 1 ms of work and 1 ms of sleep take 4 ms, of which the work has its core for a quarter.
+    assert drag(3, exposed=0.25) == pytest.approx(2)
+
+
+@pytest.mark.parametrize(("sleeps", "all_threads", "expected_ms"), [(0, 2, 2), (1, 2, 6), (0, 4, 6)])
+def test_the_clock_leaves_out_other_programs_turns(monkeypatch, sleeps, all_threads, expected_ms):
+    def counter(milliseconds):
+        return iter([0, milliseconds * 10**6]).__next__
+
+    usages = iter([SimpleNamespace(ru_nivcsw=0, ru_nvcsw=0), SimpleNamespace(ru_nivcsw=1, ru_nvcsw=sleeps)])
+    times = {"perf_counter_ns": 6, "thread_time_ns": 2, "process_time_ns": all_threads}
+    monkeypatch.setattr(clocks, "time", SimpleNamespace(**{name: counter(ms) for name, ms in times.items()}))
+    monkeypatch.setattr(clocks, "resource", SimpleNamespace(RUSAGE_SELF=0, getrusage=lambda _: next(usages)))
+    assert clocks.HostClock(cold=False).time_ms(lambda: "result") == (expected_ms, "result")
 
 
 @pytest.mark.slow

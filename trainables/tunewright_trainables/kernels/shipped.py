@@ -1,6 +1,7 @@
 """Runs the source that a profiles file carries beside the present one, on the same operands."""
 
 import copy
+import resource
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import psutil
 
 from tunewright.core.trainable import DeviceDescription, Evaluator, Placement, Trainable
 from tunewright.core.trial import Job, Metrics, TrialFailure
@@ -16,10 +18,10 @@ from tunewright_kernels.measurement.timing import time_in_turns
 from tunewright_kernels.profiles import KernelSource
 from tunewright_trainables.kernels.evaluator import TemplateEvaluator, as_failure
 from tunewright_trainables.kernels.user_template import UserTemplate
+from tunewright_trainables.python_kernel.clocks import OWN_SHARE
 
 # Noise only adds time, so the fast runs tell two kernels apart best.
 _PERCENTILE = 10
-_OWN_SHARE = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,13 +52,23 @@ class _Evaluator(Evaluator):
         self._present.set_up(job)
 
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
-        """Adds `threaded`: whether a good part of the work was done by other threads than this one."""
-        own, whole = time.thread_time(), time.process_time()
+        """Adds `threaded`, and `exposed`: the share of the time that was work, which load drags out."""
+        own, whole, started = time.thread_time(), time.process_time(), time.perf_counter()
+        sleeps, ended_children = _sleeps(), resource.getrusage(resource.RUSAGE_CHILDREN)
         results = self._present.compare(jobs)
-        threaded = time.thread_time() - own < _OWN_SHARE * (time.process_time() - whole)
-        return [
-            each if isinstance(each, TrialFailure) else each | {"threaded": int(threaded)} for each in results
-        ]
+        own, whole = time.thread_time() - own, time.process_time() - whole
+        # A Python kernel's clock leaves the load out of a call that never sleeps.
+        exposed = own / (time.perf_counter() - started) * (_sleeps() > sleeps)
+        threaded = own < OWN_SHARE * whole
+        if (
+            threaded
+            or isinstance(self._present, TemplateEvaluator)
+            or resource.getrusage(resource.RUSAGE_CHILDREN) != ended_children
+            or psutil.Process().children()
+        ):
+            exposed = 1
+        found = {"threaded": int(threaded), "exposed": exposed}
+        return [each if isinstance(each, TrialFailure) else each | found for each in results]
 
     def evaluate(self, job: Job) -> Any:
         if not isinstance(job, BesideShipped):
@@ -82,6 +94,10 @@ class _Evaluator(Evaluator):
         samples = time_in_turns([partial(testbed.time_ms, plan) for plan in plans])
         now, shipped = (float(np.percentile(each, _PERCENTILE)) for each in samples)
         return {"differs": 1, "time_ms": now, "shipped_ms": shipped}
+
+
+def _sleeps() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
 
 
 def _signature(kernel: KernelSource) -> list[tuple[Any, ...]]:

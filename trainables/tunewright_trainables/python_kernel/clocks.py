@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import resource
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,8 @@ from tunewright_kernels.python_devices import Gpu
 # More than twice the last cache of today's devices, since a cache does not evict strictly by age.
 _CLEARING_BYTES = 2**28
 _TICK_MS = 1e-6
+# A thread that has this much of its process's CPU time worked alone.
+OWN_SHARE = 0.9
 
 
 class HostClock:
@@ -20,12 +23,22 @@ class HostClock:
         self._cold = cold
 
     def time_ms(self, call: Callable[[], Any]) -> tuple[float, Any]:
-        """The time, and what the call returned."""
+        """The time, and what the call returned.
+
+        If the call only computed, on this thread, the time for which other programs had its core is left out.
+        """
         if self._cold:
             np.add(self._clearing, 1, out=self._clearing)  # a fill would bypass the cache
-        started = time.perf_counter_ns()
+        before = resource.getrusage(resource.RUSAGE_SELF)
+        whole, own, started = time.process_time_ns(), time.thread_time_ns(), time.perf_counter_ns()
         result = call()
-        return max((time.perf_counter_ns() - started) / 1e6, _TICK_MS), result
+        elapsed = time.perf_counter_ns() - started
+        own, whole = time.thread_time_ns() - own, time.process_time_ns() - whole
+        after = resource.getrusage(resource.RUSAGE_SELF)
+        was_preempted, has_slept = after.ru_nivcsw > before.ru_nivcsw, after.ru_nvcsw > before.ru_nvcsw
+        if was_preempted and not has_slept and own > OWN_SHARE * whole:
+            elapsed = min(elapsed, own)
+        return max(elapsed / 1e6, _TICK_MS), result
 
     @functools.cached_property
     def _clearing(self) -> np.ndarray:

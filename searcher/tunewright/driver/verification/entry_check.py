@@ -14,7 +14,7 @@ from tunewright.core.trainable import TIME, DeviceDescription
 from tunewright.core.trial import Job, Metrics, Outcome, Problem, Status, TrialFailure
 from tunewright.core.workers import Task, Workers
 from tunewright.driver.verification.findings import MISSING, OK, SLOWER, Finding, Verification
-from tunewright.driver.verification.slowdown import Change, Judgement, against_record, side_by_side
+from tunewright.driver.verification.slowdown import Change, Judgement, against_record, drag, side_by_side
 from tunewright.profiles.baselines import is_built_in, kernel_digest, profiles_digest
 from tunewright_kernels.backends import BACKENDS
 from tunewright_kernels.profiles import Entry, KernelSource
@@ -176,7 +176,8 @@ class EntryCheck:
         if self._device["type"] == "gpu":  # its own clock does not feel the host's load
             return metrics[TIME], 1.0
         pace = self._run(Pace({"like_ms": recorded_ms, "threaded": bool(metrics["threaded"])}))
-        return metrics[TIME], pace["now_ms"] / (self._baseline.pace_ms or pace["best_ms"])
+        speed = pace["best_ms"] / (self._baseline.pace_ms or pace["best_ms"])
+        return metrics[TIME], speed * drag(pace["now_ms"] / pace["best_ms"], metrics["exposed"])
 
     def _run(self, job: Job, *, interleaved: bool = False) -> Metrics:
         """Raises TrialFailure."""

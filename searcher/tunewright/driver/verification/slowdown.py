@@ -45,6 +45,11 @@ def side_by_side(
     return Judgement(*pairs[len(pairs) // 2 if is_slower else len(pairs) > _TO_PASS], is_slower)
 
 
+def drag(load: float, exposed: float) -> float:
+    """How much longer a kernel takes if its work, an `exposed` share of its time, is slowed by `load`."""
+    return 1 / max(1 - exposed * (load - 1), 1 / load)
+
+
 def against_record(
     first_ms: float,
     again: Callable[[], tuple[float, float]],
