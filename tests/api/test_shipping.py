@@ -116,6 +116,15 @@ def test_a_slower_source_fails_beside_the_shipped_one(shipped, in_process):
 
 
 @pytest.mark.slow
+def test_a_source_that_was_slowed_in_the_profiles_file_fails(shipped, in_process):
+    document = json.loads((shipped.folder / "p.json").read_text())
+    document["entries"][0]["kernel"]["source"] = SLOWED
+    shipped.write("p.json", json.dumps(document))
+    (finding,) = verified(shipped, 1)["findings"]
+    assert (finding["status"], finding["compared_with"]) == ("slower", "tuned source")
+
+
+@pytest.mark.slow
 def test_the_shipped_source_must_match_the_present_reference(shipped, in_process):
     shipped.write("k.cl", SOURCE.replace(": 2)", ": 4)"))
     shipped.write("k.py", REFERENCE.replace("2", "4"))
@@ -161,8 +170,9 @@ def test_a_loaded_machine_is_told_from_a_slower_kernel(seed):
         return side_by_side(hiccup, lambda: (timed(true_ms), timed(1)), 0.1).is_slower
 
     assert not any([in_turns(1), *(by_record(1, change) for change in Change)])
-    assert all([in_turns(1.3), by_record(1.3, Change.SEEN), by_record(3, Change.UNSEEN)])
-    assert not by_record(1.5, Change.UNSEEN)
+    assert all([in_turns(1.3), by_record(1.3, Change.SEEN), by_record(2, Change.UNSEEN)])
+    assert not any([by_record(1.5, Change.UNSEEN), by_record(3, Change.NONE)])
+    assert by_record(20, Change.NONE)
 
 
 def test_load_is_allowed_for_only_as_far_as_it_can_slow_the_kernel():

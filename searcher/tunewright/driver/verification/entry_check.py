@@ -100,7 +100,8 @@ class EntryCheck:
         finding = replace(self._finding(problem, index, OK), time_ms=time_ms)
         if pair := self._beside_shipped(job):
             judgement = side_by_side(pair, lambda: self._beside_shipped(job) or pair, self._max_slowdown)
-            return self._judged(finding, judgement, "shipped source")
+            basis = "tuned source" if self._file_was_edited else "shipped source"
+            return self._judged(finding, judgement, basis)
         if (recorded_ms := self._recorded_ms(problem, index)) is None:
             if self._change is not Change.NONE:
                 self._result.note(
@@ -134,7 +135,7 @@ class EntryCheck:
         return replace(finding, message="no change was found, so this is put down to the machine")
 
     def _beside_shipped(self, job: Job) -> tuple[float, float] | None:
-        """The present source's time and the file's, if they differ and can be timed in turns."""
+        """The edited source's time and the other's, if the two differ and can be timed in turns."""
         if not self._shipped:
             return None
         try:
@@ -144,7 +145,19 @@ class EntryCheck:
             message = f"the present source is right, but the one in the file is not: {failure}"
             raise TrialFailure(failure.status, message, failure.log) from None
         self._source_differs = bool(self._source_differs or metrics["differs"])
-        return (metrics[TIME], metrics["shipped_ms"]) if TIME in metrics else None
+        if TIME not in metrics:
+            return None
+        present, shipped = metrics[TIME], metrics["shipped_ms"]
+        return (shipped, present) if self._file_was_edited else (present, shipped)
+
+    @cached_property
+    def _file_was_edited(self) -> bool:
+        """Then the search file still has the source that was tuned, and `Library` runs another."""
+        return bool(
+            self._shipped
+            and self._baseline.code_digest == self._code_digest
+            and _texts_differ(self._shipped, self._kernel.source)
+        )
 
     def _recorded_ms(self, problem: Problem, index: int) -> float | None:
         shape = tuple(problem.sizes[name] for name in self._entry.size_names)
@@ -160,9 +173,10 @@ class EntryCheck:
             or entry.device.get("driver") not in (None, self._device.get("driver"))
         ):
             return Change.SEEN
+        is_edited = baseline.code_digest not in (None, self._code_digest)
         if self._shipped:
-            return Change.NONE
-        if baseline.code_digest not in (None, self._code_digest):
+            return Change.UNSEEN if is_edited else Change.NONE
+        if is_edited:
             return Change.SEEN
         is_whole = baseline.code_digest and is_built_in(entry.operation, entry.kernel)
         return Change.NONE if is_whole else Change.UNSEEN

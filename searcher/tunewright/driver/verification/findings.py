@@ -24,7 +24,7 @@ class Finding:
     log: str = ""
     time_ms: float | None = None
     baseline_ms: float | None = None
-    # What the baseline is: the `shipped source`, timed side by side, or the `recorded time`.
+    # What the baseline is: the `shipped source` or `tuned source`, timed in turns, or the `recorded time`.
     compared_with: str | None = None
 
     @property

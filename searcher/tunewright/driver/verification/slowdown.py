@@ -7,8 +7,6 @@ from enum import Enum
 
 # Timings over the limit that fail a kernel, and timings within it that clear one.
 _TO_FAIL, _TO_PASS = 4, 2
-# A machine's speed may drift this far from day to day without its pace showing it.
-DRIFT = 2.0
 
 
 class Change(Enum):
@@ -16,9 +14,13 @@ class Change(Enum):
 
     # The compiler gets the same text, and is the same compiler.
     NONE = "none"
-    # Its files are the same, or were not recorded, but it may call code that is not among them.
+    # Its own code is the same, or was not recorded, but it may call other code, or get other data.
     UNSEEN = "unseen"
     SEEN = "seen"
+
+
+# What is put down to the machine though its pace does not show it: a factor, and milliseconds on top.
+_DRIFT = {Change.NONE: (3.0, 10.0), Change.UNSEEN: (1.5, 0.1), Change.SEEN: (1.0, 0.0)}
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,12 @@ def against_record(
     """
     timings, limit_ms = [first_ms], recorded_ms * (1 + max_slowdown)
     factors: list[float] = []
-    while min(timings) > limit_ms and len(factors) < _TO_FAIL and change is not Change.NONE:
+    drift, delay_ms = _DRIFT[change]
+    while min(timings) > limit_ms * drift + delay_ms and len(factors) < _TO_FAIL:
         time_ms, factor = again()
         timings.append(time_ms)
         factors.append(factor)
     fastest_ms = min(timings)
     # The recorded time may have been as lucky as the fastest of these.
     factor = max(1.0, statistics.median(factors or [1.0])) * statistics.median(timings) / fastest_ms
-    allowed_ms = limit_ms * factor * (DRIFT if change is Change.UNSEEN else 1)
-    return Judgement(fastest_ms, recorded_ms, change is not Change.NONE and fastest_ms > allowed_ms, factor)
+    return Judgement(fastest_ms, recorded_ms, fastest_ms > (limit_ms * drift + delay_ms) * factor, factor)
