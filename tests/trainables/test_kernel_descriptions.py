@@ -148,6 +148,27 @@ def test_one_sound_value_is_found_among_many_that_cannot_launch():
     assert (tried[-1]["GROUP"] < 4, tried[-1]["TYPE"]) == (True, 6)
 
 
+def test_a_rare_sound_combination_is_not_refused():
+    def check(side, sound, message="a mistake".format, likely=()):
+        def run(next_task, _):
+            task = next_task()
+            params = task.jobs[0].params
+            mistake = Outcome(MISTAKE_OF_ONE, error=message(**params))
+            task.on_done([Outcome(Status.OK, {SOUND: 1}) if params == sound else mistake], "")
+
+        space = Space({"A": list(range(side)), "B": list(range(side))})
+        rehearse(SimpleNamespace(seed=0, workers=SimpleNamespace(run=run)), None, "", None, space, likely)
+
+    for a in range(7):
+        check(7, {"A": a, "B": 3})
+        check(12, {"A": a, "B": 3}, "wrong for {A}".format)
+    check(99, rare := {"A": 5, "B": 77}, likely=[rare])
+    with pytest.raises(InputError, match=r"None of the 49 .* `search.start`"):
+        check(99, None)
+    with pytest.raises(InputError, match=r"a mistake$"):
+        check(7, None)
+
+
 TYPES = """
 typedef struct { char tag; float4 place; double mass; short codes[3]; } body;
 typedef struct { int steps; float2 push; } move;

@@ -107,7 +107,10 @@ def _rehearse(
     session: Session, definition: Search, device: DeviceDescription, problem: Problem, space: Space
 ) -> None:
     if isinstance(kernel := definition.trainable, DescribedKernel):
-        rehearse(session, kernel, device["kind"], problem, space)
+        earlier = session.ledger.trials(device["kind"], problem, logs=False)
+        worked = [trial.params for trial in earlier if trial.ok][:1]
+        starts = definition.options.starts(space.names).values()
+        rehearse(session, kernel, device["kind"], problem, space, [*worked, *starts])
 
 
 @contextmanager
