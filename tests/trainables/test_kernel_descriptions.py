@@ -227,6 +227,21 @@ def test_structs_vectors_and_bfloat16(backend, tmp_path):
         write_c(profiles, tmp_path)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("written", [-np.inf, "-inf", "-Infinity"])
+def test_a_scalar_may_be_infinite(written, tmp_path):
+    arguments = {"x": X, "count": {"dtype": "float32", "value": written}}
+    settings = KernelSettings.model_validate(BASE | {"arguments": arguments})
+    kernel, device = UserTemplate(settings, SOURCES["k.cl"], {}).description, _open(backend="opencl")
+    key = {"device_kind": device.info.kind, "operation": "k", "dtype": "float32"}
+    profiles = ProfileSet([Entry(**key, size_names=("n",), profiles=[{"TYPE": "float"}], kernel=kernel)])
+    profiles.save(tmp_path / "p.json")
+    found = Library.load(tmp_path / "p.json", device=device.info.id).run("k", {"n": 2})
+    assert found["x"].tolist() == [-np.inf, 1]
+    write_c(profiles, tmp_path / "k.h")
+    assert f"value.uint32 = UINT32_C({0xFF800000})" in (tmp_path / "k.h").read_text()
+
+
 @pytest.mark.parametrize(
     ("backend", "offsets", "size"), [("opencl", [0, 16, 32], 64), ("cuda", [0, 4, 16], 48)]
 )

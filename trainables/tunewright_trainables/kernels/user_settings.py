@@ -59,7 +59,10 @@ def _member_type(given: str) -> str:
 
 
 def _flat(value: Any) -> list[str]:
-    return [text for each in value for text in _flat(each)] if isinstance(value, list) else [str(value)]
+    if isinstance(value, list):
+        return [text for each in value for text in _flat(each)]
+    # Expressions have no name for infinity, but read a number that is too large as one.
+    return [re.sub(r"(?i)^([+-]?)\.?inf(inity)?$", r"\g<1>1e999", str(value))]
 
 
 class Sampler(Section):
@@ -192,7 +195,7 @@ class Argument(Section):
         )
         if isinstance(value, list):
             return f"[{', '.join(_flat(value))}]"
-        return None if value is None else str(value)
+        return None if value is None else _flat(value)[0]
 
 
 class LaunchSettings(Section):

@@ -43,6 +43,7 @@ RELATIVE_TOLERANCES = {"bfloat16": 2e-2, "float16": 1e-2, "float32": 1e-4, "floa
 # Headers are joined to the source, so the compiler needs no folders.
 INCLUDE_OPTION = re.compile(r"(?:-I|--include-path=)\s*(\S+)")
 _SAMPLE_ELEMENTS = 100_000
+_INFINITIES = (math.inf, -math.inf)
 
 
 def evaluate(text: Any, sizes: Mapping[str, Any], key: str) -> Any:
@@ -50,7 +51,12 @@ def evaluate(text: Any, sizes: Mapping[str, Any], key: str) -> Any:
         value = parse_expression(str(text), key, list(sizes))(sizes)
     except ExpressionError as error:
         raise InputError(f"{error}; correct it", key) from None
-    if not all(map(is_number, value if isinstance(value, list) and key.endswith(".value") else [value])):
+    numbers = [value]
+    if key.endswith(".value"):
+        numbers = [
+            each for each in (value if isinstance(value, list) else numbers) if each not in _INFINITIES
+        ]
+    if not all(map(is_number, numbers)):
         raise InputError(f"should be a number, not {value!r}", key)
     return value
 

@@ -51,8 +51,8 @@ def described(name: str, given: Any, kept: KeptFiles, *, output: bool) -> dict[s
     if array.ndim == 0:
         if keys.get("output"):
             raise InputError("is a number, so it cannot be an output; pass an array of one element", key)
-        if array.dtype.kind == "f" and not np.isfinite(array):
-            raise InputError(f"is {array}, and a scalar must be finite; use np.finfo(...).max", key)
+        if array.dtype.kind == "f" and np.isnan(array):
+            raise InputError("is NaN, which a scalar cannot be; pass a number or np.inf", key)
         return {"dtype": dtype, "value": _value_of(array, dtype)} | keys
     if isinstance(dtype, dict):
         return {"dtype": dtype, "file": kept.array(name, array)} | keys

@@ -129,6 +129,9 @@ def _users_arguments(kernel: KernelSource, launch: Launch, values: Mapping[str, 
             yield _argument(name, "CALLERS_SCALAR", argument.dtype, element_bytes=size)
         elif argument.value is None:
             yield _buffer(argument, size, values)
+        elif argument.dtype in _REAL_TYPES and argument.value.lstrip("+-") == "1e999":
+            infinity = np.dtype(argument.dtype).type(float(argument.value))
+            yield _argument(name, "SCALAR", argument.dtype, _by_its_bits(infinity))
         else:
             yield _scalar(name, argument.dtype, translate(argument.value, values))
         if name in launch.symbols:
@@ -167,11 +170,13 @@ def _buffer(argument: KernelArgument, element_bytes: int, values: Mapping[str, A
     if argument.fill in (None, GIVEN, ARANGE):
         fill = "ARANGE" if argument.fill == ARANGE else "NO_FILL"
         return f"tw_buffer({added}, {elements}, TUNEWRIGHT_{fill});"
-    # By its bits, since C99 has no float16, and no infinity without math.h.
-    value = argument.filler()
+    return f"tw_buffer({added}, {elements}, TUNEWRIGHT_FILL){_by_its_bits(argument.filler())};"
+
+
+def _by_its_bits(value: np.generic) -> str:
+    """Sets an argument's value. C99 has no float16, and no infinity without math.h."""
     bits = f"uint{8 * value.nbytes}"
-    literal = f"{bits.upper()}_C({value.view(bits)})"
-    return f"tw_buffer({added}, {elements}, TUNEWRIGHT_FILL)->value.{bits} = {literal};"
+    return f"->value.{bits} = {bits.upper()}_C({value.view(bits)})"
 
 
 def _argument(name: str, kind: str, dtype: str, member: str = "", element_bytes: int = 0) -> str:
