@@ -12,6 +12,7 @@ import pytest
 
 import tunewright
 from tunewright.api import verification
+from tunewright.core.pace import measure_pace
 from tunewright.core.trainable import Placement
 from tunewright.core.trial import Outcome, TrialFailure
 from tunewright.core.workers import Workers
@@ -173,6 +174,12 @@ def test_a_loaded_machine_is_told_from_a_slower_kernel(seed):
     assert all([in_turns(1.3), by_record(1.3, Change.SEEN), by_record(2, Change.UNSEEN)])
     assert not any([by_record(1.5, Change.UNSEEN), by_record(3, Change.NONE)])
     assert by_record(20, Change.NONE)
+
+
+def test_the_pace_has_the_load_and_the_cores_own_speed():
+    pace = measure_pace()
+    assert pace["load"] > 0
+    assert 0 < pace["best_ms"] <= pace["usual_ms"]
 
 
 def test_load_is_allowed_for_only_as_far_as_it_can_slow_the_kernel():

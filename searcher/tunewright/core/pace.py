@@ -14,6 +14,8 @@ _ELEMENTS, _MAX_PASSES = 2**17, 512
 _MIN_ROUNDS, _MIN_SECONDS = 5, 0.05
 # More threads would wait for each other's turn at the interpreter.
 _MAX_THREADS = 4
+# A loop is too short to lose its core often.
+_LOOPS, _LOOP_STEPS = 2000, 1000
 
 
 class Pace(Job):
@@ -21,7 +23,7 @@ class Pace(Job):
 
 
 def measure_pace(like_ms: float = 0, threaded: bool = False) -> Metrics:
-    """The time of one pass: `best_ms` on a free core, and `now_ms` as the machine is.
+    """`load`: how much longer work takes than on a free core. And the core's `best_ms` and `usual_ms`.
 
     Load slows long work more than short, and several threads more than one. So the passes are timed in
     stretches as long as the kernel in question, and on several cores if it uses them.
@@ -39,7 +41,17 @@ def measure_pace(like_ms: float = 0, threaded: bool = False) -> Metrics:
             elapsed.append(time.perf_counter() - started)
     now_ms = 1e3 * statistics.median(elapsed) / passes
     # Some systems count a thread's time in steps that are longer than a pass.
-    return {"best_ms": min(own) / passes or 1e3 * min(elapsed) / passes, "now_ms": now_ms}
+    free_ms = min(own) / passes or 1e3 * min(elapsed) / passes
+    loops = [_loop_ms() for _ in range(_LOOPS)]
+    return {"load": now_ms / free_ms, "best_ms": min(loops), "usual_ms": statistics.median(loops)}
+
+
+def _loop_ms() -> float:
+    """Unlike square roots, this takes twice as long while the core's other hardware thread is busy."""
+    started, total = time.perf_counter(), 0
+    for number in range(_LOOP_STEPS):
+        total += number
+    return 1e3 * (time.perf_counter() - started)
 
 
 def _work(array: np.ndarray, passes: int) -> float:

@@ -52,13 +52,14 @@ class _Evaluator(Evaluator):
         self._present.set_up(job)
 
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
-        """Adds `threaded`, and `exposed`: the share of the time that was work, which load drags out."""
+        """Adds `threaded`, and the shares of the time that were work (`busy`) and are `exposed` to load."""
         own, whole, started = time.thread_time(), time.process_time(), time.perf_counter()
         sleeps, ended_children = _sleeps(), resource.getrusage(resource.RUSAGE_CHILDREN)
         results = self._present.compare(jobs)
         own, whole = time.thread_time() - own, time.process_time() - whole
         # A Python kernel's clock leaves the load out of a call that never sleeps.
-        exposed = own / (time.perf_counter() - started) * (_sleeps() > sleeps)
+        share = own / (time.perf_counter() - started)
+        busy, exposed = (share, share) if _sleeps() > sleeps else (1, 0)
         threaded = own < OWN_SHARE * whole
         if (
             threaded
@@ -66,8 +67,8 @@ class _Evaluator(Evaluator):
             or resource.getrusage(resource.RUSAGE_CHILDREN) != ended_children
             or psutil.Process().children()
         ):
-            exposed = 1
-        found = {"threaded": int(threaded), "exposed": exposed}
+            busy = exposed = 1
+        found = {"threaded": int(threaded), "busy": busy, "exposed": exposed}
         return [each if isinstance(each, TrialFailure) else each | found for each in results]
 
     def evaluate(self, job: Job) -> Any:

@@ -190,8 +190,8 @@ class EntryCheck:
         if self._device["type"] == "gpu":  # its own clock does not feel the host's load
             return metrics[TIME], 1.0
         pace = self._run(Pace({"like_ms": recorded_ms, "threaded": bool(metrics["threaded"])}))
-        speed = pace["best_ms"] / (self._baseline.pace_ms or pace["best_ms"])
-        return metrics[TIME], speed * drag(pace["now_ms"] / pace["best_ms"], metrics["exposed"])
+        speed = pace["usual_ms"] / (self._baseline.pace_ms or pace["best_ms"])
+        return metrics[TIME], drag(speed, metrics["busy"]) * drag(pace["load"], metrics["exposed"])
 
     def _run(self, job: Job, *, interleaved: bool = False) -> Metrics:
         """Raises TrialFailure."""
