@@ -54,6 +54,13 @@ def test_a_description_fits_80_columns_and_ends_in_yaml(project, monkeypatch, na
     assert parse_document(text.split("\n\n")[-1]) == {key: record[key] for key in ("space", "objective")}
 
 
+def test_a_kernels_types_are_listed_once_and_briefly(project):
+    types = {each["name"]: each["type"] for each in project.json("list", "kernel")["settings"]}
+    names = types["arguments.NAME.dtype"].split(" | ")
+    assert len(names) == len(set(names)) == 13
+    assert types["arguments.NAME.image"] == "true | false | normalized"
+
+
 def test_a_description_has_types_defaults_and_what_the_space_depends_on(project, monkeypatch):
     settings = {each["name"]: each for each in project.json("list", "disassembler")["settings"]}
     assert [settings["cell"][key] for key in ("type", "default", "searchable")] == [

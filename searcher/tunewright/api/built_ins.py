@@ -59,6 +59,8 @@ def _forms(field: Schema) -> list[str]:
     """The values that it takes, in words. Text of a pattern only spells another of them."""
     if "enum" in field:
         return list(map(str, field["enum"]))
+    if "const" in field:
+        return [str(field["const"])]
     if "anyOf" in field:
         forms = [form for option in field["anyOf"] for form in _forms(option)]
         singles = [form for form in forms if not form.startswith("list")]

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema, field_validator, model_v
 
 from tunewright.core.errors import InputError, suggest
 from tunewright.core.parameters import is_number
-from tunewright.core.validation import Section, any_case_schema, case_folded
+from tunewright.core.validation import Section, any_case_pattern, case_folded
 from tunewright_kernels.backends.c_types import MEMBER, VECTORS
 from tunewright_kernels.backends.signatures import OPENCL_TYPES
 from tunewright_kernels.templates.compiler_line import PLACEHOLDER
@@ -28,7 +28,15 @@ _C_TEXT = re.compile(rf"(unsigned )?({'|'.join(OPENCL_TYPES)}|long long)|-?[\d.]
 _Expression = Annotated[Any, WithJsonSchema({"type": ["string", "number"]})]
 _Dtype = Annotated[
     str | dict[str, str],
-    WithJsonSchema({"anyOf": [any_case_schema([*DTYPES, *OPENCL_TYPES]), {"type": "object"}]}),
+    WithJsonSchema(
+        {
+            "anyOf": [
+                {"enum": list(DTYPES)},
+                {"type": "string", "pattern": any_case_pattern(dict.fromkeys([*DTYPES, *OPENCL_TYPES]))},
+                {"type": "object"},
+            ]
+        }
+    ),
 ]
 _Value = Annotated[Any, WithJsonSchema({"type": ["string", "number", "array", "object"]})]
 _Define = Annotated[Any, WithJsonSchema({"type": ["string", "number", "boolean", "null"]})]
@@ -87,7 +95,9 @@ class Tolerance(Section):
 
 class Argument(Section):
     dtype: _Dtype | None = Field(
-        None, description="Its type, or a struct's types by member. Required unless `file` gives it."
+        None,
+        description="Its type, also by C's name such as `uint` or `float4`, or a struct's types by member. "
+        "Required unless `file` gives it.",
     )
     shape: list[str] | None = Field(
         None, description="Makes it a buffer: expressions over sizes and parameters."
