@@ -77,7 +77,9 @@ def test_the_manuals_c_loop_with_planted_faults(project):
     assert tunewright.Run("out").best.finalist
     project.cli("rerun", "out", "best")
     project.cli("export", "out", "--format", "isaac", "--to", "isaac.json")
-    assert "scale" in project.cli("export", "out", "--format", "c", "--to", "c", status=2).output
+    refusal = project.cli("export", "out", "--format", "c", "--to", "c", status=2).output
+    assert "scale" in refusal
+    assert "C cannot call a `python_kernel`" in refusal
 
 
 @pytest.mark.slow

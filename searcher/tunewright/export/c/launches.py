@@ -12,6 +12,7 @@ from tunewright.export.c.options import option_statements
 from tunewright_kernels.backends import BACKENDS, DEFAULT_BACKEND
 from tunewright_kernels.backends.c_types import VECTORS
 from tunewright_kernels.profiles import Entry, KernelArgument, KernelSource
+from tunewright_kernels.python_devices import PYTHON
 from tunewright_kernels.templates.base import ARANGE, GIVEN
 from tunewright_kernels.templates.recipe import Launch, Recipe
 from tunewright_kernels.templates.streaming.recipe import computed_in
@@ -25,6 +26,8 @@ def backend_of(entry: Entry) -> str:
     """A device's kind starts with its backend, unless the profiles were imported or written by hand."""
     prefix = re.match(r"([a-z]+):", entry.device_kind)
     backend = entry.kernel.backend if entry.kernel else prefix[1] if prefix else DEFAULT_BACKEND
+    if backend == PYTHON:
+        raise Untranslatable("C cannot call a `python_kernel`; export `profiles`, and use `Library.choice`")
     if backend not in BACKENDS:
         raise Untranslatable(f"{backend!r} is no backend; C is written for {' and '.join(BACKENDS)}")
     return backend
