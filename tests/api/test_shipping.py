@@ -273,6 +273,8 @@ def test_a_python_kernel_is_judged_by_its_recorded_time(project, tuned_in_python
     (finding,) = result.failures
     assert (finding.status, finding.compared_with) == ("slower", "recorded time")
     assert "changed since it was tuned" in result.notes[0]
+    (finding,) = tunewright.verify("p.json", "s.yaml", overrides={"settings.sizes.n": 5}).failures
+    assert (finding.status, finding.sizes) == ("slower", {"n": 9})
 
 
 @pytest.mark.slow

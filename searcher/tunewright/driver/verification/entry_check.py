@@ -49,7 +49,7 @@ class EntryCheck:
         self._source_differs = bool(self._shipped and _texts_differ(self._shipped, self._kernel.source))
 
     def run(self) -> None:
-        for problem in self._problems:
+        for problem in [*self._problems, *self._timed_stand_in()]:
             self._check_shape(problem)
         for checked in self._baseline.checked:
             try:
@@ -65,6 +65,18 @@ class EntryCheck:
             )
         elif not self._shipped and self._baseline.code_digest not in (None, self._code_digest):
             self._result.note(f"{self._title}: its source or settings have changed since it was tuned.")
+
+    def _timed_stand_in(self) -> list[Problem]:
+        """The longest-running tuned shape, if the file has a time for none of the search file's."""
+        timings, names = self._baseline.timings, self._entry.size_names
+        shapes = {tuple(problem.sizes[name] for name in names) for problem in self._problems}
+        if not timings or any(each.sizes in shapes for each in timings):
+            return []
+        longest = max(timings, key=lambda each: min(filter(None, each.time_ms), default=0))
+        try:
+            return [self._kernel.problem(dict(zip(names, longest.sizes, strict=True)))]
+        except InputError:
+            return []
 
     def _check_shape(self, problem: Problem) -> None:
         """As `Library` does, it passes over a profile that cannot be launched. The others are fall-backs."""
