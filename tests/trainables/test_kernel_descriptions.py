@@ -12,7 +12,7 @@ from tunewright.core.errors import InputError
 from tunewright.core.rehearsal import MISTAKE_OF_ONE, SOUND
 from tunewright.core.space import Space
 from tunewright.core.trainable import Placement
-from tunewright.core.trial import Outcome, Status, TrialFailure
+from tunewright.core.trial import Outcome, Problem, Status, TrialFailure
 from tunewright.driver.rehearsal import rehearse
 from tunewright.export.c.header import write_c
 from tunewright_kernels import Library
@@ -248,6 +248,10 @@ def test_a_scalar_may_be_infinite(written, tmp_path):
 def test_a_struct_is_laid_out_as_its_language_does(backend, offsets, size):
     dtype = element_type("struct", {"a": "int8", "b": "float3", "c": "double4"}, backend)
     assert ([dtype.fields[name][1] for name in "abc"], dtype.itemsize) == (offsets, size)
+
+
+def test_a_kernel_without_sizes_is_named_without_a_gap():
+    assert [str(Problem("k", "int8", sizes)) for sizes in ({}, {"m": 2, "n": 3})] == ["k int8", "k int8 2x3"]
 
 
 def test_defines_and_options_come_out_as_c_would_have_them():

@@ -47,7 +47,7 @@ class Problem:
     sizes: dict[str, int]
 
     def __str__(self) -> str:
-        return f"{self.operation} {self.dtype} {'x'.join(map(str, self.sizes.values()))}"
+        return f"{self.operation} {self.dtype} {'x'.join(map(str, self.sizes.values()))}".rstrip()
 
     def __hash__(self) -> int:
         return hash((self.operation, self.dtype, frozenset(self.sizes.items())))
