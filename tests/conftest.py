@@ -24,6 +24,8 @@ STARTUP = Path(__file__).with_name("startup")
 
 
 def pytest_configure():
+    # Ray lowers its workers' priority, and the tests that run beside them would starve them.
+    os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
     runpy.run_path(STARTUP / "sitecustomize.py")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))
     # Tune's actors do not use the workers that Ray starts ahead.

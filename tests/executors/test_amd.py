@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tunewright import Run
+from tunewright.ledger import FORMAT_VERSION
 from tunewright_kernels.backends.discovery import list_devices
 
 pytestmark = pytest.mark.slow
@@ -80,7 +81,7 @@ def test_a_run_that_knew_the_card_by_its_instruction_set_resumes(amd):
         dump = "\n".join(ledger.iterdump()).replace("opencl:MI300X (gfx942)", "opencl:gfx942")
     Path("out/ledger.sqlite").unlink()
     with closing(sqlite3.connect("out/ledger.sqlite")) as ledger:
-        ledger.executescript(f"{dump}\nPRAGMA user_version = 1;")
+        ledger.executescript(f"{dump}\nPRAGMA user_version = {FORMAT_VERSION};")
     assert amd("-m", "tunewright", "resume", "out", "--set", "search.budget=2")[1] == ["1"]
     assert [trial.device_kind for trial in Run("out").trials] == ["opencl:gfx942"] * 2
 
@@ -91,14 +92,16 @@ def test_rays_workers_have_a_card_each_though_ray_hides_none_from_opencl(amd, pr
         "both.py",
         """
         import os, pathlib, time
-        def wait(x):
+        def wait(x, GROUP):
             pathlib.Path(f"started-{os.getpid()}").touch()
-            while len(list(pathlib.Path().glob("started-*"))) < 2:
+            while GROUP > 1 and len(list(pathlib.Path().glob("started-*"))) < 2:
                 time.sleep(0.05)
             return {"x": [1.0] * 64}
         """,
     )
-    project.write("s.yaml", SEARCH.replace("none", "both.py:wait").replace("[1, 2]", "[1, 2, 4, 8]"))
+    # The start is rehearsed on one worker, so it cannot wait for the other.
+    search = SEARCH.replace("none", "both.py:wait").replace("grid}", "grid, start: {GROUP: 1}}")
+    project.write("s.yaml", search.replace("[1, 2]", "[1, 2, 4, 8, 16, 32]"))
     variables = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 2}', "GPU_DEVICE_ORDINAL": "1,2"}
     variables["WITHOUT_RAYS"] = "autoscaler log_monitor dashboard"
     output, cards = amd(

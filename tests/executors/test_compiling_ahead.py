@@ -88,7 +88,7 @@ class Kernel(KernelTrainable):
 
 class GivenPool(Pool):
     def __init__(self, package, workers):
-        super().__init__(package, Observer())
+        super().__init__(package or Package(b"", Path(), {}, [], None), Observer())
         self.given = workers
 
     def start(self):

@@ -34,7 +34,7 @@ with tunewright.cluster("local"):
     print(json.dumps([[trial.status, trial.metrics["gpu"], trial.worker] for trial in trials]))
 
     # A task with no jobs makes the host raise, inside the actor.
-    Worker.run = lambda self, task, upcoming: self.call(task.label, "run", [], False, [], False)
+    Worker.run = lambda self, task, *_: self.call(task.label, "run", [], False, [], False, None)
     try:
         tunewright.search(search | {"resources": {"workers": 1}}, out="broken", progress=False)
     except tunewright.TunewrightError as error:

@@ -98,6 +98,7 @@ class Lab:
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_enable_metrics_collection": "0",
             "RAY_enable_worker_prestart": "0",
+            "RAY_worker_niceness": "0",
             "RAY_prestart_worker_first_driver": "0",
         }
         self.switch = self.machines["switch"] = Machine(self, "switch", None)

@@ -10,7 +10,7 @@ from typing import Literal
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trainable import DeviceDescription, Misdescribed, Placement, hardware_of
 from tunewright.core.trial import Epochs, Job, Outcome, Status, TrialFailure
-from tunewright.core.trial_files import Parcel, trial_folder
+from tunewright.core.trial_files import Parcel, stop_request, trial_folder
 from tunewright.executors.gpus import without_a_gpu
 from tunewright.executors.package import Package
 from tunewright.executors.worker.claims import Claim
@@ -22,7 +22,7 @@ from tunewright.executors.worker.retries import Retries, is_shortage, was_killed
 from tunewright.formats.disks import full_compiler_cache
 from tunewright_kernels.files import cache_path
 
-# A trial that does not wait is heard from after a share of its time so far, within these bounds.
+# A trial on another disk is heard from after a share of its time so far, within these bounds.
 _NEWS_SECONDS, _SHARE_BETWEEN_NEWS = (1.0, 5.0), 0.05
 
 
@@ -207,11 +207,13 @@ class Host:
 
     def _advance(self) -> Reply:
         underway, child = self._underway, self._child
-        shortest, longest = _NEWS_SECONDS
-        patience = min(max(child.seconds * _SHARE_BETWEEN_NEWS, shortest), longest)
         try:
-            # Waking the driver could disturb a timing.
-            outcomes = child.wait(underway.timeout, longest if self._claim else patience)
+            while (outcomes := child.wait(underway.timeout, self._patience())) is UNFINISHED:
+                if self._is_asked_to_stop():
+                    return self.go_on("stop")
+                # Each reply ends a task in Ray's dashboard, so there is none while the driver lacks nothing.
+                if child.is_waiting or not self._sees_the_run:
+                    break
         except Misdescribed as mistake:
             if not any(map(self._is_well_described, mistake.witnesses)):
                 return mistake
@@ -232,6 +234,20 @@ class Host:
         underway.told = len(child.epochs)
         files = underway.folder.changes(at_rest=child.is_waiting) if underway.folder else None
         return News(epochs=new if new.metrics else None, files=files, imported=self._take_imported())
+
+    def _patience(self) -> float:
+        shortest, longest = _NEWS_SECONDS
+        if self._sees_the_run:
+            return shortest
+        # Waking the driver could disturb a timing.
+        share = self._child.seconds * _SHARE_BETWEEN_NEWS
+        return longest if self._claim else min(max(share, shortest), longest)
+
+    def _is_asked_to_stop(self) -> bool:
+        mark, number = self._package.run_mark, self._underway.jobs[0].number
+        return bool(
+            self._sees_the_run and mark and number is not None and stop_request(mark.parent, number).exists()
+        )
 
     def _is_well_described(self, job: Job) -> bool:
         """Runs it off the record. A crash or a failure to launch proves nothing."""
