@@ -116,7 +116,7 @@ def test_no_other_module_reaches_into_ray():
                 for node in ast.walk(ast.parse(path.read_text()))
                 if isinstance(node, ast.Attribute)
                 and re.match("_[a-z]", node.attr)
-                and ast.unparse(node.value) != "self"
+                and ast.unparse(node.value) not in ("self", "os")
             ]
     assert found == []
 

@@ -88,7 +88,7 @@ def test_a_machine_without_gpus_starts_no_process_to_look_for_them(monkeypatch):
     monkeypatch.setattr(local, "_GPU_FILES", ["no-such-file"])
     monkeypatch.setattr(local, "nvidia_entries", list)
     monkeypatch.setattr(subprocess, "Popen", None)
-    assert local._this_machine(timed=False, wants_gpus=True).gpus == []
+    assert local._this_machine(needs_drivers=False, wants_gpus=True).gpus == []
 
 
 NVML = r"""

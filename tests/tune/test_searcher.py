@@ -204,6 +204,16 @@ def test_a_space_with_sample_from_is_never_used_up(strategy):
     assert sorted(config["batch"] for config in configs) == [16] * 7 + [32] * 7
 
 
+@pytest.mark.parametrize(("draw", "count"), [(lambda batch, _: 2 * batch, 5), (lambda _, number: number, 14)])
+def test_a_sample_from_that_only_follows_the_parameters_is_found_out(draw, count):
+    searcher = searcher_for(as_a_tuner_passes_it({"batch": tune.choice([16, 32]), "n": tune.sample_from(id)}))
+    number = 0
+    while number < 14 and (config := searcher.suggest(str(number))) != Searcher.FINISHED:
+        searcher.on_trial_complete(str(number), {"loss": 1, "config/n": draw(config["batch"], number)})
+        number += 1
+    assert number == count
+
+
 def test_only_a_choice_with_sample_from_is_repeated():
     space = as_a_tuner_passes_it({"rate": tune.choice([0.5, tune.sample_from(id)])})
     assert [config["rate"] == 0.5 for config in drive(searcher_for(space, "grid"), 4)] == [True] + [False] * 3

@@ -41,7 +41,10 @@ class _Pickler(cloudpickle.Pickler):
         name = obj.__name__ if isinstance(obj, ModuleType) else getattr(obj, "__module__", None)
         if isinstance(name, str):
             self._module_names.add(name)
-        if isinstance(obj, FunctionReference):
+        # A single file travels as it is. Its name may be that of another project's module.
+        if isinstance(obj, FunctionReference) and not (
+            obj.root and obj.source == obj.root / f"{obj.module}.py"
+        ):
             self.named.add(obj.module)
         return super().reducer_override(obj)
 

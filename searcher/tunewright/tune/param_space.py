@@ -39,6 +39,8 @@ class ParamSpace:
         self._constants: dict[str, Any] = {}
         # For each `sample_from`, the `when` of the choice that it is part of, or None.
         self._left_to_tune: list[str | None] = []
+        # The names under which a result has their values.
+        self.drawn_keys: list[str] = []
         # The names that constraints may use besides ours: `model.width` and `model/width` for `model_width`.
         self._aliases: dict[str, str] = {}
         self._template = self._translate(config, (), {})
@@ -83,6 +85,7 @@ class ParamSpace:
 
     def _translate(self, node: Any, path: _Path, when: dict[str, str]) -> Any:
         if type(node) is tuple and len(node) == 2 and isinstance(node[0], str) and node[0] == _SAMPLE_FROM:
+            self.drawn_keys.append("/".join(map(str, ("config", *path))))
             self._left_to_tune.append(when.get("when"))
             return node
         if isinstance(node, dict):

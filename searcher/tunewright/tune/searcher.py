@@ -30,6 +30,8 @@ from tunewright.tune.param_space import ParamSpace
 _SIGNS = {"min": 1, "max": -1}
 _REPEATS_BEFORE_DRAWING = 20
 _DRAWS_TO_COMPLETE_A_POINT = 1_000
+# How often equal parameters must have come with equal draws, and never with others, to rule out chance.
+_AGREEMENTS = 3
 _log = logging.getLogger(__name__)
 
 
@@ -41,6 +43,8 @@ class _Trial:
     shortfall: float = 0.0
     # The last iteration after which Tune let it go on.
     passed: int | None = None
+    # What Tune made of the space's `sample_from`, as text, once a result has shown it.
+    drawn: str | None = None
 
 
 class Searcher(search.Searcher):
@@ -124,6 +128,8 @@ class Searcher(search.Searcher):
         if trial is None or trial.metrics:
             return
         trial.metrics = {}
+        if result and (keys := self._params and self._params.drawn_keys) and result.keys() >= set(keys):
+            trial.drawn = repr([result[key] for key in keys])
         if result and not error and (costs := self._costs(result)):
             trial.metrics = {name: float(result[name]) for name in self._signs}
             # Tune does not say that a scheduler stopped a trial. The sign is that it was not let
@@ -199,8 +205,19 @@ class Searcher(search.Searcher):
     def _repeat(self, space: ParamSpace) -> Params | None:
         """Once all have been tried: the least tried of those that `sample_from` makes new each time."""
         varying = [trial.params for trial in self._trials.values() if space.varies_by_itself(trial.params)]
+        if self._draws_follow_the_parameters():
+            return None
         uses = Counter(filter(None, map(self._even.find, varying)))
         return self._even.decode(min(uses, key=uses.__getitem__)) if uses else None
+
+    def _draws_follow_the_parameters(self) -> bool:
+        """Tune hides a `sample_from`'s function, so only its values show that it draws nothing at random."""
+        known = [trial for trial in self._trials.values() if trial.drawn is not None]
+        for names in (*([name] for name in self._even.names), self._even.names):
+            pairs = {(repr([trial.params.get(name) for name in names]), trial.drawn) for trial in known}
+            if len(pairs) == len(dict(pairs)) <= len(known) - _AGREEMENTS:
+                return True
+        return False
 
     def _complete(self, given: Params) -> Params:
         """`given`, with random values for the parameters that it leaves out."""
