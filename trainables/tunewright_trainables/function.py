@@ -15,7 +15,7 @@ import numpy as np
 
 from tunewright.core.errors import InputError
 from tunewright.core.nesting import configuration
-from tunewright.core.running import current_trial
+from tunewright.core.running import RunningTrial, current_trial
 from tunewright.core.trainable import Evaluator, Placement, Trainable
 from tunewright.core.trial import Job
 from tunewright.core.user_code import FunctionReference
@@ -45,10 +45,10 @@ _SEEDING = {"torch": attrgetter("manual_seed"), "tensorflow": attrgetter("random
 class _FrameworkSeeder(MetaPathFinder):
     """Seeds a framework without importing it: at once, or as soon as the trial has."""
 
-    _seed = 0
+    _trial: RunningTrial
 
-    def seed_with(self, seed: int) -> None:
-        self._seed = seed
+    def seed_for(self, trial: RunningTrial) -> None:
+        self._trial = trial
         for name in _SEEDING:
             self._apply(name)
         if self not in sys.meta_path:
@@ -57,7 +57,7 @@ class _FrameworkSeeder(MetaPathFinder):
     def _apply(self, name: str) -> None:
         if module := sys.modules.get(name):
             with suppress(AttributeError):  # a user's own module may have that name
-                _SEEDING[name](module)(self._seed)
+                _SEEDING[name](module)(self._trial.seed)
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name not in _SEEDING or not (spec := PathFinder.find_spec(name, path)) or not spec.loader:
@@ -83,5 +83,5 @@ class _FunctionEvaluator(Evaluator):
         # A trial's result should not depend on which trials its process ran before.
         random.seed(f"{job.seed} {job.params}")
         np.random.seed(random.getrandbits(32))
-        self._frameworks.seed_with(current_trial().seed)
+        self._frameworks.seed_for(current_trial())
         return self._function(configuration(self._settings, job.params, self._groups))

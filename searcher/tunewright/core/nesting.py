@@ -46,6 +46,8 @@ def configuration(
 
     Where `a` is one of the space's `groups`, it is `a` that is the key.
     """
+    if not (groups or any("." in name or "/" in name for name in params)):
+        return copy.deepcopy({**settings, **params})
     config = copy.deepcopy({**{name: {} for name in groups}, **settings, **params})
     members = [name for name in params if "." in name and name.partition(".")[0] in groups]
     sections: dict[str, Any] = {name: config.pop(name) for name in members}

@@ -13,7 +13,7 @@ TRIALS_NAME, LOG_NAME, REPEATS_NAME = "trials", "log", "repeats"
 
 
 def trial_folder(run: Path, number: int, repeat: int = 0) -> Path:
-    folder = run / TRIALS_NAME / str(number)
+    folder = run / f"{TRIALS_NAME}/{number}"
     return folder / REPEATS_NAME / str(repeat) if repeat else folder
 
 

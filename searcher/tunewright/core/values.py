@@ -34,7 +34,10 @@ def _types(value: Any) -> Any:
 def fits_json(value: Any) -> bool:
     """Whether JSON gives it back as it is."""
     if isinstance(value, dict):
-        return all(isinstance(key, str) and fits_json(item) for key, item in value.items())
+        return all(
+            isinstance(key, str) and (type(item) in _SCALARS or fits_json(item))
+            for key, item in value.items()
+        )
     return all(map(fits_json, value)) if isinstance(value, list) else not isinstance(value, tuple | range)
 
 

@@ -254,7 +254,7 @@ class Ledger:
 
     def start(self, trial: Started) -> None:
         """Records that it has been handed out, so that it runs again if the driver stops before its end."""
-        with self._transaction():
+        with self._explained(), self._db:
             self._db.execute(_START, started_row(trial))
 
     def withdraw(self, number: int) -> None:
@@ -263,8 +263,8 @@ class Ledger:
             self._end([number])
 
     def _end(self, numbers: Sequence[int]) -> None:
-        for statement in _ENDS:
-            self._db.executemany(statement, [(number,) for number in numbers])
+        for number, statement in itertools.product(numbers, _ENDS):
+            self._db.execute(statement, (number,))
 
     def add_epochs(self, number: int, epochs: Sequence[Epoch]) -> None:
         """Of a started trial. They take the place of those that it had from the first of them on."""

@@ -50,6 +50,7 @@ CREATE TABLE started_epochs (
     PRIMARY KEY (number, epoch)
 ) WITHOUT ROWID;
 """
+_as_json = json.JSONEncoder(default=list).encode
 _STEPS = (_FORMAT_1, _FORMAT_2)
 
 
@@ -91,7 +92,7 @@ def started_of(number: int, kind: str | None, problem: str | None, params: str) 
 def row_of(trial: Trial, round_number: int) -> tuple[Any, ...]:
     return (
         *(trial.number, round_number, trial.device_kind, text_of(trial.problem)),
-        *(json.dumps(trial.params, default=list), trial.status.value, json.dumps(trial.metrics), trial.error),
+        *(_as_json(trial.params), trial.status.value, json.dumps(trial.metrics), trial.error),
         *(trial.log, json.dumps(trial.epochs), trial.seconds, trial.finished_at, trial.worker),
         None if fits_json(trial.params) else json.dumps(tagged(trial.params)),
     )

@@ -4,6 +4,7 @@ It has no generations to wait for: each request is bred from the results at hand
 trial never leaves another device idle.
 """
 
+import functools
 from collections.abc import Sequence, Set
 from random import Random
 from typing import TYPE_CHECKING
@@ -23,6 +24,12 @@ if TYPE_CHECKING:
 _MAX_GENE_BITS = 10
 
 
+@functools.cache
+def _gray_code(gene: int, width: int) -> tuple[int, ...]:
+    gray = gene ^ (gene >> 1)
+    return tuple((gray >> shift) & 1 for shift in reversed(range(width)))
+
+
 class Genome:
     def __init__(self, space: Space) -> None:
         self._counts = [domain.count for domain in space.domains]
@@ -35,8 +42,7 @@ class Genome:
         bits: list[int] = []
         for position, (index, width) in enumerate(zip(point, self._widths, strict=True)):
             gene = rng.getrandbits(width) if index == ABSENT else self._gene(position, index)
-            gray = gene ^ (gene >> 1)
-            bits += [(gray >> shift) & 1 for shift in reversed(range(width))]
+            bits += _gray_code(gene, width)
         return bits
 
     def _gene(self, position: int, index: int) -> int:
@@ -139,4 +145,5 @@ class Genetic(Strategy):
         score = self._members[0].score
         # A front needs parents from all along it. One objective is served best by its few leaders.
         entrants = 2 if score and len(score.costs) > 1 else max(2, self.options.population * 2 // 3)
-        return self._members[min(self._rng.choices(range(len(self._members)), k=entrants))].point
+        luck = min([self._rng.random() for _ in range(entrants)])
+        return self._members[int(luck * len(self._members))].point

@@ -31,7 +31,7 @@ class Server:
     """The requests that a child process answers. A `Child` calls them from the other side."""
 
     evaluator: Evaluator
-    damaged = False
+    damaged = tidies_later = is_untidy = False
     # The least memory that this process has held after a trial.
     _settled_mb = math.inf
 
@@ -77,6 +77,18 @@ class Server:
         """Runs a trial. With `pausing`, each epoch waits for the host's word."""
         if isinstance(job, Pace):
             return [Outcome(Status.OK, measure_pace(**job.params))]
+        try:
+            outcome = self._outcome_of(job, pausing, folder, from_checkpoint)
+        except BaseException:
+            self.tidy()
+            raise
+        # Short trials are quicker if the driver records one while its process is tidied.
+        self.is_untidy = self.tidies_later and not job.problem
+        if not self.is_untidy:
+            self.tidy()
+        return [outcome]
+
+    def _outcome_of(self, job: Job, pausing: bool, folder: Path | None, from_checkpoint: bool) -> Outcome:
         history = History()
 
         def send(result: Any, uses_folder: bool) -> bool:
@@ -86,25 +98,22 @@ class Server:
             self._tell(Reported(history.latest, waits))
             return waits and self._hear()
 
-        try:
-            with running(RunningTrial(job, folder, send)) as trial:
-                try:
-                    returned = self._result_of(job, trial)
-                except Pruned:
-                    return [Outcome(Status.PRUNED, history.latest)]
-                except Exception:
-                    if not trial.is_pruned:  # else a framework has wrapped the exception
-                        raise
-                finally:
-                    self.leave_if_forked(sys.exception())
-            if trial.is_pruned:
-                return [Outcome(Status.PRUNED, history.latest)]
-            if not (history.epochs or from_checkpoint):
-                return [Outcome(Status.OK, as_metrics(returned))]
-            history.finish(returned)
-            return [Outcome(Status.OK, history.latest)]
-        finally:
-            self._end_trial()
+        with running(RunningTrial(job, folder, send)) as trial:
+            try:
+                returned = self._result_of(job, trial)
+            except Pruned:
+                return Outcome(Status.PRUNED, history.latest)
+            except Exception:
+                if not trial.is_pruned:  # else a framework has wrapped the exception
+                    raise
+            finally:
+                self.leave_if_forked(sys.exception())
+        if trial.is_pruned:
+            return Outcome(Status.PRUNED, history.latest)
+        if not (history.epochs or from_checkpoint):
+            return Outcome(Status.OK, as_metrics(returned))
+        history.finish(returned)
+        return Outcome(Status.OK, history.latest)
 
     def _result_of(self, job: Job, trial: RunningTrial) -> Any:
         """To yield is to report."""
@@ -135,7 +144,8 @@ class Server:
         finally:
             os._exit(status)
 
-    def _end_trial(self) -> None:
+    def tidy(self) -> None:
+        self.is_untidy = False
         self._imports.forget_affected()
         if surroundings := self._imports.surroundings:
             self.damaged |= not surroundings.restore()
@@ -200,6 +210,7 @@ def main() -> None:
                 connection.send(message)
 
     server = Server(send, connection.recv)
+    server.tidies_later = True
     while True:
         try:
             method, arguments = connection.recv()
@@ -211,7 +222,10 @@ def main() -> None:
             server.leave_if_forked(error)
             reply = error if isinstance(error, Misdescribed) else server.failure(error)
         server.leave_if_forked()
-        send((reply, server.damaged))
+        send((reply, server.damaged, server.is_untidy))
+        if server.is_untidy:
+            server.tidy()
+            send(server.damaged)
 
 
 if __name__ == "__main__":

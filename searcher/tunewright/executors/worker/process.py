@@ -30,6 +30,7 @@ LOG_TAIL_BYTES = 8_000
 UNFINISHED = object()
 # Imports, data loading and references do not count towards a trial's time-out.
 SET_UP_SECONDS = 900
+_TIDYING_SECONDS = 10
 _THREAD_COUNT_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -53,7 +54,7 @@ class Child:
         self._environment, self._opens = environment, opens
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
-        self._stopped = False
+        self._stopped = self._is_tidying = False
         self._printed = b""
         # Of the latest call, however it ended: the end of what it printed, its epochs, how long it
         # ran while nothing was suspended, and the `origin` of its failure.
@@ -75,6 +76,8 @@ class Child:
     def start(self) -> None:
         """Does nothing while the process lives. Raises TrialFailure."""
         if self._process:
+            if self._is_tidying and not self._has_tidied():
+                self._kill()
             if self._process.poll() is None:
                 return
             self.close()
@@ -94,6 +97,17 @@ class Child:
             except TrialFailure:
                 self._kill()
                 raise
+
+    def _has_tidied(self) -> bool:
+        """Waits for the word that follows a trial's reply: whether the process is fit for another."""
+        self._is_tidying, poller = False, select.poll()
+        with suppress(EOFError, OSError):
+            poller.register(self._connection, select.POLLIN)
+            while poller.poll(1000 * _TIDYING_SECONDS):
+                if not isinstance(message := self._connection.recv(), Imported):
+                    return message is False
+                self.imported.append(message)
+        return False
 
     def _spawn(self) -> None:
         self.trials = 0
@@ -184,7 +198,7 @@ class Child:
                     elif isinstance(message, Imported):
                         self.imported.append(message)
                     else:
-                        reply, damaged = message
+                        reply, damaged, self._is_tidying = message
                         if damaged:
                             self._kill()
                         return reply
