@@ -7,6 +7,7 @@ import sys
 import textwrap
 import time
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 from click.testing import CliRunner
@@ -118,4 +119,9 @@ class Project:
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return Project(tmp_path)
+    yield Project(tmp_path)
+    # The next test may have modules of the same names.
+    for name, module in list(sys.modules.items()):
+        if isinstance(module, ModuleType) and str(vars(module).get("__file__")).startswith(f"{tmp_path}/"):
+            del sys.modules[name]
+    sys.path[:] = [path for path in sys.path if not Path(path).is_relative_to(tmp_path)]

@@ -256,7 +256,8 @@ class Pool(ABC):
             worker.opened = opened
             self._any_opened = True
             if opened.device and opened.rivals:
-                self._observer.notice(sharing_warning(opened.device["name"], opened.rivals))
+                name = opened.device.get("name") or opened.device["kind"]
+                self._observer.notice(sharing_warning(name, opened.rivals))
             self._admit(worker)
 
     def _hardware_in_use(self) -> list[str]:
