@@ -1,7 +1,7 @@
 """What a strategy is told of a trial, and of earlier searches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tunewright.core.trial import Params
 
@@ -14,6 +14,10 @@ class Score:
     shortfall: float
     # One for each objective.
     costs: tuple[float, ...]
+    # For a trial that was stopped early: the score that it would probably have ended with.
+    forecast: "Score | None" = field(default=None, compare=False)
+    # For a forecast: how far off each cost may be, as a standard deviation.
+    doubts: tuple[float, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(cls, cost: "float | Score") -> "Score":
