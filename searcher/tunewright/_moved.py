@@ -60,7 +60,7 @@ MOVED: dict[str, str] = {
     "executors.ray_metrics": "executors.ray.metrics",
     "executors.ray_pool": "executors.ray.pool",
     "executors.runner": "executors.worker.process",
-    "executors.sweeper": "executors.worker.reaper",
+    "executors.sweeper": "core.reaper",
     "executors.task_names": "executors.ray.dashboard",
     "export.c_expressions": "export.c.expressions",
     "export.c_header": "export.c.header",

@@ -8,12 +8,10 @@ import sys
 import termios
 import time
 import tty
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-import psutil
-
+from tunewright.core.reaper import new_mark, sweep
 from tunewright_trainables.command.output import Lines
 
 _POLL_SECONDS = 0.05
@@ -28,7 +26,7 @@ class Process:
 
     def __init__(self, line: Sequence[str], variables: Mapping[str, str]) -> None:
         """Raises OSError."""
-        self._mark = f"TUNEWRIGHT_COMMAND_{uuid.uuid4().hex}"
+        self._mark = new_mark()
         # C, Perl and others hold back their output unless it goes to a terminal. Errors have a
         # pipe of their own, so that a progress bar there cannot land in the middle of a result.
         (output, terminal), (errors, pipe) = os.openpty(), os.pipe()
@@ -43,7 +41,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=terminal,
                 stderr=pipe,
-                env={**os.environ, **_PLAIN_OUTPUT, **variables, self._mark: "1"},
+                env={**os.environ, **_PLAIN_OUTPUT, **variables, **self._mark},
                 start_new_session=True,
             )
         except BaseException:
@@ -59,7 +57,7 @@ class Process:
             yield from self._read()
         self._process.wait()
         yield from self._read_on()
-        self._kill()
+        sweep(self._mark, self._process.pid)
         yield from self._read_on()
         for key in self._streams.get_map().values():
             yield from key.data.feed(b"")
@@ -71,10 +69,11 @@ class Process:
 
     def close(self) -> None:
         if self._process.poll() is None:
-            self._signal_group(signal.SIGTERM)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGTERM)
             for _ in self._read_on():
                 pass
-        self._kill()
+        sweep(self._mark, self._process.pid)
         self._process.wait()
         self._close_streams()
 
@@ -98,22 +97,6 @@ class Process:
             lines = list(self._read())
             left -= time.monotonic() - began
             yield from lines
-
-    def _kill(self) -> None:
-        """The mark finds those that have left the group, and their parents those that lack the mark."""
-        doomed = set()
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if self._mark in process.environ():
-                    doomed |= {process, *process.children(recursive=True)}
-        self._signal_group(signal.SIGKILL)
-        for process in doomed:
-            with suppress(psutil.Error):
-                process.kill()
-
-    def _signal_group(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
 
     def _close_streams(self) -> None:
         for key in self._streams.get_map().values():

@@ -14,12 +14,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.reaper import Reaper, new_mark
 from tunewright.core.streams import surviving_hangups
 from tunewright.core.workers import Observer
 from tunewright.executors.ray import compat, startup
 from tunewright.executors.ray.dashboard import one_line
 from tunewright.executors.variables import environment
-from tunewright.executors.worker.reaper import Reaper, new_mark
 from tunewright.formats.disks import full_disk_explained, full_disk_message
 from tunewright_kernels.files import cache_home
 

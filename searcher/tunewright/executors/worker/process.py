@@ -15,12 +15,12 @@ from typing import Any, TypeVar, TypeVarTuple
 
 import psutil
 
+from tunewright.core.reaper import Reaper, new_mark
 from tunewright.core.trainable import Misdescribed, Placement
 from tunewright.core.trial import Metrics, Outcome, Status, TrialFailure
 from tunewright.executors.package import Package
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.messages import Failed, Imported, Reported
-from tunewright.executors.worker.reaper import Reaper, new_mark
 from tunewright.executors.worker.stopwatch import LAP_SECONDS, Stopwatch
 
 Arguments = TypeVarTuple("Arguments")

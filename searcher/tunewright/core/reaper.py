@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
@@ -26,9 +27,9 @@ def new_mark() -> dict[str, str]:
 class Reaper:
     def __init__(self, mark: dict[str, str], group: int = 0) -> None:
         """The process group, if one is given, ends too."""
-        self._name, self._group = next(iter(mark)), group
+        self._mark, self._group = mark, group
         self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "sweeper", sys.executable, "-P", __file__, self._name, str(group)],
+            ["/bin/sh", "-c", _WATCHDOG, "sweeper", sys.executable, "-P", __file__, str(group), *mark],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -38,13 +39,15 @@ class Reaper:
     def close(self) -> None:
         assert self._watchdog.stdin
         if not self._watchdog.stdin.closed:
-            _sweep(self._name, self._group)
+            sweep(self._mark, self._group)
             self._watchdog.kill()
             self._watchdog.wait()
             self._watchdog.stdin.close()
 
 
-def _sweep(name: str, group: int) -> None:
+def sweep(mark: Iterable[str], group: int) -> None:
+    """Kills the marked processes now, and the process group unless it is 0."""
+    name = next(iter(mark))
     ended: set[psutil.Process] = set()
     # One may have started another just before it was killed.
     while found := _marked(name) - ended:
@@ -69,4 +72,4 @@ def _marked(name: str) -> set[psutil.Process]:
 
 
 if __name__ == "__main__":
-    _sweep(sys.argv[1], int(sys.argv[2]))
+    sweep(sys.argv[2:], int(sys.argv[1]))
