@@ -16,11 +16,11 @@ from typing import Any, Literal, Self
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Job, Outcome, Status
-from tunewright.core.trial_files import Parcel, stop_request, trial_folder
+from tunewright.core.trial_files import Parcel, trial_folder
 from tunewright.core.workers import Observer, Task
 from tunewright.executors.package import Package
 from tunewright.executors.worker.claims import sharing_warning
-from tunewright.executors.worker.host import News, Opened, Reply, Verdict
+from tunewright.executors.worker.host import News, Opened, Reply, Verdict, is_asked_to_stop
 
 _WAIT_NOTICE_SECONDS = 20
 _WAIT_LIMIT_SECONDS = 600
@@ -295,10 +295,6 @@ class Pool(ABC):
         mark, job = self._package.run_mark, task.jobs[0]
         return trial_folder(mark.parent, job.number, job.repeat) if mark and job.number is not None else None
 
-    def _is_asked_to_stop(self, task: Task) -> bool:
-        mark, job = self._package.run_mark, task.jobs[0]
-        return bool(mark and job.number is not None and stop_request(mark.parent, job.number).exists())
-
     def _on_reply(self, worker: Worker, future: Future[Reply]) -> None:
         task = self._busy[worker][0].task
         if error := future.exception():
@@ -327,7 +323,8 @@ class Pool(ABC):
         if news.outcomes is not None:
             self._on_finished(worker, news.outcomes)
             return
-        verdict: Verdict = "stop" if self._is_asked_to_stop(task) else "prune" if is_pruned else "continue"
+        is_stopped = is_asked_to_stop(self._package, task.jobs[0])
+        verdict: Verdict = "stop" if is_stopped else "prune" if is_pruned else "continue"
         self._when_done(worker.go_on(task, verdict), partial(self._on_reply, worker))
 
     def _on_finished(self, worker: Worker, outcomes: list[Outcome]) -> None:

@@ -85,6 +85,12 @@ class _Underway:
     told: int = 0
 
 
+def is_asked_to_stop(package: Package, job: Job) -> bool:
+    """The driver looks when it gets news of a trial, and the host for as long as it sends none."""
+    mark = package.run_mark
+    return bool(mark and job.number is not None and stop_request(mark.parent, job.number).exists())
+
+
 class Host:
     """Holds one worker's processes. It lives in a Ray actor, or in a thread of the driver."""
 
@@ -209,11 +215,11 @@ class Host:
         underway, child = self._underway, self._child
         try:
             while (outcomes := child.wait(underway.timeout, self._patience())) is UNFINISHED:
-                if self._is_asked_to_stop():
-                    return self.go_on("stop")
                 # Each reply ends a task in Ray's dashboard, so there is none while the driver lacks nothing.
                 if child.is_waiting or not self._sees_the_run:
                     break
+                if is_asked_to_stop(self._package, underway.jobs[0]):
+                    return self.go_on("stop")
         except Misdescribed as mistake:
             if not any(map(self._is_well_described, mistake.witnesses)):
                 return mistake
@@ -242,12 +248,6 @@ class Host:
         # Waking the driver could disturb a timing.
         share = self._child.seconds * _SHARE_BETWEEN_NEWS
         return longest if self._claim else min(max(share, shortest), longest)
-
-    def _is_asked_to_stop(self) -> bool:
-        mark, number = self._package.run_mark, self._underway.jobs[0].number
-        return bool(
-            self._sees_the_run and mark and number is not None and stop_request(mark.parent, number).exists()
-        )
 
     def _is_well_described(self, job: Job) -> bool:
         """Runs it off the record. A crash or a failure to launch proves nothing."""
