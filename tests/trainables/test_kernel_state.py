@@ -215,3 +215,14 @@ def test_the_reference_decides_whether_reading_bits_is_meant(device):
     bed(device, template(source, arguments, lambda y: {"y": y + 1})).check({})
     with pytest.raises(WrongResult, match="`y` holds float32"):
         bed(device, template(source, arguments, lambda y: {"y": y + 0x3F800000})).check({})
+
+
+def test_a_hopeless_kernel_on_a_cpu_runs_for_its_two_checks_alone(device, monkeypatch):
+    source = "__kernel void k(__global int* out) { for (int i = 0; i < 8; i++) out[i] = 1; }"
+    kernel = template(source, {"out": {"dtype": "int32", **OUTPUT}}, lambda **_: {"out": np.ones(8)})
+    testbed, runs, launch = bed(device, kernel), [], device.launch
+    monkeypatch.setattr(device, "launch", lambda *run: runs.append("plain") or launch(*run))
+    monkeypatch.setattr(device, "time_ms", lambda *run: runs.append("timed") or launch(*run) or 30.0)
+    result = testbed.measure({}, to_beat_ms=10)
+    assert (result["time_ms"], result["runs"], runs) == (30, 1, ["plain", "timed"])
+    assert testbed.measure({}, to_beat_ms=30)["runs"] == 5

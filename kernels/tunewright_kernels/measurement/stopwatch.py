@@ -33,6 +33,8 @@ class StagedPlan(Plan):
     operands: Operands
     changes: frozenset[str]
     """The operands that are restored before each run."""
+    checked_ms: float | None = None
+    """The time of a checked run that counts as a sample."""
 
 
 class Stopwatch:
@@ -58,6 +60,17 @@ class Stopwatch:
         if batch == 1:
             return plan.time_ms(self._device, arguments[0])
         return self._device.time_queued_ms(functools.partial(self._launch, plan, arguments)) / batch
+
+    def launch(self, plan: Plan, arguments: Mapping[str, Any]) -> float | None:
+        """Runs a plan that has run before. It gives the time where a sample needs no more than that."""
+        if self._on_gpu or self._cold:
+            plan.launch(self._device, arguments)
+            return None
+        self._device.gated = self.method.gated
+        self._device.stage(plan.dispatches, arguments)
+        time_ms = plan.time_ms(self._device, arguments)
+        self._device.unstage(plan.dispatches, arguments)
+        return time_ms
 
     def power_w(self, plan: StagedPlan, batch: int, time_ms: float) -> float:
         if not (self.sensors and self.sensors.measures_power):

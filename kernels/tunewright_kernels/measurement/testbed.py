@@ -114,7 +114,7 @@ class Testbed:
         self._operands_for(params)
 
     def check(self, params: Mapping[str, Any]) -> StagedPlan:
-        """Runs a configuration untimed. Raises a KernelError, such as BuildError or WrongResult."""
+        """Raises a KernelError, such as BuildError or WrongResult."""
         plan = plan_profile(self.device, self.template, params, self.dtype, self.sizes, self._spare_bytes)
         operands = self._operands_for(params)
         if plan.repeatable:
@@ -123,13 +123,15 @@ class Testbed:
                 **vars(plan), operands=operands, changes=operands.note_changes(operands.in_place)
             )
         self._run_checked(plan, operands, params, cause="; ".join(self._check_arguments(params, operands)))
-        changes = operands.changed()
+        changes, checked_ms = operands.changed(), None
         # The poison can be just what a kernel needs, as for a minimum, and no caller will provide it.
         if operands.poisoned and operands.workload.is_checked:
             names = " or ".join(f"`{name}`" for name in operands.poisoned)
             cause = f"the kernel relies on what {names} starts with, so give that a `fill`"
-            self._run_checked(plan, operands, params, operands.poisoned, cause)
-        return StagedPlan(**vars(plan), operands=operands, changes=changes)
+            operands.reset(zeroed=operands.poisoned)
+            checked_ms = self._stopwatch.launch(plan, operands.arguments | self._workspaces.poisoned(plan))
+            _check_outputs(operands, params, cause)
+        return StagedPlan(**vars(plan), operands=operands, changes=changes, checked_ms=checked_ms)
 
     def rehearse(self, params: Mapping[str, Any]) -> None:
         """Raises DescriptionError, or what keeps it from telling. It launches only where it has to."""
@@ -154,7 +156,7 @@ class Testbed:
         plan = self.check(params)  # also a CPU's warm-up
         started = time.perf_counter()
         (timer,) = self._stopwatch.timers([plan])
-        samples = time_alone(timer, to_beat_ms)
+        samples = time_alone(timer, to_beat_ms, plan.checked_ms)
         return self._summarise(timer, samples, time.perf_counter() - started)
 
     def compare(self, candidates: Sequence[Mapping[str, Any]]) -> list[dict[str, float] | KernelError]:
@@ -249,19 +251,11 @@ class Testbed:
         return doubts
 
     def _run_checked(
-        self,
-        plan: Plan,
-        operands: Operands,
-        params: Mapping[str, Any],
-        zeroed: Sequence[str] = (),
-        cause: str = "",
+        self, plan: Plan, operands: Operands, params: Mapping[str, Any], cause: str = ""
     ) -> None:
-        operands.reset(zeroed)
+        operands.reset()
         plan.launch(self.device, operands.arguments | self._workspaces.poisoned(plan))
-        try:
-            operands.check(params)
-        except WrongResult as error:
-            raise type(error)(f"{error}; {cause}" if cause else str(error)) from None
+        _check_outputs(operands, params, cause)
 
     def _staged(self, plan: Plan) -> StagedPlan:
         if isinstance(plan, StagedPlan):
@@ -285,6 +279,13 @@ class Testbed:
         if self.device.info.type == "gpu":
             metrics |= {"batch": timer.batch, "timing_seconds": seconds, **timer.conditions()}
         return metrics
+
+
+def _check_outputs(operands: Operands, params: Mapping[str, Any], cause: str) -> None:
+    try:
+        operands.check(params)
+    except WrongResult as error:
+        raise type(error)(f"{error}; {cause}" if cause else str(error)) from None
 
 
 def _declared(specs: Mapping[str, Operand], scalars: Mapping[str, np.generic]) -> Declared:

@@ -49,9 +49,10 @@ _NEGLIGIBLE_DIFFERENCE = 0.01
 _STANDARD_ERRORS = 2.5
 
 
-def time_alone(timer: Timer, to_beat_ms: float | None) -> list[float]:
+def time_alone(timer: Timer, to_beat_ms: float | None, first_ms: float | None = None) -> list[float]:
+    """`first_ms` is a sample that has been taken already."""
     started = time.perf_counter()
-    samples = [timer()]
+    samples = [first_ms or timer()]
     while len(samples) < _MAX_RUNS and not _hopeless(samples, to_beat_ms):
         needed = _LONG_RUNS if min(samples) >= _LONG_RUN_MS else _MIN_RUNS
         if (

@@ -73,7 +73,7 @@ def test_timing_reports_the_median_and_stops_when_hopeless(
     device, monkeypatch, times, to_beat_ms, runs, median
 ):
     clock = iter(times)
-    monkeypatch.setattr(device, "time_ms", lambda *_: next(clock))
+    monkeypatch.setattr(device, "time_ms", lambda *run: device.launch(*run) or next(clock))
     result = Testbed(device, FaultyGemm(), "float32", SIZES).measure({}, to_beat_ms=to_beat_ms)
     assert (result["runs"], result["time_ms"]) == (runs, median)
     assert result["gflops"] == pytest.approx(2 * 5 * 7 * 100 / median / 1e6)
