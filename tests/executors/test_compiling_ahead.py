@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 import cloudpickle
+import psutil
 import pytest
 
 from tunewright.core.objective import Objective
@@ -64,13 +65,18 @@ class Scripted(KernelEvaluator):
         return [job.params["x"] for job in jobs]
 
     def compile(self, x):
+        Path(f"{os.getpid()}.pid").touch()
         self.step(f"compile {x}")
 
     def evaluate(self, job):
-        if f"end compile {job.params['x']}" not in events():
+        if self.kind == "gpu" and f"end compile {job.params['x']}" not in events():
             self.compile(job.params["x"])
+        others = {int(path.stem) for path in Path().glob("*.pid")} - {os.getpid()}
+        compilers = list(map(psutil.Process, others if self.kind == "cpu" else ()))
+        while any(each.status() != psutil.STATUS_STOPPED for each in compilers):
+            time.sleep(0.01)
         self.step(f"time {job.params['x']}")
-        return {"time_ms": 1}
+        return {"time_ms": 1, "suspended": len(compilers)}
 
     def compare(self, jobs):
         raise NotImplementedError
@@ -125,16 +131,22 @@ def test_all_cores_compile_while_a_gpu_times_and_the_window_slides(project):
     assert events().count("describe") == 1
 
 
-def test_a_cpu_never_compiles_while_it_times(project):
-    trials = search(on_a_host("cpu", 2, {"compile 0": ["compile 1"]}), 9)
-    assert [trial.status for trial in trials] == ["ok"] * 9
-    running = set()
-    for event in events():
-        if event.startswith("end "):
-            running.remove(event.removeprefix("end "))
-        elif event != "describe":
-            running.add(event)
-        assert len(running) < 2 or all(step.startswith("compile") for step in running)
+def test_a_cpu_suspends_its_compilers_while_it_times_and_keeps_a_grids_order(project):
+    # The second is still being compiled as the first is timed, and the third is ready before it.
+    script = {"compile 0": ["compile 1"], "compile 1": ["end time 0", "end compile 2"], "compile 4": "refuse"}
+    trials = search(on_a_host("cpu", 2, script), 6)
+    assert [(trial.params["x"], trial.ok) for trial in trials] == [(x, True) for x in range(6)]
+    assert {trial.metrics["suspended"] for trial in trials} == {2}
+
+
+def test_a_slow_compilation_holds_up_no_other_trial_of_a_strategy_that_learns(project):
+    script = {"compile 3": [f"end time {x}" for x in (0, 1, 2, 4, 5)]}
+    trials = search(on_a_host("cpu", 2, script), 6, strategy="guided")
+    assert [trial.status for trial in trials] == ["ok"] * 6
+    assert trials[-1].params["x"] == 3
+    assert trials[-1].number < 4
+    # Only one other result was unknown as each was proposed.
+    assert all(trial.number <= place + 1 for place, trial in enumerate(trials))
 
 
 def test_a_compiler_that_fails_costs_its_trial_alone(project):

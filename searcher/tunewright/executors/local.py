@@ -64,7 +64,7 @@ class LocalPool(Pool):
             placement = replace(placement_of(share, resources), device=device)
             host = Host(placement, showing_only(shown) if own else {})
             self._workers.append(_LocalWorker(f"local-{number}", host))
-            self.join(self._workers[-1])
+            self._open(self._workers[-1], None)  # at once, while the driver has more to get ready
 
     def close(self) -> None:
         for worker in self._workers:

@@ -20,6 +20,7 @@ from tunewright.core.trial_files import Parcel, trial_folder
 from tunewright.core.workers import Observer, Task
 from tunewright.executors.package import Package
 from tunewright.executors.worker.claims import sharing_warning
+from tunewright.executors.worker.compilers import InAnyOrder
 from tunewright.executors.worker.host import News, Opened, Reply, Verdict, is_asked_to_stop
 
 _WAIT_NOTICE_SECONDS = 20
@@ -80,6 +81,10 @@ class Worker(ABC):
     @property
     def batch_size(self) -> int:
         return self.opened.batch_size if self.opened else 1
+
+    @property
+    def compilers(self) -> int:
+        return self.opened.compilers if self.opened else 1
 
     @property
     def sliding(self) -> bool:
@@ -178,10 +183,11 @@ class Pool(ABC):
 
         def has_room(worker: Worker) -> bool:
             assigned = assignments[worker]
-            limit = assigned[-1].task.max_unfinished if assigned and worker.sliding else None
-            return len(assigned) < worker.batch_size and (
-                limit is None or out < limit or len(assigned) < _MIN_WINDOW
-            )
+            if not assigned or (limit := assigned[-1].task.max_unfinished) is None:
+                return len(assigned) < worker.batch_size
+            if not worker.sliding:  # they run in any order, so one for each compiler keeps all busy
+                return len(assigned) < worker.compilers
+            return len(assigned) < worker.batch_size and (out < limit or len(assigned) < _MIN_WINDOW)
 
         turns = deque(sorted(assignments, key=lambda worker: len(assignments[worker])))
         while turns:
@@ -195,7 +201,7 @@ class Pool(ABC):
             if assignments[worker]:
                 self._idle.remove(worker)
                 self._busy[worker] = assignments[worker]
-                self._send(worker, starts_a_batch=True)
+                self._send(worker)
 
     def meter(self, run: str, recorded: Mapping[Status, int]) -> Observer:
         return Observer()
@@ -282,10 +288,12 @@ class Pool(ABC):
         """Whether another will come in place of this worker, which failed as it opened."""
         return False
 
-    def _send(self, worker: Worker, starts_a_batch: bool = False) -> None:
+    def _send(self, worker: Worker) -> None:
         assigned = self._busy[worker]
-        told = assigned if starts_a_batch or worker.sliding else ()
-        upcoming = [job for attempt in told for job in attempt.task.jobs]
+        upcoming = [job for attempt in assigned for job in attempt.task.jobs]
+        # The trials of a strategy that learns depend on their timings, so their order is not fixed anyway.
+        if all(attempt.task.max_unfinished for attempt in assigned):
+            upcoming = InAnyOrder(upcoming)
         task, files = assigned[0].task, None
         if worker.opened and not worker.opened.sees_the_run and (folder := self._folder_of(task)):
             files = Parcel.of(folder)
@@ -312,6 +320,13 @@ class Pool(ABC):
             self._on_finished(worker, reply)
 
     def _on_news(self, worker: Worker, task: Task, news: News) -> None:
+        if news.overtaken_by:
+            assigned = self._busy[worker]
+            ready = assigned[news.overtaken_by]
+            del assigned[news.overtaken_by]
+            assigned.appendleft(ready)
+            self._send(worker)
+            return
         if news.imported:
             self._observer.imported(news.imported)
         # Before the files, as an epoch that is ahead of the checkpoint can be run again.
@@ -332,10 +347,11 @@ class Pool(ABC):
         assigned.popleft().task.on_done(outcomes, worker.name)
         while assigned and assigned[0].task.withdrawn():
             assigned.popleft()
-        if assigned:
+        if assigned and worker.sliding:
             self._send(worker)
         else:
-            del self._busy[worker]
+            # It gets the rest again, together with a new one.
+            self._waiting.extendleft(reversed(self._busy.pop(worker)))
             self._idle.append(worker)
 
     def _replace(self, worker: Worker) -> None:

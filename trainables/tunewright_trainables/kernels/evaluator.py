@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -87,17 +88,26 @@ class TemplateEvaluator(KernelEvaluator):
     def compilations(self, jobs: Sequence[Job]) -> list[Compilation]:
         needed: dict[int, Compilation] = {}
         for job in jobs:
-            with suppress(errors.KernelError):
-                if not isinstance(job, Rehearsal) and self._current and job.problem == self._current[0]:
+            if not (self._current and job.problem == self._current[0]):
+                continue
+            if isinstance(job, Rehearsal):
+                with suppress(Exception):  # the description may be wrong, so nothing is launched either
                     items = self._current[1].compilations(job.params)
-                    needed |= {item.key_on(self._device.info): item for item in items}
+                    return [replace(item, may_launch=False) for item in items]
+                continue
+            with suppress(errors.KernelError):
+                items = self._current[1].compilations(job.params)
+                needed |= {item.key_on(self._device.info): item for item in items}
         new = [item for key, item in needed.items() if key not in self._compiled]
         self._compiled.update(needed)
         return new
 
     def compile(self, compilation: Compilation) -> None:
         try:
-            finished = compilation.run(self._device)
+            # The process that runs the trials only loads what another has compiled.
+            finished = (replace(compilation, may_launch=False) if self._current else compilation).run(
+                self._device
+            )
         except errors.KernelError as error:
             raise as_failure(error) from None
         if not finished:

@@ -1,20 +1,21 @@
 """The processes that compile a worker's coming kernels into the cache on disk."""
 
 import queue
-from collections import deque
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
+from tunewright.core.rehearsal import Rehearsal
 from tunewright.core.trainable import DeviceDescription
 from tunewright.core.trial import Job, Status, TrialFailure
 from tunewright.core.values import canonical
 from tunewright.executors.worker.main import Server
-from tunewright.executors.worker.process import SET_UP_SECONDS, Child
+from tunewright.executors.worker.process import Child
 
-# On a CPU the strategy hears nothing during a batch, and a larger one would leave it guessing blind.
-_MAX_IN_A_BATCH = 4
+# Each works on a proposal that was made without the others' results, and more would leave those blind.
+_MAX_ON_A_CPU = 4
 _JOBS_PER_COMPILER = 2
 # OpenCL compiles in a context, which takes some of the GPU's memory.
 _DEVICE_BYTES_PER_CONTEXT = 2**31
@@ -23,101 +24,52 @@ _MIN_CONTEXTS = 4
 _VERDICTS = (Status.BUILD_FAILED, Status.INVALID, Status.TIMED_OUT, Status.CRASHED)
 
 
-class Compilers(Protocol):
-    # How many jobs the worker would like to be told of at once.
-    window: int
-    # Whether they compile while a kernel is timed, and so want new jobs as each one ends.
-    overlapping: bool = False
-
-    def prepare(self, jobs: Sequence[Job], upcoming: Sequence[Job]) -> bool:
-        """Returns once `jobs` may run, and says whether the trial's process may have been lost meanwhile.
-
-        A TrialFailure is the outcome of `jobs`.
-        """
-
-    def close(self) -> None:
-        """May be called from another thread."""
+class InAnyOrder(list[Job]):
+    """Upcoming jobs of which whichever is compiled first may run first."""
 
 
-def compilers_for(
-    device: DeviceDescription, cores: int, child: Child, new: Callable[[], Child], timeout: float | None
-) -> Compilers | None:
-    """The compilers that suit a device. `child` runs the trials, and `new` makes one that only compiles."""
-    if device["type"] == "gpu":
-        if device["backend"] != "cuda":
-            cores = min(cores, max(_MIN_CONTEXTS, device["global_memory_bytes"] // _DEVICE_BYTES_PER_CONTEXT))
-        return _WhileTiming(child, [new() for _ in range(cores)], timeout)
-    helpers = [new() for _ in range(min(cores, _MAX_IN_A_BATCH) - 1)]
-    return _BetweenTimings(child, helpers, timeout) if helpers else None
-
-
-class _BetweenTimings(Compilers):
-    """For a device whose cores are the compilers' too: all are idle before any kernel is timed."""
-
-    def __init__(self, child: Child, helpers: Sequence[Child], timeout: float | None) -> None:
-        self._child, self._helpers, self._timeout = child, helpers, timeout
-        self.window = _JOBS_PER_COMPILER * (1 + len(helpers))
-
-    def prepare(self, jobs: Sequence[Job], upcoming: Sequence[Job]) -> bool:
-        if len(upcoming) < 2:
-            return False
-        pending = deque(_compilations(self._child, upcoming))
-        compilers = [self._child, *self._helpers][: len(pending)]
-        if len(compilers) < 2:
-            return False
-        with ThreadPoolExecutor(len(compilers)) as threads:
-            list(threads.map(lambda compiler: self._work_off(compiler, pending), compilers))
-        return True
-
-    def _work_off(self, compiler: Child, pending: deque[Any]) -> None:
-        for _ in range(len(pending)):
-            # The trial itself meets any failure again, and reports it.
-            with suppress(TrialFailure, OSError, IndexError):
-                if pending:
-                    compiler.start()
-                    compiler.call(Server.compile, pending.popleft(), timeout=self._timeout)
-
-    def close(self) -> None:
-        for helper in self._helpers:
-            helper.stop()
-
-
-class _WhileTiming(Compilers):
-    """For a GPU. Jobs run in their order, and each waits only for its own binaries."""
-
-    overlapping = True
+class Compilers(ABC):
+    # Whether they compile while a kernel is timed.
+    overlapping: bool
 
     def __init__(self, child: Child, compilers: Sequence[Child], timeout: float | None) -> None:
         self._child, self._compilers, self._timeout = child, compilers, timeout
-        # One more is being timed, and the driver replaces it only afterwards.
-        self.window = _JOBS_PER_COMPILER * len(compilers) + 1
-        self._threads = ThreadPoolExecutor(len(compilers), "compiler")
+        self.count = len(compilers)
+        # How many jobs the worker would like to be told of at once. One that is timed meanwhile counts too.
+        self.window = _JOBS_PER_COMPILER * self.count + self.overlapping
+        self._threads = ThreadPoolExecutor(self.count, "compiler")
         # The latest used comes first, so that no more processes start than are needed.
         self._idle: queue.LifoQueue[Child] = queue.LifoQueue()
         for compiler in compilers:
             self._idle.put(compiler)
-        self._ordered: dict[str, list[Future[None]]] = {}
+        # By the name of a job, the compilations that no earlier one needed.
+        self._ordered: dict[str, dict[Future[None], Any]] = {}
 
-    def prepare(self, jobs: Sequence[Job], upcoming: Sequence[Job]) -> bool:
-        coming = {_name(job): job for job in upcoming}
-        for withdrawn in self._ordered.keys() - coming.keys():
+    @abstractmethod
+    def prepare(self, jobs: Sequence[Job], upcoming: Sequence[Job]) -> int:
+        """Gives 0 once `jobs` may run, or the place among `upcoming` of one that should run before them.
+
+        The trial's process may be lost meanwhile. A TrialFailure is the outcome of `jobs`.
+        """
+
+    def close(self) -> None:
+        """May be called from another thread."""
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for compiler in self._compilers:
+            compiler.stop()
+
+    def _drop_all_but(self, upcoming: Sequence[Job]) -> None:
+        for withdrawn in self._ordered.keys() - set(map(_name, upcoming)):
             for future in self._ordered.pop(withdrawn):
                 future.cancel()
-        disturbed = False
-        # With nothing to follow, the trial's own process compiles just as soon.
-        for name, job in coming.items() if len(upcoming) > len(jobs) else ():
-            if name not in self._ordered:
-                self._ordered[name] = []
-                try:
-                    needed = _compilations(self._child, [job])
-                except TrialFailure:  # its own trial meets that again
-                    disturbed = True
-                else:
-                    self._ordered[name] = [self._threads.submit(self._compile, each) for each in needed]
+
+    def _order(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
-            for future in self._ordered.pop(_name(job), ()):
-                future.result()
-        return disturbed
+            if (name := _name(job)) not in self._ordered:
+                self._ordered[name] = {}
+                with suppress(TrialFailure):  # its own trial meets that again
+                    needed = self._child.call(Server.compilations, [job], timeout=self._timeout)
+                    self._ordered[name] = {self._threads.submit(self._compile, each): each for each in needed}
 
     def _compile(self, compilation: Any) -> None:
         compiler = self._idle.get()
@@ -133,14 +85,77 @@ class _WhileTiming(Compilers):
         finally:
             self._idle.put(compiler)
 
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+
+def compilers_for(
+    device: DeviceDescription, cores: int, child: Child, new: Callable[[], Child], timeout: float | None
+) -> Compilers | None:
+    """The compilers that suit a device. `child` runs the trials, and `new` makes one that only compiles."""
+    if device["type"] == "gpu":
+        if device["backend"] != "cuda":
+            cores = min(cores, max(_MIN_CONTEXTS, device["global_memory_bytes"] // _DEVICE_BYTES_PER_CONTEXT))
+        return _WhileTiming(child, [new() for _ in range(cores)], timeout)
+    if cores == 1:
+        return None
+    return _BetweenTimings(child, [new() for _ in range(min(cores, _MAX_ON_A_CPU))], timeout)
+
+
+class _WhileTiming(Compilers):
+    """For a GPU. Jobs run in their order, and each waits only for its own binaries."""
+
+    overlapping = True
+
+    def prepare(self, jobs: Sequence[Job], upcoming: Sequence[Job]) -> int:
+        self._drop_all_but(upcoming)
+        # With nothing to follow, the trial's own process compiles just as soon.
+        if len(upcoming) > len(jobs):
+            self._order(upcoming)
+        for job in jobs:
+            for future in self._ordered.pop(_name(job), ()):
+                future.result()
+        return 0
+
+
+class _BetweenTimings(Compilers):
+    """For a device whose cores are the compilers' too: they are suspended while a job runs."""
+
+    overlapping = False
+    _is_in_use = False
+
+    def prepare(self, jobs: Sequence[Job], upcoming: Sequence[Job]) -> int:
         for compiler in self._compilers:
-            compiler.stop()
+            compiler.resume()
+        self._drop_all_but(upcoming)
+        is_first_rehearsal = isinstance(jobs[0], Rehearsal) and not self._is_in_use
+        # A process's first compilation takes a second longer, so the trial's is spared that where it can be.
+        self._is_in_use |= is_first_rehearsal or len(upcoming) > len(jobs)
+        if self._is_in_use:
+            self._order(upcoming)
+        if is_first_rehearsal:
+            # All get theirs over at once.
+            for compilation in list(self._ordered.get(_name(jobs[0]), {}).values())[:1] * (self.count - 1):
+                self._threads.submit(self._compile, compilation)
+        if isinstance(upcoming, InAnyOrder) and (place := self._first_compiled(upcoming)):
+            return place
+        for job in jobs:
+            for future, compilation in self._ordered.pop(_name(job), {}).items():
+                # A compiler launches on made-up data, so only the trial can judge the kernel.
+                with suppress(TrialFailure):
+                    future.result()
+                    # It is read from the cache now, as a suspended compiler may hold a lock there.
+                    self._child.call(Server.compile, compilation, timeout=self._timeout)
+        for compiler in self._compilers:
+            compiler.suspend()
+        return 0
 
-
-def _compilations(child: Child, jobs: Sequence[Job]) -> list[Any]:
-    return child.call(Server.compilations, jobs, timeout=SET_UP_SECONDS)
+    def _first_compiled(self, upcoming: Sequence[Job]) -> int:
+        """A job with no compilation of its own keeps its place, since it may need an earlier job's."""
+        orders = [self._ordered.get(_name(job), {}) for job in upcoming]
+        while True:
+            running = {future for order in orders for future in order if not future.done()}
+            for place, order in enumerate(orders):
+                if (order or not place) and running.isdisjoint(order):
+                    return place
+            wait(running, return_when=FIRST_COMPLETED)
 
 
 def _name(job: Job) -> str:

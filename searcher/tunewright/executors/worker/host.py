@@ -35,6 +35,8 @@ class News:
     files: Parcel | None = None
     # Code digests by path, of the user's modules that the process has imported.
     imported: dict[str, str] = field(default_factory=dict)
+    # Above 0, nothing has run: the upcoming job at this place is compiled, and the driver sends that first.
+    overtaken_by: int = 0
 
 
 # Most replies are only outcomes. An error ends the search.
@@ -58,7 +60,9 @@ class Opened:
     rivals: Sequence[str] = ()
     # How many jobs it would like to be told of at once.
     batch_size: int = 1
-    # Whether it wants another as each one ends, and not only when all have.
+    # How many of those it compiles at a time.
+    compilers: int = 1
+    # Whether it goes on to the next while the driver proposes another, which would disturb a CPU's timing.
     sliding: bool = False
     # Whether `settings.device` names other GPUs of its machine than the one it holds.
     passed_over: bool = False
@@ -140,8 +144,8 @@ class Host:
         opened = replace(
             opened, device=device, hardware=f"{self._machine} {hardware}", rivals=self._claim.rivals
         )
-        if self._compilers:
-            return replace(opened, batch_size=self._compilers.window, sliding=self._compilers.overlapping)
+        if ahead := self._compilers:
+            return replace(opened, batch_size=ahead.window, compilers=ahead.count, sliding=ahead.overlapping)
         return opened
 
     def run(
@@ -154,7 +158,7 @@ class Host:
     ) -> Reply:
         """Runs one job, or with `interleaved` times several against each other.
 
-        `upcoming` has all the jobs of a batch, when these are its first; or all those of a sliding window.
+        `upcoming` has all the jobs that the worker has been given, starting with these.
         With `pausing`, a trial waits for `go_on` after each epoch. `files` are those that it wrote earlier.
         """
         timeout = self._package.timeout
@@ -163,14 +167,13 @@ class Host:
         if self._package.trial.fresh_process and self._child.trials:
             self._child.close()
         try:
+            if self._compilers:
+                # Only a process that knows the problem can say what is to be compiled.
+                if self._child.set_up_for != jobs[0].problem and (error := self._set_up(jobs[0])):
+                    return error
+                if place := self._compilers.prepare(jobs, upcoming):
+                    return News(overtaken_by=place)
             if error := self._set_up(jobs[0]):
-                return error
-            # A kernel that hangs or crashes as it is compiled takes the set-up with it.
-            if (
-                self._compilers
-                and self._compilers.prepare(jobs, upcoming)
-                and (error := self._set_up(jobs[0]))
-            ):
                 return error
         except TrialFailure as failure:
             outcome = Outcome(failure.status, error=str(failure), log=failure.log[-LOG_TAIL_BYTES:])
@@ -351,6 +354,7 @@ class Host:
             self._child.start()
             if job.problem:
                 self._child.call(Server.set_up, job, timeout=SET_UP_SECONDS)
+                self._child.set_up_for = job.problem
         except Misdescribed as mistake:
             return mistake
         except (TrialFailure, OSError) as error:

@@ -17,7 +17,7 @@ import psutil
 
 from tunewright.core.reaper import Reaper, new_mark
 from tunewright.core.trainable import Misdescribed, Placement
-from tunewright.core.trial import Metrics, Outcome, Status, TrialFailure
+from tunewright.core.trial import Metrics, Outcome, Problem, Status, TrialFailure
 from tunewright.executors.package import Package
 from tunewright.executors.worker.main import Server
 from tunewright.executors.worker.messages import Failed, Imported, Reported
@@ -54,7 +54,7 @@ class Child:
         self._environment, self._opens = environment, opens
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
-        self._stopped = self._is_tidying = False
+        self._stopped = self._is_tidying = self._is_suspended = False
         self._printed = b""
         # Of the latest call, however it ended: the end of what it printed, its epochs, how long it
         # ran while nothing was suspended, and the `origin` of its failure.
@@ -65,9 +65,10 @@ class Child:
         self.is_waiting = False
         # Gets all that the process prints.
         self.on_output: Callable[[bytes], None] | None = None
-        # For the owner, who empties the first and counts the second. A new process has had no trials.
+        # For the owner, who empties the first and keeps the others. A new process has had no trials.
         self.imported: list[Imported] = []
         self.trials = 0
+        self.set_up_for: Problem | None = None
 
     def has_its_files(self) -> bool:
         """Whether a new process would find the same sources and data."""
@@ -89,6 +90,8 @@ class Child:
             if self._stopped:
                 raise TrialFailure(Status.LOST, "the worker was stopped")
             self._spawn()
+            if self._is_suspended:
+                self._signal(signal.SIGSTOP)
         if self._opens:
             package, placement = self._opens
             arguments = (package.trainable, placement, package.folder, package.import_paths)
@@ -232,8 +235,25 @@ class Child:
     def _kill(self) -> None:
         with self._lock:
             if self._process:
+                self.set_up_for = None
                 self._reaper.close()
                 self._process.wait()
+
+    def suspend(self) -> None:
+        """Holds the process and its group, and any that replaces it. Another thread may call it."""
+        with self._lock:
+            self._is_suspended = True
+            self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        with self._lock:
+            self._is_suspended = False
+            self._signal(signal.SIGCONT)
+
+    def _signal(self, number: int) -> None:
+        if self._process and self._process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, number)
 
     def stop(self) -> None:
         """Ends the process for good. Another thread may call it, to end a running call."""
