@@ -99,6 +99,21 @@ def test_early_stopping_closes_poor_trials_and_resumes_as_if_unbroken(project, w
     assert "9 pruned, 0 failed" in result.stderr
 
 
+@pytest.mark.slow
+def test_a_search_that_learns_from_forecasts_resumes_as_if_unbroken(project):
+    project.write("f.py", "def f(c):\n    yield from ((c['x'] - 0.3) ** 2 + 1 / n for n in range(1, 17))")
+    file = project.write(
+        "s.yaml", "{trainable: 'f.py:f', space: {x: {uniform: [0, 1]}}, search: {early_stopping: true}}"
+    )
+    whole = tunewright.search(file, out="whole", executor="local", overrides={"search.budget": 16})
+    tunewright.search(file, out="out", executor="local", overrides={"search.budget": 11})
+    parts = tunewright.resume("out", overrides={"search.budget": 16})
+    assert [(t.params, t.epochs) for t in parts.trials] == [(t.params, t.epochs) for t in whole.trials]
+    assert {len(trial.epochs) for trial in whole.trials} >= {2, 16}
+    assert all(trial.metrics == trial.epochs[-1] for trial in whole.trials)
+    assert whole.best.params == min((t.params for t in whole.trials), key=lambda p: abs(p["x"] - 0.3))
+
+
 @pytest.mark.parametrize("stopping", ["true", "false"])
 def test_epochs_survive_a_crash_and_the_time_out_covers_them_all(project, write, stopping):
     file = write("unsteady", "trial: {timeout: 1}", f"budget: 2, early_stopping: {stopping}")

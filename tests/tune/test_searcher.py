@@ -124,6 +124,21 @@ def test_a_stopped_trial_ranks_behind_every_finished_one(told):
     assert [score.costs[0] for score in sorted(told)] == [5, 9, 4, 3]
 
 
+def test_a_stopped_trial_is_forecast_also_after_a_restore(told, tmp_path):
+    searcher = searcher_for({"x": tune.uniform(0, 1)})
+    drive(searcher, 2)
+    for number, (end, count) in enumerate([(1, 40), (2, 4)]):
+        results = [{"loss": end + 4 / epoch, "training_iteration": epoch} for epoch in range(1, count + 1)]
+        for result in results[:-1]:
+            searcher.on_trial_result(str(number), result)
+        searcher.on_trial_complete(str(number), results[-1])
+    assert told[1].costs == (3,)
+    assert 1.5 < told[1].forecast.costs[0] < 2.5
+    searcher.save(tmp_path / "state")
+    searcher.restore(tmp_path / "state")
+    assert repr(told[2:]) == repr(told[:2])
+
+
 def test_points_to_evaluate_come_first_and_exactly():
     space = {"a": {"x": tune.loguniform(1e-4, 1)}, "z": tune.randn(), "k": tune.choice([[1, 2], [3], "no"])}
     first = {"a": {"x": 0.003}, "z": 0.25, "k": [3]}

@@ -78,6 +78,12 @@ def _parts(expression: Expression) -> list[Expression]:
     return [parse(ast.unparse(node)) for node in nodes]
 
 
+def shortfall_of(gap: float) -> float:
+    """A gap to the requirements as a number from 0 to below 1."""
+    gap = math.log1p(min(gap, 1e300))
+    return gap / (1 + gap)
+
+
 def competes(trial: Trial) -> bool:
     """A vendor's library is timed beside the kernels, and is no candidate."""
     return not (trial.problem and is_vendor(trial.params))
@@ -199,8 +205,7 @@ class Objective:
             return Score(1 + 1 / (1 + len(trial.epochs)), self.costs(trial.metrics))
         if not trial.ok:
             return None
-        gap = math.log1p(min(self.gap(trial.metrics, trial.params), 1e300))
-        return Score(gap / (1 + gap), self.costs(trial.metrics))
+        return Score(shortfall_of(self.gap(trial.metrics, trial.params)), self.costs(trial.metrics))
 
     def gap(self, metrics: Metrics, params: Params) -> float:
         """How far these results are from meeting the requirements; infinite where one cannot be judged."""

@@ -1,10 +1,11 @@
 """The parts of a search file that workers and trainables read: resources, limits and early stopping."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, WithJsonSchema, field_validator, model_validator
 
-from tunewright.core.validation import Section
+from tunewright.core.errors import suggest
+from tunewright.core.validation import Section, any_case_schema
 from tunewright_kernels._moved import forwarding
 
 if not TYPE_CHECKING:
@@ -12,12 +13,30 @@ if not TYPE_CHECKING:
         "tunewright.strategies.options", "SearchOptions", "STRATEGY_NAMES", "DEFAULT_BUDGET"
     )
 
+_RULES = ("asha", "forecast", "auto")
+
 
 class EarlyStopping(Section):
+    rule: Annotated[str, WithJsonSchema(any_case_schema(_RULES))] = Field(
+        "asha", description="What decides. `auto` is `forecast`, except in runs from before that rule."
+    )
     grace_epochs: int = Field(1, ge=1, le=10**9, description="The epochs before trials are first compared.")
     reduction_factor: int = Field(
-        3, ge=2, le=100, description="One in this many trials goes on at each comparison."
+        3, ge=2, le=100, description="In `asha`: one in this many trials goes on at each comparison."
     )
+
+    @field_validator("rule")
+    @classmethod
+    def _known_rule(cls, name: str) -> str:
+        if name.lower() not in _RULES:
+            raise ValueError(f"unknown rule `{name}`; {suggest(name, _RULES)}")
+        return name.lower()
+
+    @model_validator(mode="after")
+    def _factor_needs_asha(self) -> Self:
+        if self.rule != "asha" and "reduction_factor" in self.model_dump(exclude_defaults=True):
+            raise ValueError(f"`reduction_factor` belongs to `asha`, not to `{self.rule}`; remove one")
+        return self
 
 
 class Resources(Section):

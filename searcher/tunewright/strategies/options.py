@@ -67,7 +67,7 @@ class SearchOptions(Section):
         None, ge=1, description="Ends the search after this many trials without improvement."
     )
     early_stopping: EarlyStopping | None = Field(
-        None, description="`asha` or `true` stops poor trials early."
+        None, description="`true` stops poor trials early. `forecast` or `asha` also names the rule."
     )
     finalists: int | None = Field(
         None, ge=1, le=1000, description="How many of the best trials are repeated. Default: 5."
@@ -115,17 +115,18 @@ class SearchOptions(Section):
     @field_validator(
         "early_stopping",
         mode="before",
-        json_schema_input_type=any_case(["asha"]) | bool | EarlyStopping | None,
+        json_schema_input_type=any_case(["asha", "forecast"]) | bool | EarlyStopping | None,
     )
     @classmethod
     def _early_stopping_by_name(cls, value: Any) -> Any:
         if value is None or isinstance(value, dict | EarlyStopping):
             return value
-        if str(value).lower() not in ("asha", "true", "false"):
+        if (name := str(value).lower()) not in ("asha", "forecast", "true", "false"):
             raise ValueError(
-                f"should be `asha`, `false` or a mapping like {{grace_epochs: 2}}, not {value!r}"
+                "should be `asha`, `forecast`, `true`, `false` or a mapping like {grace_epochs: 2}, "
+                f"not {value!r}"
             )
-        return None if str(value).lower() == "false" else {}
+        return None if name == "false" else {"rule": "auto" if name == "true" else name}
 
     @field_validator("strategy", mode="before")
     @classmethod

@@ -9,7 +9,13 @@ import numpy as np
 from tunewright.core.objective import Objective, no_worse
 from tunewright.core.options import EarlyStopping
 from tunewright.core.parameters import is_number
+from tunewright.core.score import Score
 from tunewright.core.trial import Epoch, Metrics, Params, Trial
+from tunewright.study.curve_model import marks
+from tunewright.study.forecasts import Forecaster, Progress
+
+# A forecast stops no trial before this share of its epochs.
+_FIRST_VERDICT = 1 / 16
 
 
 class Asha:
@@ -37,25 +43,14 @@ class _Standing:
     best: Metrics | None = None
 
 
-class Pruner:
-    """Its verdicts follow from the epochs alone, so the ledger's trials rebuild it."""
-
-    def __init__(
-        self,
-        objective: Objective,
-        options: EarlyStopping,
-        planned_epochs: Callable[[Params], int | None] = lambda _: None,
-    ) -> None:
-        self._objective, self._options, self._planned_epochs = objective, options, planned_epochs
+class _AshaRule:
+    def __init__(self, objective: Objective, options: EarlyStopping, forecaster: Forecaster) -> None:
+        self._objective, self._options, self._forecaster = objective, options, forecaster
         self._by_goal = [Asha(options) for _ in objective.goals]
         # Epochs that miss a requirement compete apart, so that they set no bar for those that meet it.
         self._by_gap = Asha(options)
         self._costs_at: dict[int, list[tuple[float, ...]]] = defaultdict(list)
         self._running: dict[int, _Standing] = {}
-        self._has_result = False
-        self._lengths: set[int] = set()
-        # The settings and parameters that have equalled the number of epochs in every finished trial.
-        self._length_names: set[str] = set()
 
     def stops(self, number: int, params: Params, latest: Epoch) -> bool:
         """A trial that runs once more keeps its standing, so it enters no rung twice."""
@@ -72,25 +67,18 @@ class Pruner:
                 rung = standing.next_rung
                 standing.next_rung *= self._options.reduction_factor
             # Until one has finished, those ahead might all fail and leave the search with nothing.
-            if self._is_behind(number, params, rung, metrics) and self._has_result:
+            if self._is_behind(number, params, rung, metrics) and self._forecaster.front:
                 standing.behind_since = epoch
         if standing.behind_since is None or epoch < standing.behind_since:
             return False
-        return not self._may_be_last(params, epoch, standing.behind_since)
+        return not self._forecaster.lengths.may_be_last(params, epoch, standing.behind_since)
 
     def replay(self, trial: Trial) -> None:
         for epoch, metrics in enumerate(trial.epochs, 1):
             self.stops(trial.number, trial.params, Epoch(epoch, metrics))
 
-    def ended(self, trial: Trial) -> None:
-        self._running.pop(trial.number, None)
-        if not trial.ok:
-            return
-        self._has_result |= not self._objective.gap(trial.metrics, trial.params)
-        length, config = len(trial.epochs), {**self._objective.settings, **trial.params}
-        names = {name for name, value in config.items() if value == length}
-        self._length_names = self._length_names & names if self._lengths else names
-        self._lengths.add(length)
+    def forget(self, number: int) -> None:
+        self._running.pop(number, None)
 
     def _better(self, earlier: Metrics, latest: Metrics, params: Params) -> Metrics:
         old, new = (self._objective.epoch_standing(each, params) for each in (earlier, latest))
@@ -108,11 +96,72 @@ class Pruner:
         self._costs_at[rung].append(costs)
         return behind
 
-    def _may_be_last(self, params: Params, epoch: int, behind_since: int) -> bool:
-        if planned := self._planned_epochs(params):
-            return epoch >= planned
-        # A user's generator shows that it has more only by running another epoch.
-        if not self._length_names:
-            return epoch == behind_since or epoch in self._lengths
-        config = {**self._objective.settings, **params}
-        return self._lengths == {epoch} or any(config.get(name) == epoch for name in self._length_names)
+
+@dataclass
+class _Watch:
+    progress: Progress
+    marks_passed: int = 0
+    is_hopeless: bool = False
+
+
+class _ForecastRule:
+    """Stops a trial once its curve is unlikely to end better than the best."""
+
+    def __init__(self, objective: Objective, options: EarlyStopping, forecaster: Forecaster) -> None:
+        self._objective, self._grace_epochs, self._forecaster = objective, options.grace_epochs, forecaster
+        self._running: dict[int, _Watch] = {}
+
+    def stops(self, number: int, params: Params, latest: Epoch) -> bool:
+        if latest.number == 1 or number not in self._running:
+            self._running[number] = _Watch(Progress(self._objective, params))
+        watch, lengths = self._running[number], self._forecaster.lengths
+        watch.progress.add(metrics := self._objective.addressed(latest.metrics))
+        if not (self._forecaster.front and lengths.longest):
+            return False
+        length = lengths.expected(params) or lengths.longest
+        if latest.number >= length or any(goal.metric not in metrics for goal in self._objective.goals):
+            return False
+        # It takes two epochs to see which way a curve goes.
+        if latest.number < max(self._grace_epochs, round(length * _FIRST_VERDICT), min(2, length - 1)):
+            return False
+        passed = int(np.searchsorted(np.round(marks(lengths.longest) * length), latest.number, "right"))
+        if passed != watch.marks_passed and not watch.is_hopeless:
+            has_value = watch.progress.epochs[-1:] == [watch.progress.count]
+            watch.marks_passed = passed
+            watch.is_hopeless = not has_value or self._forecaster.is_hopeless(watch.progress)
+        return watch.is_hopeless
+
+    def replay(self, trial: Trial) -> None:
+        """Its verdicts leave no trace."""
+
+    def forget(self, number: int) -> None:
+        self._running.pop(number, None)
+
+
+class Pruner:
+    """Its verdicts and scores follow from the epochs alone, so the ledger's trials rebuild it."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        options: EarlyStopping,
+        planned_epochs: Callable[[Params], int | None] = lambda _: None,
+    ) -> None:
+        self._forecaster = Forecaster(objective, planned_epochs)
+        rule = _AshaRule if options.rule == "asha" else _ForecastRule
+        self._rule = rule(objective, options, self._forecaster)
+
+    def stops(self, number: int, params: Params, latest: Epoch) -> bool:
+        return self._rule.stops(number, params, latest)
+
+    def replay(self, trial: Trial) -> None:
+        """For a recorded trial, before `ended`."""
+        self._rule.replay(trial)
+
+    def score(self, trial: Trial) -> Score | None:
+        """What a strategy is told of a trial, before `ended`."""
+        return self._forecaster.score(trial)
+
+    def ended(self, trial: Trial) -> None:
+        self._forecaster.learn(trial)
+        self._rule.forget(trial.number)

@@ -175,7 +175,7 @@ class TrialLoop:
             )
 
     def _learn(self, point: Point, trial: Trial) -> None:
-        score = self._session.objective.score(trial)
+        score = (self._pruner or self._session.objective).score(trial)
         self._proposer.tell(point, score)
         self._stopping.learn(trial, score)
         self._fail_fast.learn(trial)

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -16,14 +16,16 @@ from ray.tune import search
 from ray.tune.result import DEFAULT_METRIC, TRAINING_ITERATION
 
 from tunewright.core.errors import InputError
+from tunewright.core.objective import Objective
 from tunewright.core.sampling import Sampler, narrow_region, require_a_valid_point
 from tunewright.core.score import Score
 from tunewright.core.space import Point
-from tunewright.core.trial import Params
+from tunewright.core.trial import Params, Status, Trial
 from tunewright.core.validation import validate
 from tunewright.strategies import Strategy
 from tunewright.strategies.options import SearchOptions
 from tunewright.strategies.proposer import Proposer
+from tunewright.study.forecasts import Forecaster
 from tunewright.tune import stored_space
 from tunewright.tune.param_space import ParamSpace
 
@@ -32,6 +34,8 @@ _REPEATS_BEFORE_DRAWING = 20
 _DRAWS_TO_COMPLETE_A_POINT = 1_000
 # How often equal parameters must have come with equal draws, and never with others, to rule out chance.
 _AGREEMENTS = 3
+# Every checkpoint holds all curves, so an iteration is kept only if it is this many times the last kept.
+_CURVE_SPACING = 1.1
 _log = logging.getLogger(__name__)
 
 
@@ -45,6 +49,8 @@ class _Trial:
     passed: int | None = None
     # What Tune made of the space's `sample_from`, as text, once a result has shown it.
     drawn: str | None = None
+    # Some of its iterations, each with its costs.
+    curve: list[tuple[int, tuple[float, ...]]] = field(default_factory=list)
 
 
 class Searcher(search.Searcher):
@@ -119,6 +125,8 @@ class Searcher(search.Searcher):
         trial, iteration = self._trials.get(trial_id), result.get(TRAINING_ITERATION)
         if trial and iteration and (costs := self._costs(result)):
             trial.passed = iteration
+            if not trial.curve or iteration >= trial.curve[-1][0] * _CURVE_SPACING:
+                trial.curve.append((iteration, costs))
             self._best_passing[iteration] = min(costs[0], self._best_passing.get(iteration, math.inf))
 
     def on_trial_complete(
@@ -137,6 +145,8 @@ class Searcher(search.Searcher):
             iteration = result.get(TRAINING_ITERATION, 0)
             if trial.passed != iteration and self._best_passing.get(iteration, math.inf) < costs[0]:
                 trial.shortfall = 1 / iteration
+            if iteration and self._best_passing:
+                trial.curve.append((iteration, costs))
         elif (
             result and not self._warned and (missing := [name for name in self._signs if name not in result])
         ):
@@ -171,6 +181,8 @@ class Searcher(search.Searcher):
     def _relearn(self) -> None:
         self._tried: set[Point] = set()
         self._proposer = Proposer(self._space, self._options)
+        names = list(self._signs) or [DEFAULT_METRIC]
+        self._forecaster = Forecaster(Objective(names[0], further_goals=tuple(map(Objective, names[1:]))))
         for trial in self._trials.values():
             self._note(trial.params)
             if trial.metrics is not None:
@@ -184,7 +196,21 @@ class Searcher(search.Searcher):
     def _tell(self, trial: _Trial) -> None:
         if (point := self._space.find(trial.params)) is not None:
             costs = self._costs(trial.metrics or {})
-            self._proposer.tell(point, Score(trial.shortfall, costs) if costs else None)
+            self._proposer.tell(
+                point, Score(trial.shortfall, costs, self._forecast(trial)) if costs else None
+            )
+
+    def _forecast(self, trial: _Trial) -> Score | None:
+        """Learns from an ended trial's curve, and says where it led if a scheduler stopped it."""
+        if not trial.curve:
+            return None
+        known = {iteration: dict(zip(self._signs, costs, strict=True)) for iteration, costs in trial.curve}
+        epochs = [known.get(iteration, {}) for iteration in range(1, trial.curve[-1][0] + 1)]
+        status = Status.PRUNED if trial.shortfall else Status.OK
+        ended = Trial(0, trial.params, status, epochs[-1], epochs=epochs)
+        score = self._forecaster.score(ended)
+        self._forecaster.learn(ended)
+        return score.forecast if score else None
 
     def _costs(self, result: dict[str, Any]) -> tuple[float, ...] | None:
         try:
