@@ -99,7 +99,6 @@ def test_early_stopping_closes_poor_trials_and_resumes_as_if_unbroken(project, w
     assert "9 pruned, 0 failed" in result.stderr
 
 
-@pytest.mark.slow
 def test_a_search_that_learns_from_forecasts_resumes_as_if_unbroken(project):
     project.write("f.py", "def f(c):\n    yield from ((c['x'] - 0.3) ** 2 + 1 / n for n in range(1, 17))")
     file = project.write(
