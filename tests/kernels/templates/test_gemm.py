@@ -67,14 +67,49 @@ def test_the_vector_family_is_correct_on_any_shape(device, layout, dtype, kind, 
             "tile_vectors": min(tile["tile_vectors"], 2),
             "vector_width": 4,
         }
-    for _ in range(10):  # these need no new compilation
+    for _ in range(10):  # these need at most one more compilation
         blocks = {
             "block_rows": rng.choice([1, 12, 50, 1536]),
             "block_cols": rng.choice([1, 16, 50]),
-            "block_depth": rng.choice([16, 48, 64]),
+            "block_depth": rng.choice([16, 48, 64]) if pack_b else tile["block_depth"],
             "split_k": rng.choice([1, 1, 2, 3, 64]),
         }
         assert_correct(device, layout, dtype, tile | blocks, random_shapes(device, rng, 5), rng)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("layout", "axis"), [("nn", "n"), ("nt", "m")])
+def test_columns_past_the_last_whole_vector_are_correct(device, small_tile, layout, axis):
+    """In a deep product they are dot products, and depths that are no whole vectors leave a tail."""
+    shapes = [(5, 5, 256), (3, 6, 275), (7, 10, 301), (2, 13, 258)]
+    shapes = [(n, m, k) if axis == "m" else (m, n, k) for m, n, k in shapes]
+    assert_correct(device, layout, "float32", small_tile | {"vector_axis": axis}, shapes, random.Random(0))
+
+
+@pytest.mark.parametrize("kind", ["avx2", "avx512"])
+@pytest.mark.parametrize(
+    ("layout", "shape", "kernel"),
+    [
+        ("nn", (1, 3072, 1024), "stream"),
+        ("nn", (32, 2560, 2560), "stream"),
+        ("tn", (4096, 8, 1024), "stream"),
+        ("nt", (1, 4096, 4096), "dot"),
+        ("nt", (64, 2560, 2560), "outer"),
+        ("nn", (1024, 1024, 1024), "outer"),
+    ],
+)
+def test_a_search_starts_with_the_kernel_made_for_the_shape(kind, layout, shape, kernel):
+    template = gemm_template(layout)
+    start = template.space(DEVICES[kind], "float32", sizes_of(shape)).starts[0]
+    assert template.recipe(start, "float32").launches[0].entry == f"gemm_vector_{kernel}"
+
+
+@pytest.mark.parametrize("tile_rows", [1, 2, 3, 4, 5, 6, 8, 12])
+@pytest.mark.parametrize("pack_b", [True, False])
+def test_a_released_configuration_needs_no_more_local_memory_than_it_did(small_tile, tile_rows, pack_b):
+    params = small_tile | {"tile_rows": tile_rows, "block_rows": 384, "block_cols": 1024, "pack_b": pack_b}
+    launch = gemm_template("tn").recipe(params, "float32").launches[0]
+    assert launch.scratch_bytes <= (1024 + 48 // tile_rows * tile_rows) * params["block_depth"] * 4
 
 
 @pytest.mark.slow

@@ -102,6 +102,8 @@ def test_strided_batches_neither_race_nor_stray(simulate, small_tile):
             ("gemm_nn", "float32", small_tile | {"vector_axis": "k"}),
         ]
     ]
+    deep = {"m": 3, "n": 6, "k": 259}  # its last columns are dot products
+    cases.append({"name": "gemm_nn", "dtype": "float32", "params": small_tile, "shapes": [deep]})
     assert [report[:600] for report in simulate(cases)] == [""] * len(cases)
 
 

@@ -78,6 +78,7 @@ def test_rusticl_runs_every_source(tmp_path, small_gpu, small_tile):
     for name, dtype, how in [
         ("gemm_nn", "float32", small_gpu),
         ("gemm_tt", "bfloat16", small_tile),
+        ("gemm_tn", "float32", small_tile | {"pack_b": False}),
         ("gemm_nt", "float16", small_tile | {"vector_axis": "k"}),
         ("elementwise_2d", "float16", small_gpu),
         ("reduce_1d", "int64", small_gpu),

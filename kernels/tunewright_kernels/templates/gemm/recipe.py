@@ -19,7 +19,10 @@ ADD_BIAS, APPLY_RELU, KEEP_PARTIAL = 1, 2, 4  # as in gemm_epilogue.cl
 SUM_GROUP_SIZE = 64
 CPU_SUM_WIDTH = 8
 # A few whole cache lines of an operand that is not contiguous along k.
-STRIDED_PACKED_ROWS = 48
+STRIDED_PACKED_ROWS = 24
+# Without `pack_b`, a block this low keeps its sums in local memory and streams the right operand.
+MAX_STREAMED_ROWS = 128
+MAX_WINDOW_DEPTH = 32
 # Slices and panels start on a cache line, and so on a whole vector.
 DEPTH_STEP = 16
 
@@ -126,19 +129,21 @@ def along_k(layout: str, axis: str) -> tuple[bool, bool]:
 
 
 def packed_rows(dtype: str, layout: str, axis: str, tile_rows: int) -> int:
-    """Rows of the left operand that are packed at a time; 0 where it is read in place."""
+    """Rows of the left operand that local memory holds; 0 where it is read in place."""
     if axis == "k":
         return 0
     if along_k(layout, axis)[0]:
         return tile_rows if dtype in HALF_DTYPES else 0
-    return max(1, STRIDED_PACKED_ROWS // tile_rows) * tile_rows
+    return 2 * (STRIDED_PACKED_ROWS // tile_rows) * tile_rows or tile_rows  # one block in use, and the next
 
 
 def _vector_launch(
     params: Mapping[str, Any], dtype: str, layout: str, defines: Defines, arguments: tuple[str, ...]
 ) -> Launch:
-    axis, tile_cols = params["vector_axis"], _tile_cols(params)
-    packed = packed_rows(dtype, layout, axis, params["tile_rows"])
+    axis, tile_rows, tile_cols = params["vector_axis"], params["tile_rows"], _tile_cols(params)
+    packed = packed_rows(dtype, layout, axis, tile_rows)
+    panel_cols = -(-params["block_cols"] // tile_cols) * tile_cols
+    scratch = (panel_cols + packed) * params["block_depth"]
     defines = defines | _as_defines(params, "tile_rows", "tile_vectors", "vector_width")
     if axis == "k":
         if layout == "tn":
@@ -148,16 +153,26 @@ def _vector_launch(
         sources = ["gemm_vector_dot"]
     else:
         left_along_k, right_along_k = along_k(layout, axis)
-        sources = ["gemm_vector_pack", "gemm_vector_outer"]
+        pack_right, packed_blocks = params["pack_b"] or right_along_k, 1 + (packed > tile_rows)
+        sources = ["gemm_vector_tile", "gemm_vector_pack"]
         defines |= {
             "SWAPPED": int(axis == "m"),
             "LEFT_ALONG_K": int(left_along_k),
             "RIGHT_ALONG_K": int(right_along_k),
-            "PACK_LEFT": int(packed > 0),
-            "PACK_RIGHT": int(params["pack_b"] or right_along_k),
-            "PACKED_ROWS": packed or params["tile_rows"],
+            "PACKED_ROWS": packed // packed_blocks or tile_rows,
         }
-    panel_cols = -(-params["block_cols"] // tile_cols) * tile_cols
+        if pack_right or params["block_rows"] > MAX_STREAMED_ROWS:
+            sources += ["gemm_vector_spare", "gemm_vector_outer"]
+            defines |= {
+                "PACK_LEFT": int(packed > 0),
+                "PACK_RIGHT": int(pack_right),
+                "PACKED_BLOCKS": packed_blocks,
+            }
+        else:
+            sources.append("gemm_vector_stream")
+            defines["WINDOW_DEPTH"] = window = min(params["block_depth"], MAX_WINDOW_DEPTH)
+            block_rows = -(-params["block_rows"] // tile_rows) * tile_rows
+            scratch = block_rows * (panel_cols + window) + window * tile_cols
     return Launch(
         source=read_source(*SHARED_SOURCES, "gemm_vector", *sources),
         defines=defines,
@@ -166,7 +181,7 @@ def _vector_launch(
         local_size=(1,),
         # Block sizes are arguments, not defines: most of a search's trials then need no compiler.
         arguments=(*arguments, "down", "across", "block_depth"),
-        scratch_bytes=(panel_cols + packed) * params["block_depth"] * sum_dtype(dtype).itemsize,
+        scratch_bytes=scratch * sum_dtype(dtype).itemsize,
     )
 
 

@@ -32,33 +32,35 @@ def _cpu_space(
     info: DeviceInfo, dtype: str, layout: str, m: int, n: int, k: int, any_shape: bool
 ) -> TuningSpace:
     rules = CpuRules(info, dtype, layout, m, n, k)
-    axes = rules.axes(any_shape)
-    tiles = {axis: rules.tiles(axis, any_shape) for axis in axes}
-    blocks = {axis: rules.blocks(axis, any_shape) for axis in axes}
+    methods = rules.methods(any_shape)
+    tiles = {method: rules.tiles(method, any_shape) for method in methods}
+    blocks = {method: rules.blocks(method, any_shape) for method in methods}
     constraints = [
         'family != "local" or (tile_rows == 4 and tile_vectors == 1 and vector_width == 4 and split_k == 1)',
         f'family != "vector" or vector_width == {rules.width}',
+        f"[vector_axis, pack_b] in {[list(method) for method in methods]}",
     ]
-    for axis in axes:
-        pairs = [[rows, vectors] for rows, vectors in tiles[axis]]
-        constraints += [
-            f'vector_axis != "{axis}" or [tile_rows, tile_vectors] in {pairs}',
-            *(f'vector_axis != "{axis}" or {name} in {values}' for name, values in blocks[axis].items()),
-            f'vector_axis != "{axis}" or {rules.panel_rule(axis)}',
+    for method in methods:
+        rules_of_method = [
+            f"[tile_rows, tile_vectors] in {[list(tile) for tile in tiles[method]]}",
+            *(f"{name} in {values}" for name, values in blocks[method].items()),
+            rules.memory_rule(method),
         ]
+        constraints += [f"[vector_axis, pack_b] != {list(method)} or {rule}" for rule in rules_of_method]
     parameters = {
         "family": ["vector", "local"],
-        "tile_rows": sorted({4, *(rows for axis in axes for rows, _ in tiles[axis])}),
-        "tile_vectors": sorted({1, *(vectors for axis in axes for _, vectors in tiles[axis])}),
+        "tile_rows": sorted({4, *(rows for method in methods for rows, _ in tiles[method])}),
+        "tile_vectors": sorted({1, *(vectors for method in methods for _, vectors in tiles[method])}),
         "vector_width": sorted({4, rules.width}),
         "split_k": SPLITS if any_shape else rules.splits(),
         **_only_for(
             "vector",
-            vector_axis=axes,
+            vector_axis=list(dict.fromkeys(method.axis for method in methods)),
             **{
-                name: sorted({value for axis in axes for value in blocks[axis][name]})
-                for name in blocks[axes[0]]
+                name: sorted({value for method in methods for value in blocks[method][name]})
+                for name in blocks[methods[0]]
             },
+            pack_b=sorted({method.packs for method in methods}),
         ),
         **_only_for("local", group_rows=[8], group_cols=[8], stage_depth=[8]),
     }

@@ -72,6 +72,13 @@ FUNCTION void update_vector(KcStep kc_step, vector sum, int col) {
     STORE_VECTOR(GLOBAL, kc_step.to + col, sum);
 }
 
+FUNCTION real sum_lanes(const real* lanes) {
+    real halves[VECTOR_WIDTH];
+    UNROLL for (int lane = 0; lane < VECTOR_WIDTH; lane++) halves[lane] = lanes[lane];
+    UNROLL for (int lane = VECTOR_WIDTH - 1; lane > 0; lane--) halves[lane & (lane - 1)] += halves[lane];
+    return halves[0];
+}
+
 FUNCTION void copy_run(LOCAL real* to, GLOBAL const stored* from, int count) {
     int at = 0;
     NO_UNROLL for (; at + VECTOR_WIDTH <= count; at += VECTOR_WIDTH)

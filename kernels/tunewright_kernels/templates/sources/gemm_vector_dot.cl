@@ -3,13 +3,6 @@
 
 #define TILE_COLS TILE_VECTORS
 
-FUNCTION real sum_lanes(const real* lanes) {
-    real halves[VECTOR_WIDTH];
-    UNROLL for (int lane = 0; lane < VECTOR_WIDTH; lane++) halves[lane] = lanes[lane];
-    UNROLL for (int lane = VECTOR_WIDTH - 1; lane > 0; lane--) halves[lane & (lane - 1)] += halves[lane];
-    return halves[0];
-}
-
 KERNEL(1) gemm_vector_dot(VECTOR_PARAMETERS SCRATCH_PARAMETER) {
     // Where either could be read in place, the larger is.
     const bool swapped = B_TRANSPOSED && (A_TRANSPOSED || m < n);

@@ -1,7 +1,8 @@
-// How the outer-product kernel brings its operands near: prefetching, and packing into local memory.
+// How the outer-product kernels bring their operands near: prefetching, and packing into local memory.
 
-#define TILE_COLS (TILE_VECTORS * VECTOR_WIDTH)
 #define PACK_AHEAD_ROWS 4
+// Along a row that is read in place: far enough to hide memory's latency, and near enough to stay in the L1 cache.
+#define AHEAD_ELEMENTS (8 * LINE_ELEMENTS)
 
 // A walk over the cache lines of a window that is needed next. It takes a few steps at a time
 // between multiply-adds, so that memory and arithmetic overlap.
@@ -88,28 +89,28 @@ FUNCTION void pack_panel(LOCAL real* panel, GLOBAL const stored* right, int stri
 #endif
 }
 
-// Copies `rows` rows of `left` into `packed_block`: as they are if contiguous along k, else as
-// micro-panels of depth x TILE_ROWS.
-FUNCTION void pack_block(LOCAL real* packed_block, GLOBAL const stored* left, int stride, int rows, int depth) {
+// Copies `rows` rows of `left` into `packed_block`, for k from `first_k` up to `end_k`: as they are if
+// contiguous along k, else as micro-panels of depth x TILE_ROWS.
+FUNCTION void pack_block(LOCAL real* packed_block, GLOBAL const stored* left, int stride, int rows, int first_k,
+                         int end_k, int depth) {
 #if LEFT_ALONG_K
-    NO_UNROLL for (int r = 0; r < rows; r++) copy_run(packed_block + r * depth, left + (size_t)r * stride, depth);
+    NO_UNROLL for (int r = 0; r < rows; r++)
+        copy_run(packed_block + r * depth + first_k, left + AT(r, first_k, stride), end_k - first_k);
 #else
-    NO_UNROLL for (int at_k = 0; at_k < depth; at_k++, left += stride) {
-        LOCAL real* micro_panel = packed_block + at_k * TILE_ROWS;
-        int row = 0;
-        UNROLL for (int at = 0; at < PACKED_ROWS; at += LINE_ELEMENTS)
-            PREFETCH(left + (size_t)2 * PACK_AHEAD_ROWS * stride + at);
-        // Whole quads, where they stay within the rows.
-        NO_UNROLL for (; row + CEIL_DIV(TILE_ROWS, 4) * 4 <= rows; row += TILE_ROWS, micro_panel += depth * TILE_ROWS)
-            UNROLL for (int r = 0; r < TILE_ROWS; r += 4) {
-                const real4 values = read_quad(left + row + r);
-                micro_panel[r] = values.x;
-                if (r + 1 < TILE_ROWS) micro_panel[r + 1] = values.y;
-                if (r + 2 < TILE_ROWS) micro_panel[r + 2] = values.z;
-                if (r + 3 < TILE_ROWS) micro_panel[r + 3] = values.w;
+    left += AT(first_k, 0, stride);
+    NO_UNROLL for (int at_k = first_k; at_k < end_k; at_k++, left += stride) {
+        LOCAL real* to = packed_block + at_k * TILE_ROWS;
+        if (rows == PACKED_ROWS) {
+            UNROLL for (int row = 0; row < PACKED_ROWS; row += TILE_ROWS) {
+                // All are read before any is written, which lets the compiler move them as vectors.
+                real values[TILE_ROWS];
+                EACH_ROW values[r] = READ(left + row + r);
+                EACH_ROW to[row * depth + r] = values[r];
             }
-        NO_UNROLL for (; row < rows; row += TILE_ROWS, micro_panel += depth * TILE_ROWS)
-            UNROLL for (int r = 0; r < TILE_ROWS; r++) micro_panel[r] = READ(left + MIN(row + r, rows - 1));
+        } else {
+            NO_UNROLL for (int row = 0; row < rows; row += TILE_ROWS)
+                EACH_ROW to[row * depth + r] = READ(left + MIN(row + r, rows - 1));
+        }
     }
 #endif
 }

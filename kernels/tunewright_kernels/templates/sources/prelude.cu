@@ -20,6 +20,7 @@
 #define LOCAL_ID ((int)threadIdx.x)
 #define BARRIER() __syncthreads()
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_2 _Pragma("unroll 2")
 #define UNROLL_BY_4 _Pragma("unroll 4")
 #define NO_UNROLL _Pragma("unroll 1")
 #define PREFETCH(pointer)
