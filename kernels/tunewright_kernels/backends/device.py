@@ -7,6 +7,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -115,6 +116,15 @@ class Dispatch:
     """The compiler's."""
     symbols: tuple[tuple[str, int], ...] = ()
     """CUDA's `__constant__` variables, with the bytes that `stage` copies from the caller's of that name."""
+
+    @cached_property
+    def unbound(self) -> tuple[tuple[int, Argument], ...]:
+        """The arguments that a launch has to look at, with their places: all but the plain numbers."""
+        return tuple((at, item) for at, item in enumerate(self.arguments) if not isinstance(item, np.number))
+
+    @cached_property
+    def images(self) -> tuple[Image, ...]:
+        return tuple(item for item in self.arguments if type(item) is Image)
 
 
 @dataclass(frozen=True)

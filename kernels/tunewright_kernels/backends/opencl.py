@@ -7,9 +7,10 @@ import re
 import time
 import uuid
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -164,6 +165,9 @@ class _Kernel:
     declared_local_bytes: int
     knows_scalar_types: bool = False
     parameters: Sequence[Parameter] | None = None
+    # The dispatch whose arguments the kernel holds, and the numbers that its caller passed, by place.
+    set_for: weakref.ref[Dispatch] | None = None
+    numbers: Mapping[int, np.number] = field(default_factory=dict)
 
 
 class OpenCLDevice(Device):
@@ -446,9 +450,8 @@ class OpenCLDevice(Device):
         try:
             for buffer in set(buffers.values()):  # a buffer may go by several names
                 flags = cl.map_flags.READ | (cl.map_flags.WRITE if buffer == buffers[written] else 0)
-                views[buffer], _ = self._call(
-                    cl.enqueue_map_buffer, self._queue, buffer, flags, 0, (buffer.size,), np.dtype("u1")
-                )
+                views[buffer], event = self._map(buffer, flags)
+            self._call(event.wait)  # once, as each wait costs as much as a small product
             yield {name: views[buffer] for name, buffer in buffers.items()}
         finally:
             for view in views.values():
@@ -456,21 +459,9 @@ class OpenCLDevice(Device):
 
     def _enqueue(self, dispatch: Dispatch, buffers: Mapping[str, Buffer]) -> Any:
         kernel = dispatch.kernel.handle
-        arguments = [self._handle(item, buffers) for item in dispatch.arguments]
-        if local_bytes := sum(item.size_bytes for item in dispatch.arguments if type(item) is LocalMemory):
-            self._check_local_memory(kernel.function_name, dispatch.kernel.declared_local_bytes + local_bytes)
-        if dispatch.scratch_bytes:
-            arguments.append(cl.LocalMemory(dispatch.scratch_bytes))
         try:
-            if not dispatch.kernel.knows_scalar_types:
-                if kernel.num_args != len(arguments):
-                    raise DescriptionError(
-                        f"{kernel.function_name} takes {kernel.num_args} arguments, not {len(arguments)}"
-                    )
-                # Left to guess, PyOpenCL spends longer on each scalar than on the launch.
-                kernel.set_scalar_arg_dtypes([getattr(argument, "dtype", None) for argument in arguments])
-                dispatch.kernel.knows_scalar_types = True
-            kernel.set_args(*arguments)
+            if not _replaced_buffers(dispatch, buffers):
+                self._set_arguments(dispatch, buffers)
             event = cl.enqueue_nd_range_kernel(self._queue, kernel, dispatch.global_size, dispatch.local_size)
         except cl.Error as error:
             if error.code == cl.status_code.INVALID_ARG_SIZE:
@@ -487,6 +478,30 @@ class OpenCLDevice(Device):
             self._timed.append(event)
         return event
 
+    def _set_arguments(self, dispatch: Dispatch, buffers: Mapping[str, Buffer]) -> None:
+        state, kernel = dispatch.kernel, dispatch.kernel.handle
+        arguments: list[Any] = list(dispatch.arguments)
+        for at, item in dispatch.unbound:
+            arguments[at] = self._handle(item, buffers)
+        if local_bytes := sum(item.size_bytes for _, item in dispatch.unbound if type(item) is LocalMemory):
+            self._check_local_memory(kernel.function_name, state.declared_local_bytes + local_bytes)
+        if dispatch.scratch_bytes:
+            arguments.append(cl.LocalMemory(dispatch.scratch_bytes))
+        if not state.knows_scalar_types:
+            if kernel.num_args != len(arguments):
+                raise DescriptionError(
+                    f"{kernel.function_name} takes {kernel.num_args} arguments, not {len(arguments)}"
+                )
+            # Left to guess, PyOpenCL spends longer on each scalar than on the launch.
+            kernel.set_scalar_arg_dtypes([getattr(argument, "dtype", None) for argument in arguments])
+            state.knows_scalar_types = True
+        state.set_for = None
+        kernel.set_args(*arguments)
+        state.set_for = weakref.ref(dispatch)
+        state.numbers = {
+            at: arguments[at] for at, _ in dispatch.unbound if isinstance(arguments[at], np.number)
+        }
+
     def _handle(self, argument: Argument, buffers: Mapping[str, Buffer]) -> Any:
         given = buffers[argument] if isinstance(argument, str) else argument
         if isinstance(given, np.generic):
@@ -495,11 +510,21 @@ class OpenCLDevice(Device):
             return cl.LocalMemory(given.size_bytes)
         return self._images.handle(given) if isinstance(given, Image | Sampler) else given
 
-    def _ask_for_huge_pages(self, buffer: Buffer) -> None:
-        mapped: Any = cl.enqueue_map_buffer(
-            self._queue, buffer, cl.map_flags.READ, 0, (buffer.size,), np.dtype("u1"), is_blocking=False
+    def _map(self, buffer: Buffer, flags: int) -> tuple[Any, Any]:
+        """Its bytes as a host array, and the event after which they may be used."""
+        return self._call(
+            cl.enqueue_map_buffer,
+            self._queue,
+            buffer,
+            flags,
+            0,
+            (buffer.size,),
+            np.dtype("u1"),
+            is_blocking=False,
         )
-        view = mapped[0]
+
+    def _ask_for_huge_pages(self, buffer: Buffer) -> None:
+        view, _ = self._map(buffer, cl.map_flags.READ)
         ask_for_huge_pages(view.ctypes.data, buffer.size)
         view.base.release(self._queue)
 
@@ -512,8 +537,26 @@ class OpenCLDevice(Device):
             raise DeviceFault(f"{self.info.name} failed: {error}") from None
 
 
+def _replaced_buffers(dispatch: Dispatch, buffers: Mapping[str, Buffer]) -> bool:
+    """Whether it repeats its kernel's last launch, but for the buffers, which are now set.
+
+    Setting all of a GEMM's arguments takes several times as long as queueing it.
+    """
+    state = dispatch.kernel
+    if state.set_for is None or state.set_for() is not dispatch:
+        return False
+    for at, item in dispatch.unbound:
+        if type(item) is not str:
+            return False
+        if type(given := buffers[item]) is cl.Buffer and at not in state.numbers:
+            state.handle.set_arg(at, given)
+        elif at not in state.numbers or given is not state.numbers[at]:
+            return False
+    return True
+
+
 def _images_of(dispatches: Sequence[Dispatch]) -> set[Image]:
-    return {item for dispatch in dispatches for item in dispatch.arguments if type(item) is Image}
+    return {image for dispatch in dispatches for image in dispatch.images}
 
 
 def _plain(values: Any) -> Any:

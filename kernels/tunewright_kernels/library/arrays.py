@@ -15,18 +15,21 @@ from ..backends.views import extent, indexed, is_dense
 class DeviceArray:
     """An array in device memory. `Library` makes them, and other libraries take them through DLPack."""
 
-    __slots__ = ("_dense", "_device", "_given", "_view")
+    __slots__ = ("_dense", "_device", "_form", "_given", "_view")
 
     def __init__(self, device: Device, shape: tuple[int, ...], dtype: np.dtype, size_bytes: int) -> None:
         self._view = View(device.allocate(size_bytes), shape, dtype, dlpack.dense_strides(shape))
         self._device, self._dense = device, True
         # The other library's array that it stands for during one call.
         self._given: Any = None
+        # All that a call's checks depend on, for an array that is a whole buffer of its own; else None.
+        self._form: tuple[Any, ...] | None = device, shape, dtype
 
     @classmethod
     def _of(cls, device: Device, view: View, given: Any = None) -> Self:
         array = cls.__new__(cls)
         array._device, array._view, array._dense, array._given = device, view, is_dense(view), given
+        array._form = None
         return array
 
     @property

@@ -4,25 +4,26 @@ import functools
 import itertools
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, TypedDict, TypeGuard, Unpack, overload
+from typing import Any, NamedTuple, TypedDict, TypeGuard, Unpack, overload
 
 import numpy as np
 
 from ..backends.dlpack import dense_strides
 from ..backends.views import extent
-from ..launching.plan import check_array
+from ..launching.plan import Plan, check_array
 from ..templates import Template
 from ..templates.base import MAX_ELEMENTS
 from ..templates.gemm import LAYOUTS, Gemm, gemm_template
 from ..templates.gemm.recipe import sum_dtype
 from ..templates.gemm.strides import Placement, Strides
 from .arrays import Array, DeviceArray
-from .runtime import Runtime
+from .runtime import MAX_CACHED_SHAPES, Runtime
 
 _TEMPLATES = {
     (a, b, adds, bias, relu): gemm_template(LAYOUTS[2 * a + b], beta=adds, bias=bias, relu=relu)
     for a, b, adds, bias, relu in itertools.product((False, True), repeat=5)
 }
+_PLAIN_OPTIONS = frozenset({bool, int, float})
 
 
 class _Options(TypedDict, total=False):
@@ -31,6 +32,14 @@ class _Options(TypedDict, total=False):
     relu: bool
     transpose_a: bool
     transpose_b: bool
+
+
+class _CheckedCall(NamedTuple):
+    plan: Plan
+    inputs: tuple[str, ...]
+    scalars: Mapping[str, np.generic]
+    shape: tuple[int, ...]
+    dtype: np.dtype
 
 
 class GemmOperations(Runtime):
@@ -91,6 +100,9 @@ class GemmOperations(Runtime):
         With an input on the device, the result stays there and the call does not wait for it.
         Otherwise it is a NumPy array.
         """
+        call = _call_key(a, b, c, bias, out, alpha, beta, relu, transpose_a, transpose_b)
+        if known := self._checked_calls.get(call):
+            return self._repeat(known, {"a": a, "b": b, "addend": c, "bias": bias}, out)
         a, b = self._operand("a", a), self._operand("b", b)
         shape, k = _sizes(a.shape, b.shape, transpose_a, transpose_b)
         (m, n), dtype = shape[-2:], a.dtype
@@ -130,9 +142,30 @@ class GemmOperations(Runtime):
         if len(shape) == 2 and all(map(_is_own_or_on_host, [*arrays.values(), target])):
             _, plan = self._plan(template, dtype, (m, n, k))
             result = self._run(plan, arrays, scalars, ("c", shape, dtype), target)
+            if call and isinstance(arrays["a"], DeviceArray):  # which it is not if k was 0
+                if len(self._checked_calls) >= MAX_CACHED_SHAPES:
+                    self._checked_calls.clear()
+                self._checked_calls[call] = _CheckedCall(plan, tuple(arrays), scalars, shape, dtype)
         else:
             result = self._run_strided(template, arrays, scalars, shape, k, target)
         return self._deliver(result, out, target, a, b, c, bias)
+
+    @functools.cached_property
+    def _checked_calls(self) -> dict[object, _CheckedCall]:
+        """The checks take longer than a small product, so a call like an earlier one skips them."""
+        return {}
+
+    def _repeat(
+        self, call: _CheckedCall, given: Mapping[str, DeviceArray], out: DeviceArray | None
+    ) -> DeviceArray:
+        out = self._empty(call.shape, call.dtype) if out is None else out
+        arguments = {name: given[name]._view.buffer for name in call.inputs}
+        arguments["c"] = out._view.buffer
+        with self._lock:
+            call.plan.launch(
+                self._device, {**arguments, **call.scalars, **self._workspaces.provide(call.plan)}
+            )
+        return out
 
     def _run_strided(
         self,
@@ -178,6 +211,19 @@ class GemmOperations(Runtime):
                 f"{name} must be {dtype}, like a and b; got {array.dtype}. Convert it with `astype`"
             )
         return array
+
+
+def _call_key(a: Any, b: Any, c: Any, bias: Any, out: Any, *options: Any) -> tuple[Any, ...] | None:
+    """Equal for calls that pass the same checks and run the same plan. None where that is not plain."""
+    forms = []
+    for array in a, b, c, bias, out:
+        if array is not None and (type(array) is not DeviceArray or array._form is None):
+            return None
+        forms.append(None if array is None else array._form)
+    if a is None or b is None or (out is not None and (out._buffer is a._buffer or out._buffer is b._buffer)):
+        return None
+    # An alpha of 0 equals one of -0, which gives zeros of the other sign.
+    return (*forms, *options) if _PLAIN_OPTIONS.issuperset(map(type, options)) and options[0] else None
 
 
 @functools.cache

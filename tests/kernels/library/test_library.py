@@ -72,6 +72,21 @@ def test_the_epilogue_with_out_as_c(load, small_tile, k, split_k):
         np.testing.assert_array_equal(out, expected)
 
 
+def test_a_repeated_call_follows_its_arrays_and_factors_and_is_still_checked(blas):
+    rng = np.random.default_rng(0)
+    hosts = [rng.integers(-9, 10, (6, 6)).astype(np.float32) for _ in range(3)]
+    arrays, outs = [*map(blas.to_device, hosts)], [None, *map(blas.to_device, hosts[:2])]
+    for _ in range(200):
+        (a, b, c), (alpha, beta, relu) = rng.integers(3, size=3), rng.integers(2, size=3).tolist()
+        out, expected = outs[rng.integers(3)], (alpha + 1) * hosts[a] @ hosts[b] + beta * hosts[c]
+        result = blas.gemm(arrays[a], arrays[b], arrays[c], alpha=alpha + 1, beta=beta, relu=relu, out=out)
+        assert out is None or result is out
+        np.testing.assert_array_equal(result, np.maximum(expected, 0) if relu else expected)
+    blas.gemm(arrays[0], arrays[1], out=arrays[2])
+    with pytest.raises(ValueError, match="out cannot be one of the inputs"):
+        blas.gemm(arrays[0], arrays[1], out=arrays[1])
+
+
 def test_c_is_not_read_when_beta_is_zero(blas):
     a, c = matrix(5, 5), blas.to_device(np.full((5, 5), np.nan, np.float32))
     np.testing.assert_array_equal(blas.gemm(a, a, c, out=c), a @ a)
