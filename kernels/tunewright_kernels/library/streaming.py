@@ -93,7 +93,7 @@ class StreamingOperations(Runtime):
         if weights is None:
             if m and n:
                 self._plan(template, dtype, (m, n))  # refuses an oversized problem before this allocates
-            # On the host with a, so that OpenBLAS needs no copy.
+            # On the host with a, so that a BLAS for the CPU needs no copy.
             on_host = isinstance(a, np.ndarray) and m
             weights = np.ones(n, dtype) if on_host else self._filled((n,), dtype.type(1))
         result = self._compute(template, dtype, (m, n), {"a": a, "x": weights}, {}, (m,), target)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 _GEMMS = ("gemm_nn", "gemm_nt", "gemm_tn", "gemm_tt")
+_PRODUCTS = (*_GEMMS, "reduce_1d", "reduce_2d_rows", "reduce_2d_cols")
 
 
 class Vendor(NamedTuple):
@@ -18,11 +19,8 @@ class Vendor(NamedTuple):
 
 # Only cuBLAS sums 16-bit types in float32, as the built-in kernels do.
 VENDORS = {
-    "openblas": Vendor(
-        "openblas:OpenBlas",
-        (*_GEMMS, "reduce_1d", "reduce_2d_rows", "reduce_2d_cols"),
-        ("float32", "float64"),
-    ),
+    "openblas": Vendor("openblas:OpenBlas", _PRODUCTS, ("float32", "float64")),
+    "mkl": Vendor("mkl:Mkl", _PRODUCTS, ("float32", "float64")),
     "clblast": Vendor("clblast:ClBlast", _GEMMS, ("float32", "float64")),
     "cublas": Vendor("cublas:CuBlas", _GEMMS, ("float16", "bfloat16", "float32", "float64")),
 }

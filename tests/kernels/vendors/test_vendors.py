@@ -140,7 +140,7 @@ def test_a_vendor_is_compared_with_kernels_and_checked_like_them(
     device, gemm, small_tile, openblas, monkeypatch
 ):
     testbed = Testbed(device, gemm, "float32", SIZES)
-    refused = [{"vendor": "cublas"}, {"vendor": "mkl"}, {"vendor": ["openblas"]}]
+    refused = [{"vendor": "cublas"}, {"vendor": "atlas"}, {"vendor": ["openblas"]}]
     ours, theirs, *errors = testbed.compare([small_tile, openblas, *refused])
     assert ours["runs"] == theirs["runs"]
     assert [type(error) for error in errors] == [InvalidConfiguration] * 3
@@ -199,8 +199,8 @@ def test_library_passes_over_a_vendor_that_cannot_do_the_call(device, small_tile
 def test_a_kernel_without_a_default_is_refused_without_a_warning(device, gemm, monkeypatch, recwarn):
     space = replace(gemm.space(device.info, "float32"), starts=[])
     monkeypatch.setattr(gemm, "space", lambda *_: space)
-    with pytest.raises(InvalidConfiguration, match="no vendor called 'mkl'"):
-        library(device, {"vendor": "mkl"}).choice("gemm_nn", **SIZES)
+    with pytest.raises(InvalidConfiguration, match="no vendor called 'atlas'"):
+        library(device, {"vendor": "atlas"}).choice("gemm_nn", **SIZES)
     assert not recwarn
 
 

@@ -34,11 +34,13 @@ _TIDYING_SECONDS = 10
 _THREAD_COUNT_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
     "POCL_MAX_PTHREAD_COUNT",
     "POCL_CPU_MAX_CU_COUNT",
 )
-# Idle OpenBLAS threads spin for 2**this cycles. The default, 0.1 s, would slow the kernel timed next.
-_SHORT_SPIN = {"OPENBLAS_THREAD_TIMEOUT": "20"}
+# Idle threads spin: OpenBLAS's for 2**20 cycles with this, and MKL's for 1 ms. The defaults, 0.1 and 0.2 s,
+# would slow the kernel timed next.
+_SHORT_SPIN = {"OPENBLAS_THREAD_TIMEOUT": "20", "KMP_BLOCKTIME": "1"}
 
 
 class Child:
