@@ -1,4 +1,4 @@
-"""Tunes float32 GEMM for each case, then times it through `Library` against OpenBLAS and CLBlast."""
+"""Tunes float32 GEMM for each case, then times it through `Library` against MKL and OpenBLAS."""
 
 import csv
 import math
@@ -16,17 +16,21 @@ from timing import BURST_SECONDS, REST_SECONDS, describe_setup, median_seconds
 import tunewright
 from tunewright_kernels import Library
 from tunewright_kernels.backends.discovery import open_device
+from tunewright_kernels.vendors.mkl import Mkl
+from tunewright_kernels.vendors.openblas import OpenBlas
 
 DEEPBENCH = Path(__file__).resolve().parents[2] / "shared/data/deepbench/gemm.csv"
-OPENBLAS_TARGETS = {"square": 0.85, "deepbench": 1.2}
-CLBLAST_TARGET = 2.0
-ROUNDS = 9
+SIDES = (384, 512, 1024, 2048)
+PEERS = {"MKL": Mkl, "OpenBLAS": OpenBlas}
+MEAN_TARGET, LOWEST_TARGET, CLBLAST_TARGET = 1.0, 0.8, 2.0
+# The lowest ratio is that of the cases that take longer than this.
+LONG_SECONDS = 1e-3
 # A CLBlast call this long varies little beside the gap to the others, so it is not repeated in each round.
 SLOW_SECONDS = 0.3
 
 
-def square_cases(_seed):
-    return [(layout, (side,) * 3) for side in (512, 1024, 2048) for layout in ("nn", "nt", "tn", "tt")]
+def square_cases(sides):
+    return [(layout, (side,) * 3) for side in sides for layout in ("nn", "nt", "tn", "tt")]
 
 
 def deepbench_cases(seed):
@@ -44,7 +48,7 @@ def deepbench_cases(seed):
     return sorted(random.Random(seed).sample(sorted(case for case in cases if min(case[1]) <= 128), 12))
 
 
-SUITES = {"square": square_cases, "deepbench": deepbench_cases}
+SUITES = ("square", "deepbench")
 
 
 def tuned_library(device, layout, shape, budget, folder):
@@ -58,6 +62,12 @@ def tuned_library(device, layout, shape, budget, folder):
 
 def agrees(result, expected, k):
     return np.allclose(result, expected, rtol=0, atol=4 * np.finfo(np.float32).eps * k)
+
+
+def aligned(shape):
+    """On a cache line, as our buffers are. NumPy's arrays are not, which would slow the peers."""
+    memory = np.empty(math.prod(shape) + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
 
 
 def fastest_clblast(variants, layout, shape, folder, expected):
@@ -79,20 +89,20 @@ def fastest_clblast(variants, layout, shape, folder, expected):
     return best, times.get(best, math.nan)
 
 
-def measure(device, layout, shape, budget, variants, folder):
-    """Seconds by contender, and the name of CLBlast's best variant."""
+def measure(device, layout, shape, budget, rounds, variants, folder):
+    """Seconds by contender."""
     blas = tuned_library(device, layout, shape, budget, folder)
     m, n, k = shape
     transpose_a, transpose_b = (letter == "t" for letter in layout)
     rng = np.random.default_rng(0)
-    a = rng.random((k, m) if transpose_a else (m, k), np.float32)
-    b = rng.random((n, k) if transpose_b else (k, n), np.float32)
+    a, b = aligned((k, m) if transpose_a else (m, k)), aligned((n, k) if transpose_b else (k, n))
     for name, array in [("a", a), ("b", b)]:
+        rng.random(dtype=np.float32, out=array)
         array -= 0.5
         if variants:
             np.save(folder / name, array)
     left, right = a.T if transpose_a else a, b.T if transpose_b else b
-    c = left @ right
+    c = np.matmul(left, right, out=aligned((m, n)))
     x, y, z = map(blas.to_device, (a, b, np.full_like(c, np.nan)))
 
     def ours():
@@ -104,22 +114,21 @@ def measure(device, layout, shape, budget, variants, folder):
     if not agrees(z.to_numpy(), c, k):
         raise click.ClickException(f"our result differs from OpenBLAS's on {layout} {shape}")
     variant, clblast_seconds = fastest_clblast(variants, layout, shape, folder, c)
-    rounds = []
-    for _ in range(ROUNDS):
-        seconds = median_seconds({"ours": ours, "OpenBLAS": lambda: np.matmul(left, right, out=c)}, rounds=1)
-        seconds["CLBlast"] = clblast_seconds
-        if clblast_seconds < SLOW_SECONDS:
-            seconds["CLBlast"] = variants[variant].call("seconds", BURST_SECONDS)
-        rounds.append(seconds)
+    contenders = {"ours": ours} | {name: peer.matmul(left, right, c) for name, peer in PEERS.items()}
+    samples = []
+    for _ in range(rounds):
+        samples.append(seconds := median_seconds(contenders, rounds=1))
+        if variant:
+            slow = clblast_seconds >= SLOW_SECONDS
+            seconds["CLBlast"] = clblast_seconds if slow else variants[variant].call("seconds", BURST_SECONDS)
     if variant:
         variants[variant].call("unload")
-    return {name: statistics.median(seconds[name] for seconds in rounds) for name in rounds[0]}, variant
+    return {name: statistics.median(seconds[name] for seconds in samples) for name in samples[0]}
 
 
 def clblast_variants(device, folder, seconds):
     if not clblast_peer.is_installed():
-        print("CLBlast or its tuners are not installed, so it is left out.")
-        return {}
+        raise click.ClickException("--clblast needs CLBlast and its tuners: apt-get install clblast-utils")
     tuned = clblast_peer.tune(device, folder, seconds) if seconds else {}
     tried = ", ".join(f"{found['tried']} configurations of {kernel}" for kernel, found in tuned.items())
     print(f"In {seconds} s, CLBlast's tuners finished {tried or 'nothing'}.")
@@ -130,15 +139,22 @@ def clblast_variants(device, folder, seconds):
     return variants | {"default": clblast_peer.Variant(device)}
 
 
+def speed_up(seconds):
+    return min(seconds[name] for name in PEERS) / seconds["ours"]
+
+
 def verdict(label, ratio, target):
     return f"{label}: {ratio:.2f}x (target {target}x, {'met' if ratio >= target else 'MISSED'})"
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--suite", "suites", type=click.Choice(list(SUITES)), multiple=True, default=list(SUITES))
+@click.option("--suite", "suites", type=click.Choice(SUITES), multiple=True, default=SUITES)
 @click.option("--budget", default=30, help="Trials for each case.")
 @click.option("--seed", default=0, help="Of the sample of DeepBench.")
 @click.option("--cases", type=click.IntRange(1), help="Only so many of each suite, as a smoke test.")
+@click.option("--side", "sides", type=int, multiple=True, default=SIDES, help="Of the squares.")
+@click.option("--rounds", default=9, type=click.IntRange(1), help="Of timing, for each case.")
+@click.option("--clblast", is_flag=True, help="Also tune and time CLBlast.")
 @click.option("--clblast-seconds", default=120, help="The time limit for CLBlast's tuners.")
 @click.option(
     "--clblast-cache",
@@ -146,30 +162,36 @@ def verdict(label, ratio, target):
     default=Path(tempfile.gettempdir()) / "tunewright-clblast",
     help="Keeps the tuners' results between runs.",
 )
-def main(suites, budget, seed, cases, clblast_seconds, clblast_cache):
-    chosen = {suite: SUITES[suite](seed)[:cases] for suite in suites}
+def main(suites, budget, seed, cases, sides, rounds, clblast, clblast_seconds, clblast_cache):
+    if missing := [name for name, peer in PEERS.items() if not peer.is_installed()]:
+        raise click.ClickException(
+            f"{missing[0]} is not installed; PyPI's `mkl` and `numpy` bring both peers"
+        )
+    chosen = {suite: square_cases(sides) if suite == "square" else deepbench_cases(seed) for suite in suites}
     device = open_device(type="cpu").info
     print(describe_setup(device), flush=True)
-    variants = clblast_variants(device, clblast_cache, clblast_seconds)
+    variants = clblast_variants(device, clblast_cache, clblast_seconds) if clblast else {}
+    names = ["ours", *PEERS, *["CLBlast"] * clblast]
     for suite, suite_cases in chosen.items():
         print(f"\n{suite}, in GFLOP/s; budget {budget}, seed {seed}\n")
-        print("| layout | m, n, k | ours | OpenBLAS | CLBlast | its variant | x OpenBLAS | x CLBlast |")
-        print("|---|---|--:|--:|--:|---|--:|--:|")
-        ratios = []
-        for layout, shape in suite_cases:
+        print(f"| layout | m, n, k | our ms | {' | '.join(names)} | x the faster of {' and '.join(PEERS)} |")
+        print(f"|---|---|{'--:|' * (len(names) + 2)}")
+        results = []
+        for layout, shape in suite_cases[:cases]:
             with tempfile.TemporaryDirectory() as folder:
-                seconds, variant = measure(device, layout, shape, budget, variants, Path(folder))
-            rates = [f"{2 * math.prod(shape) / value / 1e9:.1f}" for value in seconds.values()]
-            ratios.append([seconds[peer] / seconds["ours"] for peer in ("OpenBLAS", "CLBlast")])
-            cells = [layout, ", ".join(map(str, shape)), *rates, variant or "none"]
-            print(f"| {' | '.join([*cells, *(f'{ratio:.2f}' for ratio in ratios[-1])])} |", flush=True)
-        label, summarise = (
-            ("Lowest", min) if suite == "square" else ("Geometric mean", statistics.geometric_mean)
+                results.append(
+                    seconds := measure(device, layout, shape, budget, rounds, variants, Path(folder))
+                )
+            rates = [f"{2 * math.prod(shape) / seconds.get(name, math.nan) / 1e9:.1f}" for name in names]
+            cells = [layout, ", ".join(map(str, shape)), f"{1e3 * seconds['ours']:.3g}", *rates]
+            print(f"| {' | '.join(cells)} | {speed_up(seconds):.2f} |", flush=True)
+        print(
+            f"\n{verdict('Geometric mean', statistics.geometric_mean(map(speed_up, results)), MEAN_TARGET)}"
         )
-        openblas, clblast = zip(*ratios, strict=True)
-        print(f"\n{verdict(f'{label} against OpenBLAS', summarise(openblas), OPENBLAS_TARGETS[suite])}")
-        if not any(map(math.isnan, clblast)):
-            print(verdict(f"{label} against CLBlast", summarise(clblast), CLBLAST_TARGET))
+        if long := [speed_up(seconds) for seconds in results if seconds["ours"] > LONG_SECONDS]:
+            print(verdict("Lowest of those over a millisecond", min(long), LOWEST_TARGET))
+        if over_clblast := [each["CLBlast"] / each["ours"] for each in results if "CLBlast" in each]:
+            print(verdict("Lowest against CLBlast", min(over_clblast), CLBLAST_TARGET))
 
 
 if __name__ == "__main__":

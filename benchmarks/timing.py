@@ -6,8 +6,8 @@ import time
 import numpy as np
 import threadpoolctl
 
-# OpenBLAS's threads spin for about 0.1 s after a call, and would take the cores from the next contender.
-REST_SECONDS = 0.15
+# After a call, OpenBLAS's threads spin for 0.1 s and MKL's for 0.2 s. They would take the next one's cores.
+REST_SECONDS = 0.25
 BURST_SECONDS = 0.05
 
 
@@ -29,13 +29,13 @@ def median_seconds(contenders, rounds=7):
 
 
 def describe_setup(device):
-    blas = next(info for info in threadpoolctl.threadpool_info() if info["user_api"] == "blas")
-    if device.type == "cpu" and blas["num_threads"] != device.compute_units:
-        raise SystemExit(
-            f"BLAS has {blas['num_threads']} threads and OpenCL {device.compute_units}; make them equal"
-        )
-    return (
-        f"{device.name}, {device.driver}, {device.compute_units} units; NumPy {np.__version__} with "
-        f"{blas['internal_api']} {blas['version']} "
-        f"({blas.get('architecture')} kernel, {blas['num_threads']} threads)"
-    )
+    parts = [f"{device.name}, {device.driver}, {device.compute_units} units", f"NumPy {np.__version__}"]
+    for blas in threadpoolctl.ThreadpoolController().select(user_api="blas").info():
+        name, threads = blas["internal_api"], blas["num_threads"]
+        if device.type == "cpu" and threads != device.compute_units:
+            raise SystemExit(
+                f"{name} has {threads} threads and OpenCL {device.compute_units}; make them equal"
+            )
+        kernel = f"{blas['architecture']} kernel, " if "architecture" in blas else ""
+        parts.append(f"{name} {blas['version']} ({kernel}{threads} threads)")
+    return "; ".join(parts)
