@@ -1,4 +1,4 @@
-"""A GEMM campaign against separate searches, and its selector on shapes that it never saw."""
+"""The selector on shapes that it never saw: against fresh searches of a GEMM, and on recorded tables."""
 
 import statistics
 import tempfile
@@ -9,11 +9,11 @@ import numpy as np
 
 import tunewright
 from tunewright.formats.tables import read_table
-from tunewright.profiles.entries import Selector
+from tunewright.profiles.entries import Selector, selectors_of
+from tunewright.profiles.evaluation import report
 from tunewright.profiles.timings import read_timings
 from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.measurement.testbed import Testbed
-from tunewright_kernels.profiles import ProfileSet
 from tunewright_kernels.templates import get_template
 
 RECORDED = Path(__file__).resolve().parents[2] / "shared/data/shapes"
@@ -33,19 +33,19 @@ def random_shapes(count, rng):
 
 def search(launch, folder, budget, settings, **more):
     document = {"trainable": "gemm", "settings": {"vendor": False, **settings}, "search": {"budget": budget}}
+    if folder.exists():
+        run = tunewright.Run(folder)
+        return run if run.facts.get("ending") == "finished" else tunewright.resume(folder, progress=False)
     return launch(document | more, folder, executor="local", progress=False)
 
 
-def speed_ratios(device, shape, chosen, *groups):
-    """The chosen profile's speed over the best of each group, all timed side by side afresh."""
-    everyone = [chosen, *(params for group in groups for params in group)]
-    distinct = list({str(sorted(params.items())): params for params in everyone}.values())
-    results = Testbed(device, get_template("gemm_nn"), "float32", shape).compare(distinct)
-
-    def time_of(params):
-        return results[distinct.index(params)]["time_ms"]
-
-    return [min(map(time_of, group)) / time_of(chosen) for group in groups]
+def side_by_side(device, shape, configurations):
+    """The time of each, as the median of three comparisons in turns."""
+    distinct = list({str(sorted(params.items())): params for params in configurations}.values())
+    testbed = Testbed(device, get_template("gemm_nn"), "float32", shape)
+    rounds = np.array([[each["time_ms"] for each in testbed.compare(distinct)] for _ in range(3)])
+    times = np.median(rounds / rounds[:, :1], axis=0)
+    return [times[distinct.index(params)] for params in configurations]
 
 
 def summary(ratios):
@@ -58,49 +58,41 @@ def main():
 
 
 @main.command()
-@click.option("--shapes", "count", default=20)
-@click.option("--unseen", default=20, help="Shapes that are not tuned.")
-@click.option("--searched", default=20, help="How many of each get a separate search.")
+@click.option("--shapes", "count", default=6)
+@click.option("--unseen", default=20, help="Shapes that are not tuned. Each gets a search of its own.")
 @click.option("--budget", default=100)
 @click.option("--seed", default=0)
-def cpu(count, unseen, searched, budget, seed):
+@click.option("--out", type=click.Path(path_type=Path), help="Keeps the runs, and goes on with them.")
+def cpu(count, unseen, budget, seed, out):
     """Tunes on this machine's device."""
     rng, device = np.random.default_rng(seed), open_device()
     tuned, others = random_shapes(count, rng), random_shapes(unseen, rng)
-    with tempfile.TemporaryDirectory() as folder:
-        run = search(tunewright.profile, f"{folder}/campaign", budget, {}, shapes=tuned)
-        (entry,) = ProfileSet.load(run.folder / "profiles.json").entries
-        forest = run.selector_reports()[0]["forest"]
-        print(f"{len(run.trials)} evaluations, {len(entry.profiles)} profiles; left out: {forest}")
-
-        def chosen(shape):
-            return entry.profiles[entry.rank(shape)[0]]
-
-        stored = [speed_ratios(device, shape, chosen(shape), entry.profiles)[0] for shape in others]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = out or Path(temporary)
+        run = search(tunewright.profile, folder / "campaign", budget, {}, shapes=tuned)
+        (selector,) = selectors_of([(run.facts, run.trials)])
+        (record,), entry, plain = selector.samples, selector.entry(), selector.with_samples().entry()
         print(
-            f"{unseen} unseen shapes, against the best stored profile: {summary(stored)}; target 0.96",
+            f"{len(run.trials)} trials in {record.tuning_seconds:.0f} s, then {len(record.samples)} sampled "
+            f"shapes in {sum(each.seconds for each in record.samples):.0f} s. "
+            f"{len(entry.profiles)} profiles, and by its own report {run.selector_reports()[0]['forest']}",
             flush=True,
         )
-        for name, shapes, target in (("tuned", tuned, 0.97), ("unseen", others, 0.90)):
-            ratios, evaluations = [], []
-            for at, shape in enumerate(shapes[-searched:]):
-                alone = search(tunewright.search, f"{folder}/{name}{at}", budget, shape)
-                evaluations.append(len(alone.trials))
-                ratios += speed_ratios(device, shape, chosen(shape), [alone.best.params])
-            share = len(run.trials) / (count * statistics.mean(evaluations))
-            print(
-                f"{len(ratios)} {name} shapes, against a separate search: {summary(ratios)}; target {target}"
-            )
-            if name == "tuned":
-                print(
-                    f"The campaign took {share:.2f} of the evaluations of {count} searches; target 0.33",
-                    flush=True,
-                )
+        rows = []
+        for at, shape in enumerate(others):
+            fresh = search(tunewright.search, folder / f"unseen{at}", budget, shape).best.params
+            pick, plain_pick = (each.profiles[each.rank(shape)[0]] for each in (entry, plain))
+            times = side_by_side(device, shape, [fresh, pick, plain_pick])
+            rows.append([times[0] / times[1], times[0] / times[2]])
+            print(f"{shape}: {rows[-1][0]:.2f}, and without samples {rows[-1][1]:.2f}", flush=True)
+        with_samples, without = zip(*rows, strict=True)
+        print(f"Against a fresh search: {summary(with_samples)}; target 0.95 (worst 0.80)")
+        print(f"Without the sampled shapes: {summary(without)}")
 
 
 @main.command()
 def recorded():
-    """Leaves out each shape of the recorded tables in turn. Rows of another stage or type never compete."""
+    """As `train` judges them, on shapes left out. Rows of another stage or type never compete."""
     for path in sorted(RECORDED.glob("*.csv.gz")):
         table, reached, single, fallbacks = read_table(path), [], [], 0
         for kind in sorted(set(zip(*map(table.column, MOE_KINDS), strict=True))):
@@ -109,10 +101,10 @@ def recorded():
                 timings = read_timings(path, MOE_SIZES, ["block_m", "kernel"], "value", where)
             except tunewright.InputError:
                 continue  # nothing of this kind worked
-            if result := Selector({"kind": "recorded"}, "moe", "float32", timings).own.cross_validate():
-                reached += [value for value in result.fractions if not np.isnan(value)]
-                single += [value for value in result.best_single.fractions if not np.isnan(value)]
-                fallbacks += result.fallbacks
+            result = report(Selector({"kind": "recorded"}, "moe", "float32", timings))
+            reached += [shape["unseen"] for shape in result["shapes"] if shape["unseen"]]
+            single += [shape["best_single"] for shape in result["shapes"] if shape["best_single"]]
+            fallbacks += result["tried"] - (result["forest"] or {}).get("judged", 0)
         print(
             f"{path.name}, {len(reached)} cases: {summary(reached)}, target 0.96; {fallbacks} picks had no "
             f"time; best single profile {summary(single)}"

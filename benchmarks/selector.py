@@ -1,4 +1,4 @@
-"""Checks that Python, C and scikit-learn choose alike, and times a choice."""
+"""Checks that Python and C choose alike, and times a choice."""
 
 import ctypes
 import statistics
@@ -11,16 +11,17 @@ import click
 import numpy as np
 
 from tunewright.export.c.header import write_c
-from tunewright.profiles.selector import as_forest, fit_regressor
+from tunewright.profiles.selector import forest_scores
+from tunewright.profiles.teaching import forest_of
+from tunewright.profiles.timings import TimingTable
 from tunewright_kernels import Library
 from tunewright_kernels.backends.device import Dispatch
 from tunewright_kernels.backends.discovery import open_device
 from tunewright_kernels.profiles import Entry, ProfileSet
-from tunewright_kernels.profiles.forest import feature_values
 from tunewright_kernels.templates import get_template
 
-TUNED_SHAPES, PROFILES, NEW_SHAPES = 100, 12, 10_000
-C_SPEEDUP_TARGET = 100
+TUNED_SHAPES, PROFILES, NEW_SHAPES = 300, 20, 10_000
+C_TARGET_SECONDS, PYTHON_TARGET_SECONDS = 10e-6, 200e-6
 LAUNCH_FRACTION_TARGET = 0.1
 GEMM = get_template("gemm_nn")
 EMPTY_KERNELS = {"opencl": "__kernel void empty() {}", "cuda": 'extern "C" __global__ void empty() {}'}
@@ -75,8 +76,12 @@ def main(device_name):
         np.exp2(rng.uniform(0, 14, (count, 3))).astype(np.int64) for count in (TUNED_SHAPES, NEW_SHAPES)
     )
     # Random speeds make close votes common, so agreement is harder than on real timings.
-    fractions = rng.uniform(0.2, 1, (TUNED_SHAPES, PROFILES))
-    features, model = fit_regressor(tuned, fractions, np.ones(TUNED_SHAPES), seed=0)
+    times, tiles = rng.uniform(1, 5, (TUNED_SHAPES, PROFILES)), [{"tile": 2 + at} for at in range(PROFILES)]
+    purposes = np.full(TUNED_SHAPES, "random")
+    table = TimingTable(
+        GEMM.size_names, list(map(tuple, tuned)), tiles, times, np.ones(TUNED_SHAPES), purposes=purposes
+    )
+    forest = forest_of(table, is_taught=True)
     default = GEMM.space(device.info, "float32", dict.fromkeys(GEMM.size_names, 256)).starts[0]
     entry = Entry(
         device_kind=device.info.kind,
@@ -84,24 +89,24 @@ def main(device_name):
         dtype="float32",
         size_names=GEMM.size_names,
         profiles=[default] * PROFILES,
-        forest=as_forest(features, model),
+        forest=forest,
     )
     profiles = ProfileSet([entry])
-    rows = np.array([feature_values(features, shape) for shape in shapes.tolist()], np.float32)
     in_python = [entry.rank(dict(zip(GEMM.size_names, shape, strict=True)))[0] for shape in shapes.tolist()]
     with tempfile.TemporaryDirectory() as folder:
         select = compile_selector(profiles, Path(folder))
-        agreed = np.sum((select(shapes) == in_python) & (model.predict(rows).argmax(axis=1) == in_python))
+        agreed = np.sum(
+            (select(shapes) == in_python) & (forest_scores(forest, shapes).argmax(axis=1) == in_python)
+        )
         c_seconds = seconds_per_call(lambda: select(shapes), 3) / NEW_SHAPES
-    predict_seconds = seconds_per_call(lambda: model.predict(rows[:1]), 20)
+    new_seconds = seconds_per_call(lambda: entry.rank({"m": 700, "n": 20, "k": 900}), 500)
     choice_seconds, launch_seconds = choice_and_launch_seconds(profiles, device)
 
-    speedup, fraction = predict_seconds / c_seconds, choice_seconds / launch_seconds
+    fraction = choice_seconds / launch_seconds
     results = {
-        f"Python, C and scikit-learn choose alike on {agreed:,} of {NEW_SHAPES:,} shapes": agreed
-        == NEW_SHAPES,
-        f"C selector {c_seconds * 1e6:.2f} us, scikit-learn {predict_seconds * 1e6:,.0f} us: "
-        f"{speedup:,.0f} times as fast (target {C_SPEEDUP_TARGET})": speedup >= C_SPEEDUP_TARGET,
+        f"Python and C choose alike on {agreed:,} of {NEW_SHAPES:,} shapes": agreed == NEW_SHAPES,
+        f"A new shape in C: {c_seconds * 1e6:.2f} us": c_seconds < C_TARGET_SECONDS,
+        f"A new shape in Python: {new_seconds * 1e6:.0f} us": new_seconds < PYTHON_TARGET_SECONDS,
         f"Repeated choice {choice_seconds * 1e6:.2f} us, empty launch {launch_seconds * 1e6:.1f} us: "
         f"{fraction:.3f} of it (target under {LAUNCH_FRACTION_TARGET})": fraction < LAUNCH_FRACTION_TARGET,
     }

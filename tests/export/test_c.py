@@ -81,6 +81,29 @@ def test_c_python_and_the_trained_trees_choose_alike(tmp_path):
 
 
 @pytest.mark.slow
+def test_c_and_python_agree_on_how_a_tile_fits(tmp_path):
+    shares = [
+        Feature(multiply=(0,), padded=((0, 12),)),
+        Feature(multiply=(0, 1), padded=((0, 5), (1, 2**31))),
+    ]
+    splits = [(0, 0.9999999, 1, -1), (1, 1e-7, -2, -3)]
+    leaves = [(3, 2, 1), (1, 3, 2), (2, 1, 3)]
+    forest = Forest(features=shares, roots=(0,), splits=splits, leaves=leaves)
+    entry = users_entry([{"TILE": tile} for tile in range(3)], forest=forest)
+    shapes = [
+        [24, 7],
+        [25, 7],
+        [25, 999],
+        [0, -5],
+        [2**63 - 1, 2**53 - 1],
+        *random_shapes(2, 500, 2, 14).tolist(),
+    ]
+    choices = [answer["choice"] for answer in describe(tmp_path, [entry], [(0, 1, *each) for each in shapes])]
+    assert choices == [entry.rank({"m": m, "n": n})[0] for m, n in shapes]
+    assert choices[:3] == [0, 1, 2]
+
+
+@pytest.mark.slow
 def test_launches_equal_pythons_for_every_built_in(tmp_path):
     entries, questions, expected = [], [], []
     templates = [

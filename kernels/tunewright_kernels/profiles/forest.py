@@ -3,15 +3,24 @@
 Leaves are integers and features are rounded to float32, so Python, C and scikit-learn agree exactly.
 """
 
-import math
 from array import array
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 FULL_SPEED = 10_000  # the leaf value of a profile that is as fast as the best
 LARGEST_SIZE = 2**53  # a double holds every integer up to here
+LARGEST_TILE = 2**31
 
 # Feature, threshold, left node, right node. A node n >= 0 is splits[n]; a negative one is leaves[~n].
 Split = tuple[NonNegativeInt, FiniteFloat, int, int]
@@ -29,16 +38,32 @@ class Feature(Record):
 
     multiply: tuple[NonNegativeInt, ...]
     divide: tuple[NonNegativeInt, ...] = ()
+    padded: tuple[tuple[NonNegativeInt, Annotated[int, Field(ge=1, le=LARGEST_TILE)]], ...] = ()
+    """More divisors, each as a position and a tile: that size, rounded up to a multiple of the tile."""
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        return (*self.multiply, *self.divide, *(position for position, _ in self.padded))
+
+    @model_serializer(mode="wrap")
+    def _without_empty_padding(self, fields: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in fields(self).items() if value or name != "padded"}
 
 
 def feature_values(features: Sequence[Feature], sizes: Sequence[int]) -> Sequence[float]:
     """Computed in double precision, then rounded to float32 as scikit-learn does."""
-    clamped = [float(min(max(size, 1), LARGEST_SIZE)) for size in sizes]
-
-    def product(positions: Sequence[int]) -> float:
-        return math.prod(clamped[position] for position in positions)
-
-    return array("f", [product(feature.multiply) / product(feature.divide) for feature in features])
+    clamped = [min(max(size, 1), LARGEST_SIZE) for size in sizes]
+    values = []
+    for feature in features:
+        over = under = 1.0
+        for position in feature.multiply:
+            over *= clamped[position]
+        for position in feature.divide:
+            under *= clamped[position]
+        for position, tile in feature.padded:
+            under *= -(-clamped[position] // tile) * tile
+        values.append(over / under)
+    return array("f", values)
 
 
 class Forest(Record):
@@ -55,7 +80,7 @@ class Forest(Record):
 
     @property
     def sizes_needed(self) -> int:
-        return 1 + max((at for each in self.features for at in each.multiply + each.divide), default=-1)
+        return 1 + max((at for each in self.features for at in each.positions), default=-1)
 
     def predict(self, sizes: Sequence[int]) -> list[float]:
         """Each profile's expected fraction of the best speed."""

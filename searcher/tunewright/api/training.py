@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from tunewright.api.run import Run
+from tunewright.api.training_progress import training_progress
 from tunewright.core.errors import InputError
 from tunewright.export.results import merge_profiles
 from tunewright.profiles.entries import Selector, selectors_of
-from tunewright.profiles.evaluation import report
+from tunewright.profiles.evaluation import held_out, report
 from tunewright.profiles.timings import read_timings
 from tunewright_kernels.profiles import ProfileSet
 
@@ -25,10 +26,11 @@ def train(
     operation: str | None = None,
     dtype: str = "float32",
     device: str = "recorded",
+    progress: bool = True,
 ) -> list[dict[str, Any]]:
     """Merges what it learns from run folders, or from one table, into the profiles file `to`.
 
-    The arguments from `sizes` on describe a table. It returns a report for each entry.
+    The arguments from `sizes` to `device` describe a table. It returns a report for each entry.
     """
     paths = [Path(sources)] if isinstance(sources, str | Path) else list(map(Path, sources))
     if len(paths) == 1 and paths[0].is_file():
@@ -39,5 +41,7 @@ def train(
         selectors = selectors_of([(run.facts, run.trials) for run in map(Run, paths)], max_profiles)
     if not selectors:
         raise InputError("no kernel succeeded in these runs; give a kernel's run folders, or one table")
-    merge_profiles(ProfileSet(selector.entry() for selector in selectors), Path(to))
-    return list(map(report, selectors))
+    forests = sum(1 + len(held_out(selector)) for selector in selectors if selector.is_taught)
+    with training_progress("Training the selector", forests or 1, progress) as step:
+        merge_profiles(ProfileSet(selector.entry(step) for selector in selectors), Path(to))
+        return [report(selector, step) for selector in selectors]

@@ -97,6 +97,14 @@ def _print_repeats(trial: Trial, goals: Sequence[str]) -> None:
         click.echo(f"  repeats  {failed} of {failed + count} failed, and {effect}")
 
 
+_MAX_SHAPES_SHOWN = 1000
+_JUDGED_ON = {
+    "sampled": "Those were drawn at random, and nothing was tuned on them.",
+    "left out": "Those were left out of the training.",
+    "tuned": "Those are the tuned shapes, whose own profiles could be picked, so new shapes may fare worse.",
+}
+
+
 def print_selector_reports(reports: Sequence[dict[str, Any]]) -> None:
     for report in reports:
         click.echo(
@@ -108,7 +116,10 @@ def print_selector_reports(reports: Sequence[dict[str, Any]]) -> None:
         rows = [
             [describe(shape["sizes"]), *(_cell(shape[name]) for name in shown)] for shape in report["shapes"]
         ]
-        print_table(["shape", *(name.replace("_", " ") for name in shown)], rows)
+        if len(rows) <= _MAX_SHAPES_SHOWN:
+            print_table(["shape", *(name.replace("_", " ") for name in shown)], rows)
+        else:
+            click.echo(f"It has {len(rows):,} shapes, which --json lists.")
         for name, title in (
             ("forest", "The forest, on unseen shapes"),
             ("best_single", "The best single profile"),
@@ -116,10 +127,15 @@ def print_selector_reports(reports: Sequence[dict[str, Any]]) -> None:
             if accuracy := report[name]:
                 click.echo(
                     f"{title}: {accuracy['mean']:.3f} of the best speed, worst {accuracy['worst']:.3f}, "
-                    f"NRMSE {accuracy['nrmse']:.3f}, judged on {accuracy['judged']} of {len(rows)} shapes"
+                    f"NRMSE {accuracy['nrmse']:.3f}, "
+                    f"judged on {accuracy['judged']} of {report['tried']} shapes"
                 )
             else:
                 click.echo(f"{title}: too few timings to judge")
+        if report["forest"]:
+            click.echo(_JUDGED_ON[report["judged_on"]])
+        if report["forest"] and (lacking := report["tried"] - report["forest"]["judged"]):
+            click.echo(f"The forest's first pick had no time on {lacking / report['tried']:.0%} of them.")
         for fault in report["faults"]:
             click.echo(
                 f"Warning: profile {fault['profile']} ended as {fault['status']} on {fault['problem']}. "

@@ -74,6 +74,13 @@ class SearchFile(Section):
         strict=True,
         description="For `tunewright profile`: the most to keep for each operation and type.",
     )
+    sampled_shapes: int | None = Field(
+        default=None,
+        ge=0,
+        le=5_000,
+        strict=True,
+        description="For `tunewright profile`: the most untuned shapes to time profiles on. Default: 400.",
+    )
 
     @model_validator(mode="before")
     @classmethod

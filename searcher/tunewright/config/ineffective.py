@@ -26,7 +26,7 @@ _SAMPLED_TRIALS = 20
 
 
 def in_a_single_search(file: SearchFile) -> Findings:
-    for key in ("shapes", "max_profiles"):
+    for key in ("shapes", "max_profiles", "sampled_shapes"):
         if getattr(file, key) is not None:
             yield key, "has no effect on `run`; only `tunewright profile` reads it, for kernels"
 

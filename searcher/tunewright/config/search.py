@@ -36,6 +36,7 @@ from tunewright_trainables.registry import load_trainable
 
 # How many shapes of each operation and type have their space checked beforehand.
 _CHECKED_SHAPES = 6
+_SAMPLED_SHAPES = 400
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Search:
             self.name = file.name or (Path(origin).stem if origin else "search")
             self.options, self.resources = file.search, file.resources
             self.max_profiles: int | None = file.max_profiles
+            self.sampled_shapes = _SAMPLED_SHAPES if file.sampled_shapes is None else file.sampled_shapes
             self.environment = file.runtime_env.located(folder)
             with self.environment.providing():
                 self.options.load_strategy(folder)

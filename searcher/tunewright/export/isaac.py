@@ -10,9 +10,9 @@ from tunewright.core.errors import InputError
 from tunewright.export.replacing import warn_of_replacing
 from tunewright.formats.files import write_text
 from tunewright.formats.isaac import ABSENT, TEMPLATES, VERSION, Legend, Tree, entries_of, read_database
-from tunewright.profiles.selector import Trees
+from tunewright.profiles.selector import forest_scores
 from tunewright_kernels.profiles import Entry, ProfileSet
-from tunewright_kernels.profiles.forest import FULL_SPEED, LARGEST_SIZE, Forest
+from tunewright_kernels.profiles.forest import LARGEST_SIZE, Forest
 
 SAMPLE_COUNT = 60_000
 MAX_LEAVES = 2_048
@@ -27,7 +27,7 @@ def distil(forest: Forest, size_count: int) -> Tree:
 
     rng = np.random.default_rng(0)
     shapes = np.column_stack([_sample_size(forest, position, rng) for position in range(size_count)])
-    scores = _predict_all(forest, shapes)
+    scores = forest_scores(forest, shapes)
     # The first half of the targets puts splits where the choice changes; the second keeps the runners-up.
     is_chosen = np.eye(forest.profile_count)[scores.argmax(axis=1)]
     model = DecisionTreeRegressor(max_leaf_nodes=MAX_LEAVES, min_impurity_decrease=1e-12, random_state=0)
@@ -51,9 +51,9 @@ def in_stored_order(profile_count: int) -> Tree:
 
 def _sample_size(forest: Forest, position: int, rng: np.random.Generator) -> np.ndarray:
     """Values of one size. The tuned shapes are not stored, but the thresholds lie between them."""
-    if not any(position in each.multiply + each.divide for each in forest.features):
+    if not any(position in each.positions for each in forest.features):
         return np.ones(SAMPLE_COUNT)
-    is_raw = [each.multiply == (position,) and not each.divide for each in forest.features]
+    is_raw = [each.multiply == (position,) and len(each.positions) == 1 for each in forest.features]
     raw = [threshold for feature, threshold, _, _ in forest.splits if is_raw[feature]]
     thresholds = np.clip(raw or FALLBACK_THRESHOLDS, 1, LARGEST_SIZE)
     picked = rng.choice(thresholds, SAMPLE_COUNT)
@@ -63,19 +63,6 @@ def _sample_size(forest: Forest, position: int, rng: np.random.Generator) -> np.
     anywhere = 2 ** rng.uniform(0, np.log2(max(16 * thresholds.max(), 2**16)), SAMPLE_COUNT)
     kinds = rng.choice(4, SAMPLE_COUNT, p=(0.4, 0.1, 0.25, 0.25))
     return np.rint(np.choose(kinds, (nearby, either_side, power_of_two, anywhere))).clip(1, LARGEST_SIZE)
-
-
-def _predict_all(forest: Forest, shapes: np.ndarray) -> np.ndarray:
-    """`Forest.predict` for many shapes at once."""
-    with np.errstate(over="ignore"):
-        values = np.array(
-            [
-                shapes[:, list(each.multiply)].prod(axis=1) / shapes[:, list(each.divide)].prod(axis=1)
-                for each in forest.features
-            ],
-            np.float32,
-        )
-    return Trees(forest.roots, forest.splits, forest.leaves).predict(values.T) / FULL_SPEED
 
 
 def write_isaac(profiles: ProfileSet, path: Path) -> None:

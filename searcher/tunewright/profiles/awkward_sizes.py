@@ -5,7 +5,7 @@ Tuned shapes are mostly round, and the selector offers their profiles for any sh
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from tunewright.core.checks import CheckOnly
 from tunewright.core.errors import InputError
@@ -15,7 +15,7 @@ from tunewright.profiles.entries import Selector
 from tunewright.profiles.size_checks import SizeCheck, WrongSize, recorded_size_checks
 from tunewright.profiles.size_rules import Sizes, only, separating_rules
 from tunewright.study.session import Session
-from tunewright_kernels.expressions import ExpressionError, parse, satisfies
+from tunewright_kernels.expressions import ExpressionError, satisfies
 from tunewright_kernels.templates import TEMPLATES
 
 _FAULTS = (Status.WRONG_RESULT, Status.CRASHED, Status.TIMED_OUT)
@@ -59,26 +59,24 @@ class _Prober:
         self, session: Session, selector: Selector, params: Params, allows: Callable[[Problem, Params], bool]
     ) -> None:
         self._session, self._selector, self._params, self._allows = session, selector, params, allows
-        table = selector.own
-        shapes = [dict(zip(table.size_names, shape, strict=True)) for shape in table.shapes]
-        times = table.times[:, table.profiles.index(params)]
-        self._formulas: Mapping[str, str] = {
-            name: text
-            for name, text in (selector.extras.get("kernel") or {}).get("derived_sizes", {}).items()
-            if all(satisfies([f"{name} == ({text})"], sizes) for sizes in shapes)  # `shapes` may override it
-        }
-        self._free = [name for name in table.size_names if name not in self._formulas]
-        self._right = [
-            self._free_of(sizes) for sizes, time in zip(shapes, times, strict=True) if math.isfinite(time)
-        ]
+        self._sizes, self._free = selector.free_sizes, selector.free_sizes.names
+        tuned = [self._sizes.of(problem.sizes) for problem in selector.problems]
+        right, wrong = selector.verdicts(params)
+        self._right = [sizes for sizes in right if sizes in tuned]
+        # They sharpen the rules, but are too many for the record.
+        self._sampled = [sizes for sizes in right if sizes not in tuned]
         self._wrong = [
-            WrongSize(sizes=self._free_of(trial.problem.sizes), error=trial.error or trial.status.value)
+            WrongSize(sizes=self._sizes.of(trial.problem.sizes), error=trial.error or trial.status.value)
             for trial in selector.faults
             if trial.problem and trial.params == params
         ]
+        self._wrong += [WrongSize(sizes=sizes, error=error) for sizes, error in wrong]
+        self._max_faults = _MAX_FAULTS + len(wrong)
         self._unchecked: list[WrongSize] = []
         self._tried = [*self._right, *(each.sizes for each in self._wrong)]
-        self._base = min(self._right, key=lambda sizes: math.prod(sizes.values()), default={})
+        self._base = min(
+            self._right or self._sampled, key=lambda sizes: math.prod(sizes.values()), default={}
+        )
         self._axes = [*([name] for name in self._free), *([self._free] if len(self._free) > 1 else [])]
         if selector.operation in TEMPLATES and not selector.extras.get("kernel"):
             self._base = {name: min(size, _BUILT_IN_SIZE) for name, size in self._base.items()}
@@ -86,9 +84,10 @@ class _Prober:
 
     def run(self) -> SizeCheck:
         while True:
-            rules = separating_rules(self._right, [each.sizes for each in self._wrong])
-            if len(self._wrong) >= _MAX_FAULTS:
-                rules = [only(self._right)]
+            right = [*self._right, *self._sampled]
+            rules = separating_rules(right, [each.sizes for each in self._wrong])
+            if len(self._wrong) >= self._max_faults:
+                rules = [only(right)]
                 break
             if not any(map(self._is_wrong, self._awkward(rules))):
                 break
@@ -112,13 +111,13 @@ class _Prober:
 
     def _is_allowed(self, sizes: Sizes) -> bool:
         try:
-            return self._allows(self._problem(sizes), self._params)
+            return self._allows(self._sizes.problem(sizes), self._params)
         except (InputError, ExpressionError):
             return False
 
     def _is_wrong(self, sizes: dict[str, int]) -> bool:
         outcomes: list[Outcome] = []
-        job = CheckOnly(self._params, self._session.seed, self._problem(sizes))
+        job = CheckOnly(self._params, self._session.seed, self._sizes.problem(sizes))
         tasks = iter([Task(f"check of {job.problem}", [job], lambda done, _: outcomes.extend(done))])
         self._session.workers.run(lambda: next(tasks, None), self._selector.device["kind"])
         (outcome,) = outcomes
@@ -129,18 +128,6 @@ class _Prober:
             found = self._wrong if outcome.status in _FAULTS else self._unchecked
             found.append(WrongSize(sizes=sizes, error=outcome.error or outcome.status.value))
         return outcome.status in _FAULTS
-
-    def _problem(self, free: Sizes) -> Problem:
-        sizes = dict(free)
-        for name, text in self._formulas.items():
-            if (size := parse(text)(sizes)) < 1 or size != int(size):
-                raise InputError("is no whole number from 1", name)
-            sizes[name] = int(size)
-        ordered = {name: sizes[name] for name in self._selector.own.size_names}
-        return Problem(self._selector.operation, self._selector.dtype, ordered)
-
-    def _free_of(self, sizes: Sizes) -> dict[str, int]:
-        return {name: sizes[name] for name in self._free}
 
 
 def _series(base: Sizes, names: Sequence[str]) -> list[Iterable[dict[str, int]]]:

@@ -1,64 +1,25 @@
 """Tunes a kernel over many shapes, searching only where the profiles found so far fall short."""
 
 import itertools
+import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
 
-from tunewright.core.parameters import Domain, is_number
 from tunewright.core.score import Prior
-from tunewright.core.space import ABSENT, Space
 from tunewright.core.trainable import TIME
 from tunewright.core.trial import Params, Problem, Scope, Trial
 from tunewright.core.values import canonical
 from tunewright.ledger.metadata import ScopeProgress, Tuned
 from tunewright.profiles.awkward_sizes import check_awkward_sizes
-from tunewright.profiles.entries import selectors_of
+from tunewright.profiles.entries import Selector, selectors_of
+from tunewright.profiles.samples import SampleRecord
+from tunewright.profiles.sampling import Limits, Sampler
+from tunewright.profiles.spaces import Spaces, neighbours
 from tunewright.profiles.timings import TimingTable
 from tunewright.strategies.options import SearchOptions
 from tunewright.study.loop import NOTICEABLE_GAIN, TrialLoop
 from tunewright.study.remeasure import remeasure
 from tunewright.study.session import Session
 from tunewright_kernels.vendors import is_vendor
-
-# A larger domain is crossed in strides, as the very next value would differ too little to matter.
-_STEPS_ACROSS = 16
-
-
-def neighbours(space: Space, params: Params) -> list[Params] | None:
-    """Each differs by one step in one parameter. None if nothing like `params` is valid in this space.
-
-    A profile from another shape may lie outside this one's space; the nearest point then stands in for it.
-    """
-    indices = [
-        _nearest(domain, params.get(name)) for name, domain in zip(space.names, space.domains, strict=True)
-    ]
-    centre = space.settle(indices)
-    if centre is None:
-        return None
-    points = [centre]
-    for position, (domain, index) in enumerate(zip(space.domains, centre, strict=True)):
-        if index == ABSENT:
-            continue
-        stride = max(1, domain.count // _STEPS_ACROSS)
-        steps = (
-            [index - stride, index + stride] if domain.ordered else range(min(domain.count, _STEPS_ACROSS))
-        )
-        for step in steps:
-            if 0 <= step < domain.count and (
-                point := space.settle([*indices[:position], step, *indices[position + 1 :]])
-            ):
-                points.append(point)
-    return [found for found in map(space.decode, dict.fromkeys(points)) if found != params]
-
-
-def _nearest(domain: Domain, value: Any) -> int:
-    if (index := domain.index(value)) is not None:
-        return index
-    if not (domain.ordered and is_number(value)):
-        return 0
-    stride = max(1, domain.count // 1024)
-    return min(range(0, domain.count, stride), key=lambda index: abs(domain.value(index) - value))
-
 
 _GUESSES = 5
 _CHALLENGERS = 3
@@ -67,18 +28,6 @@ _TOO_SHORT_TO_TUNE_MS = 0.01
 _HOPELESS_FRACTION = 0.1
 _CONTENDING_SLOWDOWN = 1.6
 _MIN_PATIENCE = 8
-
-
-class Spaces(Protocol):
-    """What a campaign needs of the search file, for one device."""
-
-    def space(self, problem: Problem) -> tuple[Space, list[Params]]:
-        """With the configurations worth trying first."""
-
-    def allows(self, problem: Problem, params: Params) -> bool:
-        """By the user's constraints. A profile may lie outside a built-in's space, which is trimmed."""
-
-    def vendors(self, problem: Problem) -> list[Params]: ...
 
 
 class Campaign:
@@ -92,8 +41,9 @@ class Campaign:
         spaces: Spaces,
         options: SearchOptions,
         priors_about: Callable[[Problem], Sequence[Prior]] = lambda _: (),
+        sampled_shapes: int = 0,
     ) -> None:
-        self._priors_about = priors_about
+        self._priors_about, self._limits = priors_about, Limits(sampled_shapes, options.time)
         self._session, self._spaces, self._options = session, spaces, options
         self._scopes = [Scope(device_kind, problem) for problem in problems]
         self._earlier = session.ledger.metadata()
@@ -101,6 +51,7 @@ class Campaign:
         self._trials: dict[Scope, list[Trial]] = {}
 
     def run(self) -> None:
+        self._clock = time.monotonic()
         for number, scope in enumerate(self._scopes, 1):
             self._session.finish_interrupted(scope)
             tuned = self._earlier.progress(scope).tuned
@@ -110,13 +61,28 @@ class Campaign:
                 )
                 tuned = Tuned(budget=self._options.trial_limit, profile=winner.params if winner else None)
                 self._session.ledger.record_progress(scope, ScopeProgress(tuned=tuned))
+                self._note_the_time()
             if tuned.profile is not None:
                 self._profiles[canonical(tuned.profile)] = tuned.profile
             self._trials[scope] = self._session.trials(scope)
         self._fill_table()
         trials = [trial for scope in self._scopes for trial in self._session.trials(scope)]
-        for selector in selectors_of([(self._session.ledger.metadata(), trials)]):
+        for selector in self._selectors(trials):
+            Sampler(self._session, selector.with_samples(), trials, self._spaces, self._limits).run()
+        for selector in self._selectors(trials):
             check_awkward_sizes(self._session, selector, self._can_run)
+
+    def _selectors(self, trials: Sequence[Trial]) -> list[Selector]:
+        return selectors_of([(self._session.ledger.metadata(), trials)])
+
+    def _note_the_time(self) -> None:
+        """The sampled shapes may take about as long as the searches did."""
+        ledger, scope, now = self._session.ledger, self._scopes[0], time.monotonic()
+        assert scope.device_kind and scope.problem
+        record = SampleRecord.of(ledger.metadata(), scope.device_kind, scope.problem)
+        record.tuning_seconds += now - self._clock
+        record.save(ledger, scope.device_kind, scope.problem)
+        self._clock = now
 
     def _can_run(self, problem: Problem, params: Params) -> bool:
         """Raises InputError for a problem that the kernel's description or the device rules out."""
@@ -204,6 +170,7 @@ class Campaign:
             if close := [trial for trial in working if _time_ms(trial) <= _CONTENDING_SLOWDOWN * own_best]:
                 remeasure(self._session, scope, close)
             self._session.ledger.record_progress(scope, ScopeProgress(compared=self._state(scope)))
+        self._note_the_time()
 
     def _state(self, scope: Scope) -> tuple[int, int]:
         """It changes with anything that would outdate a shape's comparison."""

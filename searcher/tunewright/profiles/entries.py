@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,12 +12,18 @@ from tunewright.core.errors import InputError
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Params, Problem, Status, Trial
 from tunewright.core.values import canonical
-from tunewright.ledger.metadata import RunMetadata
+from tunewright.ledger.metadata import RunMetadata, kernel_key
 from tunewright.profiles.baselines import baseline_of, conditions_key
+from tunewright.profiles.free_sizes import FreeSizes
+from tunewright.profiles.samples import SampleRecord
 from tunewright.profiles.size_checks import SizeCheck, recorded_size_checks
-from tunewright.profiles.size_rules import for_profile
+from tunewright.profiles.size_rules import for_profile, separating_rules
+from tunewright.profiles.speed_model import Step
+from tunewright.profiles.teaching import forest_of, is_worth_teaching
+from tunewright.profiles.tiles import launch_tiles
 from tunewright.profiles.timings import TimingTable
 from tunewright.study.loop import NOTICEABLE_GAIN
+from tunewright_kernels.expressions import satisfies
 from tunewright_kernels.profiles import Entry, Origin
 from tunewright_kernels.vendors import is_vendor
 
@@ -36,7 +42,9 @@ def choose_subset(table: TimingTable, max_profiles: int | None = None) -> tuple[
     """
     times = np.nan_to_num(table.times, nan=np.inf, posinf=np.inf)
     usable = np.isfinite(times).any(axis=1)
-    times, weights = times[usable], table.weights[usable]
+    times, weights, sampled = times[usable], table.weights[usable], table.is_sampled[usable]
+    if sampled.any() and not sampled.all():  # together they count as much as the shapes that were asked for
+        weights = np.where(sampled, weights[~sampled].sum() / sampled.sum(), weights)
     logs = np.log(np.maximum(times.min(axis=1, keepdims=True) / times, _UNCOVERED))
 
     def loss(columns: list[int]) -> float:
@@ -65,6 +73,23 @@ def choose_subset(table: TimingTable, max_profiles: int | None = None) -> tuple[
 prune = choose_subset  # its released name
 
 
+def own_subset(table: TimingTable, max_profiles: int | None) -> tuple[list[int], float]:
+    """Like `choose_subset`. Vendors take no part, so that the file serves as well where they are missing."""
+    own = [at for at, params in enumerate(table.profiles) if not is_vendor(params)]
+    room = max_profiles and max(1, max_profiles - bool(_winning_vendors(table)))
+    kept, loss = choose_subset(table.keeping(own), room)
+    return [own[at] for at in kept], loss
+
+
+def _winning_vendors(table: TimingTable) -> list[int]:
+    """The one that wins most shapes comes first."""
+    times = np.nan_to_num(table.times, nan=np.inf, posinf=np.inf)
+    vendor = np.array([is_vendor(params) for params in table.profiles])
+    to_beat = times[:, ~vendor].min(axis=1, keepdims=True) * (1 - NOTICEABLE_GAIN)
+    winners = np.flatnonzero(vendor & (times < to_beat).any(axis=0)).tolist()
+    return sorted(winners, key=lambda at: -(times[:, at] < to_beat[:, 0]).sum())
+
+
 @dataclass(frozen=True)
 class Selector:
     """For one operation and type on one kind of device."""
@@ -81,40 +106,88 @@ class Selector:
     size_checks: Sequence[SizeCheck] = ()
     # What its run recorded for `verify`. None for a table, whose times may be in any unit.
     conditions: Mapping[str, Any] | None = None
+    # What its campaigns timed on shapes that they did not tune.
+    samples: Sequence[SampleRecord] = ()
+
+    def with_samples(self, *records: SampleRecord) -> Self:
+        return replace(self, samples=records)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """The tuned shapes."""
+        names, shapes = self.candidates.size_names, self.candidates.shapes
+        return [Problem(self.operation, self.dtype, dict(zip(names, each, strict=True))) for each in shapes]
+
+    @cached_property
+    def free_sizes(self) -> FreeSizes:
+        return FreeSizes(self.problems, self.extras.get("kernel"))
+
+    @cached_property
+    def timed(self) -> TimingTable:
+        """The candidates on the tuned shapes, followed by the profiles and shapes that samples add."""
+        tuned = self.candidates
+        if not any(record.roster for record in self.samples):
+            return tuned
+        profiles = {canonical(params): params for params in tuned.profiles}
+        for params in (record.profiles[at] for record in self.samples for at in record.roster):
+            profiles.setdefault(canonical(params), params)
+        columns = {key: column for column, key in enumerate(profiles)}
+        rows = {}
+        for record in self.samples:
+            keys = list(map(canonical, record.profiles))
+            for sample in record.samples:
+                times = np.full(len(columns), np.nan)
+                for at, time in sample.times.items():
+                    if keys[at] in columns:
+                        times[columns[keys[at]]] = time or np.inf
+                if (shape := tuple(sample.sizes[name] for name in tuned.size_names)) not in tuned.shapes:
+                    rows[shape] = sample.purpose, times
+        widened = np.pad(
+            tuned.times, ((0, 0), (0, len(columns) - len(tuned.profiles))), constant_values=np.nan
+        )
+        kernel, everyone = self.extras.get("kernel"), list(profiles.values())
+        return replace(
+            tuned,
+            shapes=[*tuned.shapes, *rows],
+            profiles=everyone,
+            times=np.vstack([widened, *(times for _, times in rows.values())]),
+            weights=np.pad(tuned.weights, (0, len(rows)), mode="median"),
+            tiles=launch_tiles(self.operation, self.dtype, kernel, tuned.size_names, everyone),
+            purposes=np.array([""] * len(tuned.shapes) + [purpose for purpose, _ in rows.values()]),
+        )
+
+    def verdicts(self, params: Params) -> tuple[list[dict[str, int]], list[tuple[dict[str, int], str]]]:
+        """The free sizes of the tuned and sampled shapes on which it was right; and of those samples on
+        which it was not, each with the error."""
+        tuned, free = self.candidates, self.free_sizes.of
+        times = tuned.times[:, tuned.profiles.index(params)] if params in tuned.profiles else ()
+        right = [free(each.sizes) for each, time in zip(self.problems, times, strict=False) if time < np.inf]
+        wrong = []
+        for sampled_right, sampled_wrong in (record.verdicts(params) for record in self.samples):
+            right += map(free, sampled_right)
+            wrong += [(free(sizes), error) for sizes, error in sampled_wrong]
+        return right, wrong
 
     @cached_property
     def subset(self) -> tuple[list[int], float]:
-        """Our candidates that are kept, and the speed lost by that.
-
-        Vendors take no part, so that the file serves as well where they are not installed.
-        """
-        own = [at for at, params in enumerate(self.candidates.profiles) if not is_vendor(params)]
-        room = self.max_profiles and max(1, self.max_profiles - bool(self._winning_vendors))
-        kept, loss = choose_subset(self.candidates.keeping(own), room)
-        return [own[at] for at in kept], loss
+        """The columns of `timed` that are ours and are kept, and the speed lost by that."""
+        return own_subset(self.timed, self.max_profiles)
 
     @cached_property
     def own(self) -> TimingTable:
-        return self.candidates.keeping(self.subset[0])
+        """Our kept profiles on the tuned shapes."""
+        return self.timed.keeping(self.subset[0]).only(~self.timed.is_sampled)
 
     @cached_property
-    def _winning_vendors(self) -> list[int]:
-        """The one that wins most shapes comes first."""
-        times = np.nan_to_num(self.candidates.times, nan=np.inf, posinf=np.inf)
-        vendor = np.array([is_vendor(params) for params in self.candidates.profiles])
-        to_beat = times[:, ~vendor].min(axis=1, keepdims=True) * (1 - NOTICEABLE_GAIN)
-        winners = np.flatnonzero(vendor & (times < to_beat).any(axis=0)).tolist()
-        return sorted(winners, key=lambda at: -(times[:, at] < to_beat[:, 0]).sum())
+    def is_taught(self) -> bool:
+        """Whether the speed model teaches its forest, which else learns from the timings as they are."""
+        return is_worth_teaching(self.timed.keeping(self.subset[0]).usable())
 
-    def entry(self) -> Entry:
-        table = self.candidates.keeping([*self.subset[0], *self._winning_vendors][: self.max_profiles])
+    def entry(self, step: Step = lambda _: None) -> Entry:
+        """`step` hears of the training's progress."""
+        table = self.timed.keeping([*self.subset[0], *_winning_vendors(self.timed)][: self.max_profiles])
         bans = [_ban(trial) for trial in self.faults if trial.params in table.profiles]
-        bans += [
-            for_profile(check.params, rule)
-            for check in self.size_checks
-            if check.params in table.profiles
-            for rule in check.rules
-        ]
+        bans += [for_profile(params, rule) for params in table.profiles for rule in self._rules(params)]
         constraints = list(dict.fromkeys([*self.extras.get("constraints", ()), *bans]))
         extras = {**self.extras, "constraints": constraints}
         if (kernel := extras.get("kernel")) and kernel.get("generated") is not None:
@@ -122,7 +195,7 @@ class Selector:
                 "generated": [self._generated(kernel, each) for each in table.profiles]
             }
         if self.conditions is not None:
-            extras["baseline"] = baseline_of(table, self.size_checks, self.conditions)
+            extras["baseline"] = baseline_of(table.only(~table.is_sampled), self.size_checks, self.conditions)
         return Entry(
             device_kind=self.device["kind"],
             device=self.device,
@@ -130,9 +203,15 @@ class Selector:
             dtype=self.dtype,
             size_names=table.size_names,
             profiles=table.profiles,
-            forest=table.forest,
+            forest=forest_of(table, self.is_taught, step),
             **extras,
         )
+
+    def _rules(self, params: Params) -> list[str]:
+        """Those of its check on awkward sizes, and more if that did not know of a sample's fault."""
+        rules = [rule for check in self.size_checks if check.params == params for rule in check.rules]
+        right, wrong = self.verdicts(params) if self.samples else ([], [])
+        return rules + separating_rules(right, [sizes for sizes, _ in wrong if satisfies(rules, sizes)])
 
     def _generated(self, kernel: Mapping[str, Any], params: Params) -> dict[str, Any]:
         if found := next((each for each in kernel["generated"] if each["params"] == params), None):
@@ -184,8 +263,9 @@ def selectors_of(
                 if (check.device_kind, check.operation, check.dtype) == (kind, operation, dtype)
             ]
             conditions = run.conditions.get(conditions_key(device, problem), {})
+            samples = [SampleRecord.of(each, kind, problem) for each in (run, *others)]
             selectors.append(
-                Selector(device, operation, dtype, table, limit, extras, faults, checks, conditions)
+                Selector(device, operation, dtype, table, limit, extras, faults, checks, conditions, samples)
             )
     return selectors
 
@@ -196,7 +276,10 @@ def shippable(run: RunMetadata, trials: Sequence[Trial]) -> list[Params]:
     found = (
         each for kind in kinds for each in _profiles_among(run, [t for t in trials if t.device_kind == kind])
     )
-    return list({canonical(params): params for params in found}.values())
+    scopes = {(t.device_kind, kernel_key(t.problem)): t.problem for t in trials if t.problem}
+    records = (SampleRecord.of(run, kind, problem) for (kind, _), problem in scopes.items())
+    sampled = (record.profiles[at] for record in records for at in record.roster)
+    return list({canonical(params): params for params in (*sampled, *found)}.values())
 
 
 def _profiles_among(run: RunMetadata, trials: Sequence[Trial]) -> list[Params]:

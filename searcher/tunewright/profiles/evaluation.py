@@ -4,19 +4,41 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.profiles.entries import Selector
-from tunewright.profiles.selector import Accuracy
+from tunewright.profiles.entries import Selector, own_subset
+from tunewright.profiles.selector import Accuracy, CrossValidation, forest_scores, judge
+from tunewright.profiles.speed_model import Step
+from tunewright.profiles.teaching import forest_of
+from tunewright.profiles.timings import TimingTable
 from tunewright_kernels.vendors import is_vendor
 
+# What the figures were taken on.
+SAMPLED, LEFT_OUT, TUNED = "sampled", "left out", "tuned"
+_SAMPLED_FOLDS, _TAUGHT_FOLDS, _PLAIN_FOLDS = 2, 5, 20
+# With so many shapes, one fold judges well enough.
+_MANY_SHAPES = 500
+_MIN_FAMILIES = 50
 
-def report(selector: Selector) -> dict[str, Any]:
-    """Its accuracy as plain JSON. The oracle is the fastest of all our candidates, kept or not."""
+
+def report(selector: Selector, step: Step = lambda _: None) -> dict[str, Any]:
+    """Its accuracy as plain JSON. The oracle is the fastest of all our candidates, kept or not.
+
+    `step` hears of the progress of each of the `held_out` trainings.
+    """
     table, candidates = selector.own, selector.candidates
     vendors = [at for at, params in enumerate(candidates.profiles) if is_vendor(params)]
-    with np.errstate(invalid="ignore"):
-        kept = np.fmin.reduce(np.delete(candidates.times, vendors, 1), 1) / np.fmin.reduce(table.times, 1)
-    validation = table.cross_validate()
-    unseen, single = _judged(validation, kept), _judged(validation and validation.best_single, kept)
+    ours = _without_vendors(selector.timed)
+    judged_on, counts = _judged_shapes(ours)
+    if folds := held_out(selector):
+        validation, kept = _validated(selector, ours, folds, step), np.ones(len(ours.shapes))
+    else:
+        validation = table.cross_validate()
+        with np.errstate(invalid="ignore"):
+            ours, counts = ours.only(~ours.is_sampled), counts[~ours.is_sampled]
+            kept = np.fmin.reduce(ours.times, 1) / np.fmin.reduce(table.times, 1)
+    # On a random sample everything was timed that may run, so `Library` would give way there too.
+    may_give_way = counts & ours.is_sampled
+    unseen = _judged(validation, kept, may_give_way)
+    single = _judged(validation and validation.best_single, kept, may_give_way)
     shapes = []
     for row, shape in enumerate(table.shapes):
         best, vendor = _fastest(table.times[row]), _fastest(candidates.times[row, vendors])
@@ -36,11 +58,14 @@ def report(selector: Selector) -> dict[str, Any]:
         "device": selector.device["kind"],
         "operation": selector.operation,
         "dtype": selector.dtype,
-        "candidates": len(candidates.profiles) - len(vendors),
+        "candidates": len(ours.profiles),
         "profiles": len(table.profiles),
         "pruning_loss": selector.subset[1],
-        "forest": _summary(unseen, table.weights),
-        "best_single": _summary(single, table.weights),
+        "sampled_shapes": int(selector.timed.usable().is_sampled.sum()),
+        "judged_on": judged_on,
+        "tried": int((counts & ~np.isnan(validation.fractions)).sum()) if validation else 0,
+        "forest": _summary(unseen[counts], ours.weights[counts]),
+        "best_single": _summary(single[counts], ours.weights[counts]),
         "shapes": shapes,
         "size_checks": [
             {
@@ -62,15 +87,67 @@ def report(selector: Selector) -> dict[str, Any]:
     }
 
 
+def held_out(selector: Selector) -> list[np.ndarray]:
+    """For each training, a mask of the shapes that it goes without. None if a run has no random sample."""
+    table = _without_vendors(selector.timed)
+    works = np.isfinite(table.times).any(axis=1)
+    judged_on, counts = _judged_shapes(table)
+    if judged_on == SAMPLED:
+        chosen = works & (counts | ~table.is_sampled)
+        return [chosen & (np.cumsum(chosen) % _SAMPLED_FOLDS == fold) for fold in range(_SAMPLED_FOLDS)]
+    if not table.is_recorded or works.sum() < 2:
+        return []
+    families = _families(table.sizes[works])
+    count = min(_TAUGHT_FOLDS if selector.is_taught else _PLAIN_FOLDS, families.max() + 1)
+    folds = np.full(len(works), -1)
+    folds[works] = np.random.default_rng(table.seed).permutation(families.max() + 1)[families] % count
+    return [folds == fold for fold in range(1 if works.sum() > _MANY_SHAPES else count)]
+
+
+def _families(sizes: np.ndarray) -> np.ndarray:
+    """Numbers the shapes. Those that differ only in one size, such as the batch, are held out together."""
+    ways = [
+        np.unique(np.delete(sizes, position, axis=1), axis=0, return_inverse=True)[1].ravel()
+        for position in range(sizes.shape[1] if sizes.shape[1] > 1 else 0)
+    ]
+    return min((way for way in ways if way.max() >= _MIN_FAMILIES), key=np.max, default=np.arange(len(sizes)))
+
+
+def _without_vendors(table: TimingTable) -> TimingTable:
+    return table.keeping([at for at, params in enumerate(table.profiles) if not is_vendor(params)])
+
+
+def _judged_shapes(table: TimingTable) -> tuple[str, np.ndarray]:
+    """Profiles were found on tuned shapes and in auditions, and disputed shapes are no fair sample."""
+    if table.purposes is not None and (drawn := table.purposes == "random").any():
+        drawn &= np.isfinite(table.times).any(axis=1)
+        if drawn.any():
+            return SAMPLED, drawn
+    return LEFT_OUT if table.is_recorded else TUNED, ~table.is_sampled
+
+
+def _validated(
+    selector: Selector, table: TimingTable, folds: list[np.ndarray], step: Step
+) -> CrossValidation:
+    """Both the profiles that are kept and the forest come from the other shapes alone."""
+    scores = np.full(table.times.shape, -1.0)
+    for unseen in folds:
+        seen = table.only(~unseen)
+        kept = own_subset(seen, selector.max_profiles)[0] if np.isfinite(seen.times).any() else [0]
+        forest = forest_of(seen.keeping(kept), selector.is_taught, step)
+        scores[np.ix_(unseen, kept)] = forest_scores(forest, table.sizes[unseen]) if forest else 1
+    return judge(scores, np.where(np.any(folds, axis=0)[:, None], table.fractions, np.nan), table.weights)
+
+
 def _fastest(times: np.ndarray) -> int | None:
     return int(np.nanargmin(times)) if np.isfinite(times).any() else None
 
 
-def _judged(accuracy: Accuracy | None, kept: np.ndarray) -> np.ndarray:
+def _judged(accuracy: Accuracy | None, kept: np.ndarray, may_give_way: np.ndarray) -> np.ndarray:
     """Each shape's fraction of the oracle; NaN where the pick has no time there to be judged by."""
     if accuracy is None:
         return np.full(len(kept), np.nan)
-    return np.where(accuracy.gave_way, np.nan, kept * accuracy.fractions)
+    return np.where(np.array(accuracy.gave_way) & ~may_give_way, np.nan, kept * accuracy.fractions)
 
 
 def _summary(fractions: np.ndarray, weights: np.ndarray) -> dict[str, float] | None:

@@ -1,8 +1,9 @@
-"""Trains the forest that picks a profile for a shape, and measures how well it picks.
+"""Trains a forest on the timings of a few shapes as they are, and measures how well a forest picks.
 
 Times are a table of shapes by profiles, in any one unit: nan is unknown and inf is failed.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,7 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tunewright_kernels.profiles.forest import FULL_SPEED, Feature, Forest, Split, feature_values
+from tunewright_kernels.profiles.forest import (
+    FULL_SPEED,
+    LARGEST_SIZE,
+    Feature,
+    Forest,
+    Split,
+    feature_values,
+)
 
 TREE_COUNT = 32
 THRESHOLD_DIGITS = 4
@@ -106,11 +114,16 @@ def cross_validate(
         rows = usable[seen]
         forest = as_forest(*fit_regressor(sizes[rows], fractions[rows], importance[rows], seed))
         scores[usable[unseen]] = [forest.predict(shape) for shape in sizes[usable[unseen]].tolist()]
+    return judge(scores, fractions, importance)
+
+
+def judge(scores: np.ndarray, fractions: np.ndarray, weights: np.ndarray) -> CrossValidation:
+    """How the profiles that score highest fare, on shapes where some profile worked."""
     # By geometric mean, as reported; the floor puts profiles that work on more shapes first.
-    overall = importance @ np.log(np.fmax(fractions, 1 / FULL_SPEED))
+    overall = weights @ np.log(np.fmax(fractions, 1 / FULL_SPEED))
     return CrossValidation(
-        **vars(_accuracy(scores, fractions, importance)),
-        best_single=_accuracy(np.broadcast_to(overall, fractions.shape), fractions, importance),
+        **vars(_accuracy(scores, fractions, weights)),
+        best_single=_accuracy(np.broadcast_to(overall, fractions.shape), fractions, weights),
         best_single_index=int(overall.argmax()),
     )
 
@@ -166,6 +179,26 @@ def fit_regressor(
         left, right = nodes[tree.children_left[is_split]], nodes[tree.children_right[is_split]]
         splits += zip(columns.tolist(), thresholds.tolist(), left.tolist(), right.tolist(), strict=True)
     return features, Trees(tuple(roots), tuple(splits), tuple(leaves))
+
+
+def feature_table(features: Sequence[Feature], sizes: np.ndarray) -> np.ndarray:
+    """`feature_values` for many shapes at once, a row for each."""
+    sizes = np.clip(sizes, 1, LARGEST_SIZE).astype(np.int64)
+    columns = np.ones((len(features), len(sizes)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for column, feature in zip(columns, features, strict=True):
+            divisors = [
+                *sizes.T[list(feature.divide)],
+                *(-(-sizes[:, at] // t) * t for at, t in feature.padded),
+            ]
+            column[:] = math.prod(sizes.T[list(feature.multiply)], start=1.0) / math.prod(divisors, start=1.0)
+        return columns.T.astype(np.float32)
+
+
+def forest_scores(forest: Forest, sizes: np.ndarray) -> np.ndarray:
+    """`Forest.predict` for many shapes at once."""
+    trees = Trees(forest.roots, forest.splits, forest.leaves)
+    return trees.predict(feature_table(forest.features, sizes)) / FULL_SPEED
 
 
 def as_forest(features: Sequence[Feature], trees: Trees) -> Forest:

@@ -1,5 +1,6 @@
 """The time of each profile on each shape, from trials or from a table that was recorded elsewhere."""
 
+import itertools
 import math
 import statistics
 from collections import defaultdict
@@ -16,8 +17,12 @@ from tunewright.core.trial import Params, Status, Trial
 from tunewright.core.values import canonical
 from tunewright.formats.tables import Table, read_table
 from tunewright.ledger.metadata import problem_key
-from tunewright.profiles.selector import CrossValidation, cross_validate, train_forest
-from tunewright_kernels.profiles.forest import Forest
+from tunewright.profiles.selector import CrossValidation, checked_table, cross_validate, train_forest
+from tunewright_kernels.profiles.forest import LARGEST_SIZE, Forest
+
+# Gaps have a cause if the sizes explain this share of them.
+_TELLING_GAPS = 0.1
+_FEWEST_TO_TELL_BY, _MOST_TO_TELL_BY = 8, 2000
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,12 @@ class TimingTable:
     times: np.ndarray
     weights: np.ndarray
     seed: int = 0
+    # By profile and size, as `launch_tiles` gives them.
+    tiles: np.ndarray | None = None
+    # For each shape, why it was sampled: a `Purpose`, or "" if it was tuned. None if none was sampled.
+    purposes: np.ndarray | None = None
+    # Whether it was timed elsewhere, so that no constraint says where a profile applies.
+    is_recorded: bool = False
 
     @classmethod
     def from_trials(
@@ -53,15 +64,65 @@ class TimingTable:
             tuple(next(iter(problems.values())).sizes),
             [tuple(problem.sizes.values()) for problem in problems.values()],
             list(profiles),
-            np.array([[timings.get((name, key), math.nan) for key in keys] for name in problems]),
+            np.array([[timings.get((name, key), math.nan) for key in keys] for name in problems], float),
             np.array([(weights or {}).get(problem_key(problem), 1.0) for problem in problems.values()]),
             seed,
         )
 
     def keeping(self, columns: Sequence[int]) -> Self:
         return replace(
-            self, profiles=[self.profiles[at] for at in columns], times=self.times[:, list(columns)]
+            self,
+            profiles=[self.profiles[at] for at in columns],
+            times=self.times[:, list(columns)],
+            tiles=None if self.tiles is None else self.tiles[list(columns)],
         )
+
+    def only(self, chosen: np.ndarray) -> Self:
+        """With the shapes that this mask marks."""
+        return replace(
+            self,
+            shapes=list(itertools.compress(self.shapes, chosen)),
+            times=self.times[chosen],
+            weights=self.weights[chosen],
+            purposes=None if self.purposes is None else self.purposes[chosen],
+        )
+
+    def usable(self) -> Self:
+        """With the shapes on which some profile worked."""
+        return self.only(np.isfinite(self.times).any(axis=1))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """As the forest reads them."""
+        sizes = np.array(self.shapes, np.int64).reshape(len(self.shapes), len(self.size_names))
+        return sizes.clip(1, LARGEST_SIZE)
+
+    @cached_property
+    def fractions(self) -> np.ndarray:
+        """Of each shape's best speed: 0 where a profile failed, and NaN where it was not measured."""
+        return checked_table(self.size_names, self.shapes, self.times, self.weights)[1]
+
+    @property
+    def is_sampled(self) -> np.ndarray:
+        return np.zeros(len(self.shapes), bool) if self.purposes is None else self.purposes != ""
+
+    @cached_property
+    def has_telling_gaps(self) -> bool:
+        """Whether the sizes foretell which profiles lack a time, so that those do not apply there.
+
+        Gaps that are strewn at random say only that not everything was timed.
+        """
+        from sklearn.ensemble import ExtraTreesRegressor
+
+        if not self.is_recorded or len(self.shapes) < _FEWEST_TO_TELL_BY or len(self.profiles) < 2:
+            return False
+        rows = np.random.default_rng(self.seed).permutation(len(self.shapes))[:_MOST_TO_TELL_BY]
+        sizes, gaps, half = self.sizes[rows], np.isnan(self.times[rows]), len(rows) // 2
+        features = np.log2(np.hstack([sizes, sizes & -sizes]))
+        forest = ExtraTreesRegressor(10, min_samples_leaf=2, random_state=self.seed)
+        guesses = forest.fit(features[:half], gaps[:half]).predict(features[half:])
+        errors = [np.sum((gaps[half:] - each) ** 2) for each in (guesses, gaps[:half].mean(axis=0))]
+        return bool(errors[0] < (1 - _TELLING_GAPS) * errors[1])
 
     @cached_property
     def forest(self) -> Forest | None:
@@ -109,7 +170,8 @@ def read_timings(
             f"has no time in `{time}` in the rows asked for; check --where and --time", file=str(path)
         )
     profiles = [dict(zip(map(table.find, params), candidate, strict=True)) for candidate in columns_of]
-    return TimingTable(tuple(map(table.find, sizes)), list(rows), profiles, matrix, np.ones(len(rows)))
+    names = tuple(map(table.find, sizes))
+    return TimingTable(names, list(rows), profiles, matrix, np.ones(len(rows)), is_recorded=True)
 
 
 def _rows_where(table: Table, where: Mapping[str, str]) -> list[int]:

@@ -18,7 +18,7 @@ from tunewright.export.replacing import warn_of_replacing
 from tunewright.formats.files import write_text
 from tunewright_kernels.errors import InvalidConfiguration, UnsupportedError
 from tunewright_kernels.profiles import Entry, ProfileSet
-from tunewright_kernels.profiles.forest import FULL_SPEED, LARGEST_SIZE, Forest
+from tunewright_kernels.profiles.forest import FULL_SPEED, LARGEST_SIZE, Feature, Forest
 from tunewright_kernels.templates import TEMPLATES, get_template
 from tunewright_kernels.templates.recipe import Recipe
 
@@ -130,7 +130,7 @@ class _Header:
             "(void)sizes, (void)features;",
         ]
         lines += [
-            f"features[{index}] = (float)(({_product(feature.multiply)}) / ({_product(feature.divide)}));"
+            f"features[{index}] = (float)(({_product(feature.multiply)}) / ({_divisor(feature)}));"
             for index, feature in enumerate(forest.features)
         ]
         self._definitions.append("\n    ".join(lines) + "\n}")
@@ -184,6 +184,11 @@ def _recipe(entry: Entry, params: Mapping[str, Any]) -> Recipe | None:
 
 def _product(positions: Sequence[int]) -> str:
     return " * ".join(f"tw_clamped(sizes[{position}])" for position in positions) or "1.0"
+
+
+def _divisor(feature: Feature) -> str:
+    padded = (f" * tw_padded(sizes[{position}], INT64_C({tile}))" for position, tile in feature.padded)
+    return _product(feature.divide) + "".join(padded)
 
 
 def _braces(*fields: object) -> str:

@@ -265,6 +265,10 @@ static inline tw_ratio tw_min_real(tw_ratio a, tw_ratio b) { return b.value < a.
 static inline tw_ratio tw_max_real(tw_ratio a, tw_ratio b) { return b.value > a.value ? b : a; }
 static inline double tw_clamped(int64_t size) { return (double)tw_min(tw_max(size, 1), INT64_C($largest_size)); }
 
+static inline double tw_padded(int64_t size, int64_t tile) {
+    return (double)(((int64_t)tw_clamped(size) + tile - 1) / tile * tile);
+}
+
 /* Filling in a plan. */
 
 static inline void tw_workspace(tunewright_plan *plan, const char *name, int64_t bytes) {

@@ -47,6 +47,7 @@ class SelectorSummary:
     listed: list[Shape]
     # On all the shapes on which a vendor was timed.
     speedups: list[float]
+    sampled_wins: Counter[int]
 
     @property
     def mean_speedup(self) -> float:
@@ -75,6 +76,7 @@ def _summarise(selector: Selector, allowance: Allowance) -> SelectorSummary:
         for row, times in zip(summary["shapes"], selector.own.times, strict=True)
         if row["profile"] is not None
     ]
+    sampled = selector.timed.keeping(selector.subset[0]).only(selector.timed.is_sampled).usable()
     listed = [shapes[at] for at in evenly(len(shapes), allowance.listed_rows)]
     return SelectorSummary(
         summary,
@@ -83,6 +85,7 @@ def _summarise(selector: Selector, allowance: Allowance) -> SelectorSummary:
         _maps(listed),
         listed,
         [shape.speedup for shape in shapes if shape.speedup],
+        Counter(np.nanargmin(sampled.times, axis=1).tolist()),
     )
 
 
