@@ -28,6 +28,7 @@ def report(selector: Selector, step: Step = lambda _: None) -> dict[str, Any]:
     vendors = [at for at, params in enumerate(candidates.profiles) if is_vendor(params)]
     ours = _without_vendors(selector.timed)
     judged_on, counts = _judged_shapes(ours)
+    validation: CrossValidation | None
     if folds := held_out(selector):
         validation, kept = _validated(selector, ours, folds, step), np.ones(len(ours.shapes))
     else:
@@ -135,7 +136,7 @@ def _validated(
         seen = table.only(~unseen)
         kept = own_subset(seen, selector.max_profiles)[0] if np.isfinite(seen.times).any() else [0]
         forest = forest_of(seen.keeping(kept), selector.is_taught, step)
-        scores[np.ix_(unseen, kept)] = forest_scores(forest, table.sizes[unseen]) if forest else 1
+        scores[np.ix_(unseen, np.array(kept))] = forest_scores(forest, table.sizes[unseen]) if forest else 1
     return judge(scores, np.where(np.any(folds, axis=0)[:, None], table.fractions, np.nan), table.weights)
 
 

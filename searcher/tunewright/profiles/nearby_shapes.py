@@ -33,7 +33,7 @@ def rounded(sizes: np.ndarray, steps: np.ndarray, rng: np.random.Generator) -> n
     """Half of the rows are of any whole numbers. The others are round, or multiples of the `steps`."""
     power = 2 ** np.floor(np.log2(sizes))
     kinds = rng.choice(4, (len(sizes), 1), p=(0.5, 0.25, 0.15, 0.1))
-    step = np.maximum(np.choose(kinds, (1, power / 4, power, steps)), 1)
+    step = np.maximum(np.select([kinds == 1, kinds == 2, kinds == 3], [power / 4, power, steps], 1), 1)
     return (np.maximum(np.rint(sizes / step), 1) * step).astype(np.int64)
 
 

@@ -22,22 +22,22 @@ from tunewright.core.values import canonical
 from tunewright.core.workers import Task
 from tunewright.profiles.entries import Selector
 from tunewright.profiles.nearby_shapes import nearby_shapes
+from tunewright.profiles.roster import least_served, revised, runners_up
 from tunewright.profiles.samples import Purpose, Sample, SampleRecord
 from tunewright.profiles.size_rules import separating_rules
 from tunewright.profiles.spaces import Spaces, neighbours
-from tunewright.profiles.speed_model import SpeedModel, parameter_columns
+from tunewright.profiles.speed_model import SpeedModel
+from tunewright.profiles.tiles import recipe_of
 from tunewright.study.session import Session
 from tunewright_kernels.expressions import ExpressionError, satisfies
 from tunewright_kernels.vendors import is_vendor
 
 # Of the searches' time. The rest is left for checking the further profiles, and for training.
 _SHARE_OF_TUNING = 0.8
-_AUDITIONS_SHARE_OF_TIME, _AUDITIONS_SHARE_OF_SHAPES = 0.5, 0.15
-_FIRST_PROFILES, _MAX_PROFILES, _MIN_NEWCOMERS = 10, 24, 8
-_SUGGESTIONS, _NEIGHBOURS, _RUNNERS_UP = 2, 3, 3
-_GAIN_TO_JOIN = 0.03
-# A profile leaves if after so many shapes it has never reached this share of the best speed.
-_HOPELESS = ((3, 0.3), (10, 0.75), (30, 0.97))
+_COMPILING_SHARE_OF_TIME, _AUDITIONS_SHARE_OF_TIME, _AUDITIONS_SHARE_OF_SHAPES = 0.4, 0.55, 0.15
+_FIRST_PROFILES = 10
+# Who joins an audition: configurations that are compiled already, or not, and some from the searches.
+_COMPILED_RIVALS, _NEIGHBOURS, _RUNNERS_UP = 5, 2, 2
 # In each batch, so many random shapes come before so many disputed ones.
 _RANDOM, _DISPUTED = 10, 20
 _DRAWS_TO_CHOOSE_FROM = 80
@@ -92,9 +92,7 @@ class Sampler:
         record = self._record
         edits = sum(change.kind == "edit" for change in self._session.ledger.metadata().changes)
         if edits != record.edits:
-            spent = sum(sample.seconds for sample in record.samples)
-            self._record = record = SampleRecord(tuning_seconds=record.tuning_seconds - spent, edits=edits)
-            self._allowed_seconds = min(self._allowed_seconds, _SHARE_OF_TUNING * record.tuning_seconds)
+            self._record = record = SampleRecord(tuning_seconds=record.tuning_seconds, edits=edits)
         vendors = [each for each in self._spaces.vendors(self._tuned[0]) if each not in record.profiles]
         wanted = [*self._selector.own.profiles, *vendors]
         if not record.profiles:
@@ -105,28 +103,8 @@ class Sampler:
 
     @cached_property
     def _runners_up(self) -> list[Params]:
-        """The searches' other configurations: first those that were fast, and unlike all before them."""
-        working = [trial for trial in self._trials if trial.ok and not is_vendor(trial.params)]
-        best = dict.fromkeys(self._tuned, math.inf)
-        for trial in working:
-            best[trial.problem] = min(best[trial.problem], trial.metrics[TIME])  # type: ignore[index]
-        shares = {
-            canonical(trial.params): (best[trial.problem] / trial.metrics[TIME], trial.params)  # type: ignore[index]
-            for trial in sorted(working, key=lambda trial: best[trial.problem] / trial.metrics[TIME])  # type: ignore[index]
-        }
-        faulty = [*self._selector.own.profiles, *(trial.params for trial in self._selector.faults)]
-        others = sorted(
-            (each for each in shares.values() if each[1] not in faulty), key=lambda each: -each[0]
-        )
-        speeds, configurations = np.array([speed for speed, _ in others[:300]]), [p for _, p in others[:300]]
-        gaps = _gaps([*configurations, *self._selector.own.profiles])[: len(configurations)]
-        nearest, order = gaps[:, len(configurations) :].min(axis=1), []
-        while len(order) < min(len(configurations), 100):
-            worth = nearest * speeds
-            worth[order] = -1
-            order.append(int(worth.argmax()))
-            nearest = np.minimum(nearest, gaps[:, order[-1]])
-        return [configurations[at] for at in order]
+        faulty = [trial.params for trial in self._selector.faults]
+        return runners_up(self._trials, self._selector.own.profiles, faulty)
 
     def _audition(self) -> None:
         """A profile that suits narrow shapes, say, is found only if one of those is tried."""
@@ -142,66 +120,54 @@ class Sampler:
 
         suggested = {each: self._suggestions(each) for each in (self._draws() if is_due() else ())}
         while suggested and is_due():
-            problem = self._least_served(suggested)
+            problem = least_served(self._record, suggested)
             self._hear(problem, suggested.pop(problem))
 
     def _suggestions(self, problem: Problem) -> list[Params]:
         space, starts = self._spaces.space(problem)
-        return [start for start in starts if space.find(start) is not None][:_SUGGESTIONS]
-
-    def _least_served(self, suggested: dict[Problem, list[Params]]) -> Problem:
-        """The shape whose first suggestion is most like other shapes', where those are unlike all so far."""
-        problems = [problem for problem, starts in suggested.items() if starts]
-        if not problems:
-            return next(iter(suggested))
-        gaps = _gaps([*(suggested[each][0] for each in problems), *self._record.profiles])[: len(problems)]
-        among, to_tried = gaps[:, : len(problems)], gaps[:, len(problems) :]
-        # One that lost on its shape counts for half, as the like of it may win on another.
-        nearest = (to_tried.min(axis=1) + to_tried[:, self._record.roster].min(axis=1))[:, None] / 2
-        return problems[int((nearest**2 - among**2).clip(0).sum(axis=0).argmax())]
+        return [start for start in starts if space.find(start) is not None]
 
     def _hear(self, problem: Problem, suggested: Sequence[Params]) -> None:
-        record = self._record
+        record, has_suggestions = self._record, bool(suggested)
         enlisted = [record.profiles[at] for at in record.roster]
-        rivals = [params for params in suggested if params not in enlisted]
-        if not rivals and (leader := self._leader_near(problem)):
-            around = neighbours(self._spaces.space(problem)[0], leader) or []
-            around = [params for params in around if params not in enlisted]
-            rivals = [around[at] for at in self._rng().permutation(len(around))[:_NEIGHBOURS]]
-        # One that is new to this run may have to be compiled, as the searches' slower trials were.
-        compiling = np.quantile([trial.seconds for trial in self._trials if trial.ok], 0.9)
-        rivals = rivals[: int(_AUDITIONS_SHARE_OF_TIME * self._seconds_left() / max(compiling, 1e-3))]
+        leader = self._leader_near(problem)
+        around = (leader and neighbours(self._spaces.space(problem)[0], leader)) or []
+        around = [around[at] for at in self._rng().permutation(len(around))]
+        suggested, around = ([each for each in some if each not in enlisted] for some in (suggested, around))
+        compiled = self._searched_binaries | set(map(self._binary, record.profiles))
+        rivals = [each for each in (*suggested, *around) if self._binary(each) in compiled][:_COMPILED_RIVALS]
+        if self._may_compile():
+            wished = suggested[:1] if has_suggestions else around[:_NEIGHBOURS]
+            rivals += [each for each in wished if self._binary(each) not in compiled]
         turn = _RUNNERS_UP * len(self._latest)
         rivals += itertools.islice(itertools.cycle(self._runners_up), turn, turn + _RUNNERS_UP)
-        sample = self._time(problem, "audition", [*record.roster, *map(self._place, rivals)])
-        own = {at: ms for at, ms in sample.worked.items() if not is_vendor(record.profiles[at])}
-        to_beat = min((ms for at, ms in own.items() if at in record.roster), default=math.inf)
-        if own and own[winner := min(own, key=own.__getitem__)] < to_beat * (1 - _GAIN_TO_JOIN):
-            self._make_room()
-            record.roster.append(winner)
-        self._add(sample)
+        self._add(self._time(problem, "audition", [*record.roster, *map(self._place, rivals)]))
+
+    def _may_compile(self) -> bool:
+        """That takes about as long as the slower trials did, and must leave time for other auditions."""
+        compiling = np.quantile([trial.seconds for trial in self._trials if trial.ok], 0.9)
+        allowed = _COMPILING_SHARE_OF_TIME * self._seconds_left(self._record.outdated)
+        return bool(sum(sample.seconds for sample in self._latest) + compiling <= allowed)
+
+    @cached_property
+    def _searched_binaries(self) -> set[int]:
+        distinct = {canonical(trial.params): trial.params for trial in self._trials if trial.ok}
+        return set(map(self._binary, distinct.values()))
+
+    def _binary(self, params: Params) -> int:
+        """Equal for configurations that differ only in their launches, and so are compiled once."""
+        selector = self._selector
+        if recipe := recipe_of(selector.operation, selector.dtype, selector.extras.get("kernel"), params):
+            return hash(tuple((each.source, canonical(dict(each.defines))) for each in recipe.launches))
+        return hash(canonical(params))
 
     def _leader_near(self, problem: Problem) -> Params | None:
         """The fastest profile on the most similar shape that was timed."""
         table = self._selector.with_samples(self._record).timed
         distances = np.abs(np.log2(table.sizes / list(problem.sizes.values()))).sum(axis=1)
-        speeds = np.nan_to_num(table.fractions[distances.argmin()]) * [
-            not is_vendor(p) for p in table.profiles
-        ]
+        is_own = [not is_vendor(params) for params in table.profiles]
+        speeds = np.nan_to_num(table.fractions[distances.argmin()]) * is_own
         return table.profiles[int(speeds.argmax())] if speeds.any() else None
-
-    def _make_room(self) -> None:
-        """A full roster loses the profile that the shapes so far would miss least."""
-        record, searched = self._record, self._selector.own.profiles
-        own = [at for at in record.roster if not is_vendor(record.profiles[at])]
-        if len(own) < max(_MAX_PROFILES, len(searched) + _MIN_NEWCOMERS):
-            return
-        missed = {at: 0.0 for at in own if record.profiles[at] not in searched}
-        for sample in record.samples:
-            ranking = sorted((ms, at) for at, ms in sample.worked.items() if at in own)
-            if ranking and ranking[0][1] in missed:
-                missed[ranking[0][1]] += math.log(ranking[1][0] / ranking[0][0]) if ranking[1:] else 1
-        record.roster.remove(min(missed, key=missed.__getitem__))
 
     def _time_batch(self) -> bool:
         """False if there is no shape left to draw."""
@@ -240,9 +206,7 @@ class Sampler:
     def _draws(self) -> Iterator[Problem]:
         """New shapes that the kernel's description, the device and some profile allow."""
         tuned = np.array([list(self._free.of(problem.sizes).values()) for problem in self._tuned])
-        seen = {
-            tuple(sizes.values()) for sizes in (each.sizes for each in (*self._tuned, *self._record.samples))
-        }
+        seen = {*self._selector.candidates.shapes, *(tuple(s.sizes.values()) for s in self._record.samples)}
         found = 0
         for shape in nearby_shapes(tuned, 25 * _DRAWS_TO_CHOOSE_FROM, self._rng()).tolist():
             try:
@@ -309,7 +273,7 @@ class Sampler:
         now = time.monotonic()
         sample.seconds, self._clock = round(now - self._clock, 4), now
         self._record.samples.append(sample)
-        self._record.roster = [at for at in self._record.roster if not self._is_hopeless(at)]
+        self._record.roster = revised(self._record, self._selector.own.profiles)
         self._record.save(self._session.ledger, self._kind, self._tuned[0])
         if now - self._noticed_at > _NOTICE_SECONDS or len(self._latest) == 1:
             self._noticed_at = now
@@ -318,22 +282,10 @@ class Sampler:
                 f"and at most {max(0, self._seconds_left()):.0f} s to go."
             )
 
-    def _is_hopeless(self, at: int) -> bool:
-        profiles = self._record.profiles
-        if profiles[at] in self._selector.own.profiles:
-            return False
-        shares = [
-            min(ms for other, ms in worked.items() if other == at or not is_vendor(profiles[other]))
-            / worked[at]
-            for sample in self._record.samples
-            if sample.times.get(at) and (worked := sample.worked)
-        ]
-        return any(len(shares) >= count and max(shares) < share for count, share in _HOPELESS)
-
     def _has_room(self) -> bool:
         latest = self._latest
         is_fruitless = len(latest) >= _MAX_FRUITLESS and not any(s.worked for s in latest[-_MAX_FRUITLESS:])
-        next_costs = np.mean([sample.seconds for sample in latest[-_RANDOM:]] or [0])
+        next_costs = float(np.mean([sample.seconds for sample in latest[-_RANDOM:]] or [0]))
         return len(latest) < self._limits.shapes and not is_fruitless and next_costs < self._seconds_left()
 
     def _seconds_left(self, samples: int | None = None) -> float:
@@ -351,10 +303,3 @@ class Sampler:
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng([self._session.seed, len(self._record.samples)])
-
-
-def _gaps(configurations: list[Params]) -> np.ndarray:
-    """How unlike each two are. Every parameter counts alike."""
-    columns = parameter_columns(configurations)
-    columns = columns / np.ptp(columns, axis=0).clip(1e-9)
-    return np.abs(columns[:, None] - columns[None]).sum(axis=2)

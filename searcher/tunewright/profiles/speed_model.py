@@ -28,7 +28,7 @@ _MAX_CATEGORIES = 255
 _ROWS_AT_ONCE = 200_000
 # A first choice that does not apply costs a second try, and a slow one costs every call.
 # So the chance of applying counts for less than the speed, and for less again after the first choice.
-_CAUTION_OF_FIRST, _CAUTION_OF_OTHERS = 0.3, 0.1
+_CAUTION_OF_FIRST, _CAUTION_OF_OTHERS = 0.6, 0.1
 _NO_CHANCE = 0.01
 
 
@@ -75,7 +75,7 @@ class SpeedModel:
         self._screen = self._applies = None
         if table.has_telling_gaps and not known.all():
             self._screen = self._small_forest().fit(self._of_shape(sizes), timed)
-            doubtful = known | self._may_apply(sizes)
+            doubtful = known | (self._rough_chance(sizes) > _NO_CHANCE).ravel()
             self._applies = self._classifier(len(rows), rows.shape[1]).fit(rows[doubtful], known[doubtful])
         step(0.7)
 
@@ -102,19 +102,20 @@ class SpeedModel:
         rows = self._rows(sizes)
         if self._applies is None:
             return self._speed.predict(rows).reshape(len(sizes), -1).clip(1e-3, 1)
-        speed, chance = np.tile(self._usual, (len(sizes), 1)), np.zeros((len(sizes), len(self._usual)))
-        if (possible := self._may_apply(sizes)).any():
-            speed.ravel()[possible] = self._speed.predict(rows[possible]).clip(1e-3, 1)
-            chance.ravel()[possible] = self._applies.predict_proba(rows[possible])[:, -1]
+        speed, chance = np.tile(self._usual, (len(sizes), 1)), self._rough_chance(sizes)
+        if (possible := chance > _NO_CHANCE).any():
+            rows = rows[possible.ravel()]
+            speed[possible] = self._speed.predict(rows).clip(1e-3, 1)
+            chance[possible] = self._applies.predict_proba(rows)[:, -1]
         chance = chance.clip(_NO_CHANCE**2)
         is_first = np.eye(speed.shape[1], dtype=bool)[(speed * chance**_CAUTION_OF_FIRST).argmax(axis=1)]
         others = np.where(is_first, 0, speed * chance**_CAUTION_OF_OTHERS)
         return np.where(is_first, 1, 0.6 * others / others.max(axis=1, keepdims=True).clip(1e-9))
 
-    def _may_apply(self, sizes: np.ndarray) -> np.ndarray:
-        """For each shape with each profile. Most pairs are out of the question, and cost no more time."""
+    def _rough_chance(self, sizes: np.ndarray) -> np.ndarray:
+        """That each profile applies. Most are out of the question, and cost no more time."""
         assert self._screen
-        return self._screen.predict(self._of_shape(sizes)).ravel() > _NO_CHANCE
+        return self._screen.predict(self._of_shape(sizes))
 
     def _of_shape(self, sizes: np.ndarray) -> np.ndarray:
         logs, sides = np.log2(sizes), sizes[:, self._varying]
