@@ -178,7 +178,7 @@ class CpuRules:
         block_cols = min(cover(BLOCK_COLS, cols), at_most(BLOCK_COLS, self._cached // block_rows))
         # Threads that share the columns read shorter runs. Those that share k need a second launch.
         split = self._split(
-            cuts=max(1, cols // block_cols, cols // 2048), slice_depth=max(16 * rows, 2**20 // cols)
+            cuts=max(1, cols // block_cols, cols // 768), slice_depth=max(16 * rows, 2**21 // cols)
         )
         depths = STREAMED_DEPTHS if rows <= 32 else STREAMED_DEPTHS[::-1]
         blocks = [(split, block_rows, block_cols, depth) for depth in depths]
