@@ -16,6 +16,7 @@ from timing import BURST_SECONDS, REST_SECONDS, describe_setup, median_seconds
 import tunewright
 from tunewright_kernels import Library
 from tunewright_kernels.backends.discovery import open_device
+from tunewright_kernels.profiles import ProfileSet
 from tunewright_kernels.vendors.mkl import Mkl
 from tunewright_kernels.vendors.openblas import OpenBlas
 
@@ -52,6 +53,8 @@ SUITES = ("square", "deepbench")
 
 
 def tuned_library(device, layout, shape, budget, folder):
+    if not budget:
+        return Library(ProfileSet([]), device.id)
     settings = dict(zip("mnk", shape, strict=True)) | {"layout": layout, "vendor": False, "device": device.id}
     search = {"trainable": "gemm", "settings": settings, "search": {"budget": budget, "seed": 0}}
     tunewright.search(search, folder / "run", executor="local", progress=False).export(
@@ -149,7 +152,7 @@ def verdict(label, ratio, target):
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--suite", "suites", type=click.Choice(SUITES), multiple=True, default=SUITES)
-@click.option("--budget", default=30, help="Trials for each case.")
+@click.option("--budget", default=30, help="Trials for each case; 0 times the untuned default.")
 @click.option("--seed", default=0, help="Of the sample of DeepBench.")
 @click.option("--cases", type=click.IntRange(1), help="Only so many of each suite, as a smoke test.")
 @click.option("--side", "sides", type=int, multiple=True, default=SIDES, help="Of the squares.")
