@@ -21,7 +21,7 @@ from tunewright.core.space import Space
 from tunewright.core.trial import Epoch, Status, Trial
 from tunewright.strategies.options import SearchOptions
 from tunewright.strategies.proposer import Proposer
-from tunewright.study.early_stopping import Pruner
+from tunewright.study.early_stopping import Pruner, refining_trials
 
 HELD_OUT = (
     "167149",
@@ -69,7 +69,8 @@ def search(name, rule, seed, total):
     seed = Random(f"{name}:{seed}").getrandbits(31)
     options = SearchOptions(budget=total, seed=seed, early_stopping=rule)
     proposer, used, finished = Proposer(space, options), 0, []
-    pruner = options.early_stopping and Pruner(OBJECTIVE, options.early_stopping)
+    early = options.early_stopping
+    pruner = early and Pruner(OBJECTIVE, early, refining=refining_trials(options, space))
     while used < total:
         number, (point, params) = proposer.count, proposer.ask()
         epochs, status = [], Status.OK

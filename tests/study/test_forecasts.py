@@ -5,10 +5,11 @@ import pytest
 
 from tunewright import InputError
 from tunewright.core.objective import Objective
+from tunewright.core.space import Space
 from tunewright.core.trial import Epoch, Outcome, Status, Trial
 from tunewright.core.validation import validate
 from tunewright.strategies.options import SearchOptions
-from tunewright.study.early_stopping import Pruner
+from tunewright.study.early_stopping import Pruner, refining_trials
 
 
 def options_of(given):
@@ -16,9 +17,10 @@ def options_of(given):
 
 
 class Bench:
-    def __init__(self, spec=None, require=None, rule=True):
+    def __init__(self, spec=None, require=None, rule=True, refining=0):
         self.objective = Objective.parse(spec or {"minimize": "v"}, require)
-        self.pruner, self.trials, self.scores = Pruner(self.objective, options_of(rule)), [], []
+        self.pruner = Pruner(self.objective, options_of(rule), refining=refining)
+        self.trials, self.scores = [], []
 
     def run(self, curve, **params):
         """The epoch after which it was stopped, if it was."""
@@ -69,6 +71,34 @@ def test_a_poor_trial_is_stopped_early_and_a_better_one_finishes(count, stop):
     assert [bench.run(falling(end, count)) for end in (1, 2, 0.9)] == [None, stop, None]
 
 
+@pytest.mark.parametrize(("refining", "end", "stop"), [(9, 0.95, 2), (9, -9, None), (4, 0.95, None)])
+def test_a_small_gain_waits_while_the_search_refines(refining, end, stop):
+    bench = Bench(refining=refining)
+    assert [bench.run(falling(each)) for each in (1, 3, 4, 5, end)] == [None, 2, 2, 2, stop]
+    score = bench.scores[-1]
+    assert (score.forecast or score) < bench.scores[0]
+
+
+def test_a_small_gain_does_not_wait_for_ever():
+    bench = Bench(refining=99)
+    for end in (1, *[3] * 24):
+        bench.run(falling(end))
+    assert bench.run(falling(0.99)) is None
+
+
+@pytest.mark.parametrize(
+    ("options", "values", "count"),
+    [
+        ({}, {"uniform": [0, 1]}, 85),
+        ({"time": 60}, {"uniform": [0, 1]}, math.inf),
+        ({}, {"int": [0, 999]}, 0),
+        ({"strategy": "random"}, {"uniform": [0, 1]}, 0),
+    ],
+)
+def test_gains_wait_only_where_a_better_neighbour_will_follow(options, values, count):
+    assert refining_trials(SearchOptions(**options), Space({"x": values})) == count
+
+
 def test_grace_epochs_delay_the_verdict():
     bench = Bench(rule={"rule": "forecast", "grace_epochs": 7})
     assert [bench.run(falling(end)) for end in (1, 2)] == [None, 7]
@@ -87,7 +117,7 @@ def test_a_stopped_trial_is_forecast_but_ranks_after_all_finished_ones(rule):
     assert 0 < near.forecast.doubts[0] < far.forecast.doubts[0]
 
 
-def test_a_forecast_never_leads():
+def test_a_forecast_never_leads_under_asha():
     bench = Bench(rule={"grace_epochs": 4})
     bench.run(falling(1, height=0.1), epochs=32)
     assert bench.run([9, 6, 3, 1.1, *[0] * 28], epochs=32) == 4
@@ -170,7 +200,7 @@ def test_a_requirement_that_is_met_only_late_stops_no_winner():
 
 @pytest.mark.parametrize("rule", ["forecast", "asha"])
 def test_recorded_trials_rebuild_the_verdicts_and_the_forecasts(rule):
-    whole, resumed, curves = Bench(rule=rule), Bench(rule=rule), noisy_curves(1)
+    whole, resumed, curves = Bench(rule=rule, refining=15), Bench(rule=rule, refining=15), noisy_curves(1)
     stops = [whole.run(curve) for curve in curves]
     for trial in whole.trials[:10]:
         resumed.pruner.replay(trial)

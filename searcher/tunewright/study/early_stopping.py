@@ -1,5 +1,6 @@
 """Decides after each epoch whether a trial goes on."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +11,27 @@ from tunewright.core.objective import Objective, no_worse
 from tunewright.core.options import EarlyStopping
 from tunewright.core.parameters import is_number
 from tunewright.core.score import Score
+from tunewright.core.space import Space
 from tunewright.core.trial import Epoch, Metrics, Params, Trial
+from tunewright.strategies.options import SearchOptions
 from tunewright.study.curve_model import marks
 from tunewright.study.forecasts import Forecaster, Progress
 
 # A forecast stops no trial before this share of its epochs.
 _FIRST_VERDICT = 1 / 16
+# In the last trials of a budget, any gain is worth finishing.
+_CLOSING_TRIALS = 15
+
+
+def refining_trials(options: SearchOptions, space: Space) -> float:
+    """Among this many first trials, one that promises only a small gain need not finish.
+
+    While `guided` closes in on real numbers, nearly half its trials beat the best, and finishing them would
+    take most of the epochs. It learns from the forecast instead, and soon proposes a better one nearby.
+    """
+    if options.strategy != "guided" or not space.continuous:
+        return 0
+    return (options.trial_limit or math.inf) - _CLOSING_TRIALS
 
 
 class Asha:
@@ -107,8 +123,11 @@ class _Watch:
 class _ForecastRule:
     """Stops a trial once its curve is unlikely to end better than the best."""
 
-    def __init__(self, objective: Objective, options: EarlyStopping, forecaster: Forecaster) -> None:
+    def __init__(
+        self, objective: Objective, options: EarlyStopping, forecaster: Forecaster, refining: float
+    ) -> None:
         self._objective, self._grace_epochs, self._forecaster = objective, options.grace_epochs, forecaster
+        self._refining = refining
         self._running: dict[int, _Watch] = {}
 
     def stops(self, number: int, params: Params, latest: Epoch) -> bool:
@@ -128,7 +147,9 @@ class _ForecastRule:
         if passed != watch.marks_passed and not watch.is_hopeless:
             has_value = watch.progress.epochs[-1:] == [watch.progress.count]
             watch.marks_passed = passed
-            watch.is_hopeless = not has_value or self._forecaster.is_hopeless(watch.progress)
+            watch.is_hopeless = not has_value or self._forecaster.is_hopeless(
+                watch.progress, gains_can_wait=number < self._refining
+            )
         return watch.is_hopeless
 
     def replay(self, trial: Trial) -> None:
@@ -146,10 +167,15 @@ class Pruner:
         objective: Objective,
         options: EarlyStopping,
         planned_epochs: Callable[[Params], int | None] = lambda _: None,
+        refining: float = 0,
     ) -> None:
+        """`refining` is what `refining_trials` gives."""
         self._forecaster = Forecaster(objective, planned_epochs)
-        rule = _AshaRule if options.rule == "asha" else _ForecastRule
-        self._rule = rule(objective, options, self._forecaster)
+        self._rule = (
+            _AshaRule(objective, options, self._forecaster)
+            if options.rule == "asha"
+            else _ForecastRule(objective, options, self._forecaster, refining)
+        )
 
     def stops(self, number: int, params: Params, latest: Epoch) -> bool:
         return self._rule.stops(number, params, latest)
@@ -160,7 +186,7 @@ class Pruner:
 
     def score(self, trial: Trial) -> Score | None:
         """What a strategy is told of a trial, before `ended`."""
-        return self._forecaster.score(trial)
+        return self._forecaster.score(trial, may_lead=isinstance(self._rule, _ForecastRule))
 
     def ended(self, trial: Trial) -> None:
         self._forecaster.learn(trial)

@@ -1,6 +1,8 @@
 """What a trial would have ended with, in all goals and requirements, and whether that can still win."""
 
 import math
+import statistics
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,6 +18,9 @@ _SHARED_ERRORS = 2.5
 # A trial goes on if it would win with this much luck, in standard deviations. The luck grows with each
 # doubling of the epochs since one last finished, as only a long run can show that slow starters win.
 _LUCK, _LUCK_PER_DOUBLING = 0.1, 0.9
+# The gain that is worth a whole trial just after one has finished, as a share of the distance from the best
+# to the median of the latest results. It falls to 0 once stopped trials add up to this many whole ones.
+_WORTHWHILE_GAIN, _WAITING_TRIALS, _LATEST_RESULTS = 0.5, 1.5, 100
 
 
 class Progress:
@@ -51,6 +56,8 @@ class Forecaster:
         # The costs of the finished trials that meet the requirements, and that no other beats.
         self.front: list[tuple[float, ...]] = []
         self._epochs_since_finish = 0
+        # Measured or forecast.
+        self._latest_costs: deque[tuple[float, ...]] = deque(maxlen=_LATEST_RESULTS)
 
     def learn(self, trial: Trial) -> None:
         if trial.ok:
@@ -63,16 +70,19 @@ class Forecaster:
         progress, may_win = self._progress(trial), False
         if trial.ok and (result := self._objective.epoch_standing(trial.metrics, trial.params)):
             gap, costs = result
+            self._latest_costs.append(costs)
             progress.standings[-1:] = [result] if progress.standings else []
             if (may_win := not gap) and not self._is_beaten(costs):
                 self.front = [costs, *(other for other in self.front if not no_worse(costs, other))]
+        elif outlooks := self._outlooks(progress):
+            self._latest_costs.append(tuple(each.cost() for each in outlooks))
         if progress.epochs:
             for model, series in zip(self._by_goal, self._costs(progress, trial.ok), strict=True):
                 model.learn(series, may_win=may_win)
             if gaps := self._gaps(progress, trial.ok):
                 self._of_gap.learn(gaps, may_win=may_win)
 
-    def score(self, trial: Trial) -> Score | None:
+    def score(self, trial: Trial, *, may_lead: bool = False) -> Score | None:
         """That of the objective, with a forecast if the trial was stopped early."""
         score = self._objective.score(trial)
         if not (score and trial.status is Status.PRUNED):
@@ -80,24 +90,33 @@ class Forecaster:
         if not (outlooks := self._outlooks(progress := self._progress(trial))):
             return score
         gap, costs = self._gap(progress), [each.cost() for each in outlooks]
-        if not gap:
-            # Only a measurement may lead, or the strategy would chase a result that never comes.
+        if not (gap or may_lead):
+            # A rule that ignores forecasts stops all trials like this one, so they must not be chased.
             lowest = (math.nextafter(min(each), math.inf) for each in zip(*self.front, strict=True))
             costs = list(map(max, costs, lowest))
         doubts = tuple(_SHARED_ERRORS * each.doubt for each in outlooks)
         return replace(score, forecast=Score(shortfall_of(gap), tuple(costs), doubts=doubts))
 
-    def is_hopeless(self, progress: Progress) -> bool:
+    def is_hopeless(self, progress: Progress, *, gains_can_wait: bool) -> bool:
         """Never for one that would join the front if it ended now."""
         if not (outlooks := self._outlooks(progress)):
             return False
-        doublings = math.log2(1 + self._epochs_since_finish / self.lengths.longest)
-        luck = _LUCK + _LUCK_PER_DOUBLING * doublings
+        waited = self._epochs_since_finish / self.lengths.longest
+        luck = _LUCK + _LUCK_PER_DOUBLING * math.log2(1 + waited)
         if self._gap(progress, luck):
             return True
         gap, costs = progress.standings[-1]
-        is_behind = 0 < gap < math.inf or self._is_beaten(costs)
-        return is_behind and self._is_beaten(tuple(each.cost(luck) for each in outlooks))
+        if not (0 < gap < math.inf or self._is_beaten(costs)):
+            return False
+        if gains_can_wait and (share := _WORTHWHILE_GAIN * (1 - waited / _WAITING_TRIALS)) > 0:
+            margins = (
+                share * (statistics.median(each) - min(each))
+                for each in zip(*self._latest_costs, strict=True)
+            )
+            pairs = zip(outlooks, margins, strict=True)
+            if self._is_beaten(tuple(each.cost(_LUCK) + margin for each, margin in pairs)):
+                return True
+        return self._is_beaten(tuple(each.cost(luck) for each in outlooks))
 
     def _is_beaten(self, costs: tuple[float, ...]) -> bool:
         return any(no_worse(other, costs) for other in self.front)

@@ -15,7 +15,7 @@ from tunewright.ledger import Started
 from tunewright.ledger.metadata import RunMetadata
 from tunewright.strategies.options import DEFAULT_BUDGET, SearchOptions
 from tunewright.strategies.proposer import Proposer
-from tunewright.study.early_stopping import Pruner
+from tunewright.study.early_stopping import Pruner, refining_trials
 from tunewright.study.session import Session
 from tunewright.study.stopping import NOTICEABLE_GAIN, SMALL_SPACE, FailFast, StoppingCriteria
 
@@ -47,7 +47,7 @@ class TrialLoop:
         self._stopping = StoppingCriteria(session, scope, options, patience)
         self._pruner: Pruner | None = None
         if early := options.early_stopping:
-            self._pruner = Pruner(session.objective, early, planned_epochs)
+            self._pruner = Pruner(session.objective, early, planned_epochs, refining_trials(options, space))
         self._fail_fast = FailFast(space, self._proposer.seen, options.seed)
         self._may_give_up = False
         session.take_over(scope)
