@@ -1,37 +1,41 @@
-"""A Gaussian process that says how much each candidate is expected to improve on the best so far."""
+"""A Gaussian process of the merits, which says how much a candidate is expected to improve on the best.
 
-from collections.abc import Sequence
+Its covariance is a Matérn kernel over all parameters, plus a linear part for each parameter's separate
+effect and each prior's opinion. scikit-learn's knows no groups of columns and no first guess at their
+weights, and without those it overfits the few results of a search.
+"""
+
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
-from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
-from sklearn import config_context
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import Kernel
+from scipy.special import erfcx
 from threadpoolctl import ThreadpoolController
 
-from tunewright.core.score import Score
+from tunewright.strategies.guided.features import Features
+from tunewright.strategies.guided.landscape import Landscape
+from tunewright.strategies.guided.merits import Merits
 
-# Results in about the worst third count as equally bad: how bad is not worth modelling.
-_FLOOR = -0.5
-_EXPECTED_NOISE = 0.02
-_JITTER = 1e-4
-# How far, as a logarithm, a weight is expected to lie from its first guess.
-_WEIGHT_SPREAD = 0.8
+_JITTER = 1e-6
 _FITTING_STEPS = 12
+# How far, as a logarithm, the variances are expected to lie from their first guess.
+_EFFECT_SPREAD, _VARIANCE_SPREAD = 1.0, 0.8
+# An aspect that matters in the interplay is likely to have an effect of its own.
+_EFFECT_FOLLOWS_WEIGHT = 0.5
 # The priors together are first trusted this far. Results can raise that, or take it to nothing.
 _TRUST, _TRUST_VARIANCE = 0.5, 0.15
 
 
-@dataclass(frozen=True)
-class Inputs:
+class Inputs(NamedTuple):
+    """A row for each point."""
+
     features: np.ndarray
+    effects: np.ndarray
     # A column for each prior: the merit that it expects.
     opinions: np.ndarray
 
@@ -45,87 +49,132 @@ class Relevance:
     """What matters in this space, as learnt from results."""
 
     column_weights: np.ndarray
+    effect_variances: np.ndarray
     noise: float
     variance: float
 
 
-def merits(costs: Sequence[float] | np.ndarray) -> np.ndarray:
-    """Higher is better. Only the order counts, so neither a metric's scale nor its outliers do."""
-    return np.maximum(-ndtri((rankdata(costs) - 0.5) / len(costs)), _FLOOR)
+def learn_relevance(inputs: Inputs, merits: Merits, features: Features, landscape: Landscape) -> Relevance:
+    """The most probable one."""
+    columns, effects, target = inputs.features, inputs.effects, merits.values - inputs.expected
+    fixed = 1 + _TRUST_VARIANCE * inputs.opinions @ inputs.opinions.T + np.diag(merits.doubts + _JITTER)
+    identity, aspects = np.eye(len(target)), len(features.weights)
+    shares = features.weights / features.weights.sum()
+    # The unknowns, in units of their spread: each aspect's weight and effect, all effects, noise, variance.
+    spreads = np.array(
+        [landscape.weight_spread] * aspects
+        + [_EFFECT_SPREAD] * (aspects + 1)
+        + [landscape.noise_spread, _VARIANCE_SPREAD]
+    )
 
+    def relevance_at(unknowns: np.ndarray) -> Relevance:
+        logs = unknowns * spreads
+        weights = features.weights * np.exp(logs[:aspects])
+        sizes = shares * np.exp(logs[aspects:-3] + logs[-3] + _EFFECT_FOLLOWS_WEIGHT * logs[:aspects])
+        return Relevance(
+            weights[features.groups],
+            sizes[features.effect_groups] * landscape.effect_variance,
+            landscape.noise * np.exp(logs[-2]),
+            np.exp(logs[-1]),
+        )
 
-def standardised_merits(scores: Sequence[Score | None], emphasis: np.ndarray) -> np.ndarray:
-    """`emphasis` has a weight for each objective, and so picks a part of the Pareto front."""
-    places = np.full(len(scores), np.inf)
-    if known := [index for index, score in enumerate(scores) if score]:
-        ranks = rankdata([score.costs for score in scores if score], axis=0) * emphasis
-        combined = ranks.max(axis=1) + 0.05 * ranks.sum(axis=1)
-        shortfalls = rankdata([score.shortfall for score in scores if score], "dense")
-        places[known] = shortfalls + combined / (combined.max() + 1)
-    merit = merits(places)
-    return (merit - merit.mean()) / (merit.std() + 1e-12)
-
-
-def learn_relevance(inputs: Inputs, merit: np.ndarray, groups: np.ndarray, guess: np.ndarray) -> Relevance:
-    """The most probable weight of each group of columns.
-
-    scikit-learn's own fitting knows no groups and no first guess, and without those it overfits
-    the few results of a search.
-    """
-    columns, target = inputs.features, merit - inputs.expected
-    linear = _linear_part(inputs.opinions, inputs.opinions)
-    start = np.log([*guess, _EXPECTED_NOISE, 1])
-    identity = np.eye(len(target))
-
-    def loss_and_gradient(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, (noise, variance) = np.exp(logs[:-2])[groups], np.exp(logs[-2:])
-        scaled = columns * np.sqrt(weights)
-        distances = _distances(scaled, scaled)
-        decay = variance * np.exp(-distances)
-        smooth = (1 + distances) * decay
-        factor = cho_factor(smooth + linear + (noise + _JITTER) * identity, check_finite=False)
-        inverse = cho_solve(factor, identity, check_finite=False)
+    def loss_and_gradient(unknowns: np.ndarray) -> tuple[float, np.ndarray]:
+        guess = relevance_at(unknowns)
+        scaled = columns * np.sqrt(guess.column_weights)
+        interplay, slope = _matern(scaled, scaled, smooth=landscape.smooth)
+        separate = (effects * guess.effect_variances) @ effects.T
+        whitener = _whitener(guess.variance * interplay + separate + fixed + guess.noise * identity)
+        inverse = whitener.T @ whitener
         solved = inverse @ target
         sensitivity = inverse - np.outer(solved, solved)
-        pull = -1.5 * sensitivity * decay
-        by_column = (pull.sum(axis=1) @ columns**2 - (columns * (pull @ columns)).sum(axis=0)) * weights
+        pull = -guess.variance * sensitivity * slope
+        by_column = pull.sum(axis=1) @ scaled**2 - (scaled * (pull @ scaled)).sum(axis=0)
+        by_effect = (effects * (sensitivity @ effects)).sum(axis=0) * guess.effect_variances / 2
+        by_aspect = np.bincount(features.effect_groups, by_effect, aspects)
         gradient = [
-            *np.bincount(groups, by_column),
-            noise * sensitivity.trace() / 2,
-            (sensitivity * smooth).sum() / 2,
+            *np.bincount(features.groups, by_column) + _EFFECT_FOLLOWS_WEIGHT * by_aspect,
+            *by_aspect,
+            by_aspect.sum(),
+            guess.noise * sensitivity.trace() / 2,
+            guess.variance * (sensitivity * interplay).sum() / 2,
         ]
-        strayed = (logs - start) / _WEIGHT_SPREAD
-        loss = target @ solved / 2 + np.log(factor[0].diagonal()).sum() + strayed @ strayed / 2
-        return loss, gradient + strayed / _WEIGHT_SPREAD
+        loss = target @ solved / 2 - np.log(whitener.diagonal()).sum() + unknowns @ unknowns / 2
+        return loss, gradient * spreads + unknowns
 
-    bounds = [(log - 7, log + 7) for log in start]
-    options = {"maxiter": _FITTING_STEPS}
-    found = np.exp(minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x)
-    return Relevance(found[:-2][groups], *found[-2:])
+    found = minimize(
+        loss_and_gradient,
+        np.zeros(len(spreads)),
+        jac=True,
+        bounds=[(-4, 4)] * len(spreads),
+        options={"maxiter": _FITTING_STEPS},
+    )
+    return relevance_at(found.x)
 
 
-@config_context(assume_finite=True, skip_parameter_validation=True)
-def expected_improvement(
-    relevance: Relevance, known: Inputs, merit: np.ndarray, running: Inputs, candidates: Inputs, slack: float
-) -> np.ndarray:
-    """Over the best merit less `slack`."""
+class _Scaled(NamedTuple):
+    stationary: np.ndarray
+    linear: np.ndarray
 
-    def matrix(inputs: Inputs) -> np.ndarray:
-        return np.hstack([inputs.opinions, inputs.features * np.sqrt(relevance.column_weights)])
 
-    kernel = _Similarity(relevance.variance, known.opinions.shape[1])
-    model = GaussianProcessRegressor(kernel, alpha=relevance.noise + _JITTER, optimizer=None)
-    rows, target, best = matrix(known), merit - known.expected, merit.max()
-    model.fit(rows, target)
-    if len(running.features):
-        # Running trials are taken to turn out as predicted, so that the next one looks elsewhere.
-        believed = model.predict(matrix(running))
-        best = max(best, (believed + running.expected).max())
-        model.fit(np.vstack([rows, matrix(running)]), np.concatenate([target, believed]))
-    mean, deviation = model.predict(matrix(candidates), return_std=True)
-    deviation = np.maximum(deviation, 1e-6)
-    lead = (mean + candidates.expected - best + slack) / deviation
-    return deviation * (lead * ndtr(lead) + np.exp(-(lead**2) / 2) / np.sqrt(2 * np.pi))
+class Posterior:
+    """Running trials are taken to turn out as predicted, so that the next one looks elsewhere."""
+
+    def __init__(
+        self, relevance: Relevance, landscape: Landscape, known: Inputs, merits: Merits, running: Inputs
+    ) -> None:
+        self._relevance, self._landscape = relevance, landscape
+        self._rows = self._scaled(Inputs(*map(np.vstack, zip(known, running, strict=True))))
+        noises = np.pad(merits.doubts, (0, len(running.features))) + relevance.noise + _JITTER
+        self._whitener = _whitener(self._covariance(self._rows, self._rows) + np.diag(noises))
+        count = len(merits.values)
+        white = self._whitener[:count, :count] @ (merits.values - known.expected)
+        self._solved = white @ self._whitener[:count]
+        believed = self._covariance(self._scaled(running), self._rows) @ self._solved + running.expected
+        self._best = believed.max(initial=merits.values.max())
+
+    def promise(self, candidates: Inputs) -> np.ndarray:
+        """The logarithm of the expected improvement."""
+        _, mean, variance, _ = self._predicted(candidates)
+        return self._log_improvement(mean, variance, self._best)
+
+    def in_turn(self, candidates: Inputs) -> Iterator[int]:
+        """The most promising one, then the most promising while that one runs, and so on."""
+        rows, mean, variance, white = self._predicted(candidates)
+        covariance = self._covariance(rows, rows) - white @ white.T
+        best, is_taken = self._best, np.zeros(len(mean), bool)
+        while not is_taken.all():
+            chosen = int(np.where(is_taken, -np.inf, self._log_improvement(mean, variance, best)).argmax())
+            yield chosen
+            is_taken[chosen], best = True, max(best, mean[chosen])
+            shared = covariance[chosen] / np.sqrt(max(variance[chosen], 0) + self._relevance.noise + _JITTER)
+            covariance -= np.outer(shared, shared)
+            variance = covariance.diagonal()
+
+    def _predicted(self, inputs: Inputs) -> tuple[_Scaled, np.ndarray, np.ndarray, np.ndarray]:
+        rows = self._scaled(inputs)
+        shared = self._covariance(rows, self._rows)
+        white = shared @ self._whitener.T
+        variance = self._relevance.variance + 1 + _squares(rows.linear) - _squares(white)
+        return rows, shared @ self._solved + inputs.expected, variance, white
+
+    def _log_improvement(self, mean: np.ndarray, variance: np.ndarray, best: float) -> np.ndarray:
+        deviation = np.sqrt(np.maximum(variance, 1e-12)) * self._landscape.caution
+        # Far ahead, the improvement is the lead itself. `erfcx` keeps the far tail behind from being all 0.
+        lead = (mean - best) / deviation
+        near = np.clip(lead, -1e4, 10)
+        tail = np.log((2 * np.pi) ** -0.5 + near * erfcx(-near / 2**0.5) / 2) - near**2 / 2
+        return np.log(deviation) + tail + np.log(np.maximum(lead / 10, 1))
+
+    def _scaled(self, inputs: Inputs) -> _Scaled:
+        effects = inputs.effects * np.sqrt(self._relevance.effect_variances)
+        return _Scaled(
+            inputs.features * np.sqrt(self._relevance.column_weights),
+            np.hstack([effects, inputs.opinions * _TRUST_VARIANCE**0.5]),
+        )
+
+    def _covariance(self, left: _Scaled, right: _Scaled) -> np.ndarray:
+        interplay, _ = _matern(left.stationary, right.stationary, smooth=self._landscape.smooth)
+        return self._relevance.variance * interplay + left.linear @ right.linear.T + 1
 
 
 def one_thread() -> AbstractContextManager[Any]:
@@ -136,31 +185,22 @@ def one_thread() -> AbstractContextManager[Any]:
 _thread_pools = cache(ThreadpoolController)
 
 
-class _Similarity(Kernel):
-    """Matérn 3/2 in the features, plus a linear part in the first columns, which hold the opinions."""
-
-    def __init__(self, variance: float, opinions: int) -> None:
-        self.variance, self.opinions = variance, opinions
-
-    def __call__(self, X: np.ndarray, Y: np.ndarray | None = None, eval_gradient: bool = False) -> np.ndarray:
-        Y, split = X if Y is None else Y, self.opinions
-        distances = _distances(X[:, split:], Y[:, split:])
-        return self.variance * (1 + distances) * np.exp(-distances) + _linear_part(X[:, :split], Y[:, :split])
-
-    def diag(self, X: np.ndarray) -> np.ndarray:
-        return self.variance + 1 + _TRUST_VARIANCE * (X[:, : self.opinions] ** 2).sum(axis=1)
-
-    def is_stationary(self) -> bool:
-        return not self.opinions
+def _matern(left: np.ndarray, right: np.ndarray, *, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Matérn 5/2 or else 3/2 between each two rows, and how fast it falls with the squared distance."""
+    order = 5 if smooth else 3
+    squares = left @ (-2 * order * right.T)
+    squares += order * _squares(left)[:, None]
+    squares += order * _squares(right)
+    distances = np.sqrt(np.maximum(squares, 0, out=squares))
+    decay = np.exp(-distances)
+    rough = (1 + distances) * decay
+    return (rough + squares * decay / 3, rough * (5 / 6)) if smooth else (rough, decay * 1.5)
 
 
-def _linear_part(left: np.ndarray, right: np.ndarray) -> np.ndarray | float:
-    return 1 + _TRUST_VARIANCE * left @ right.T if left.shape[1] else 1.0
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    """The inverse of its Cholesky factor."""
+    return lapack.dtrtri(cholesky(covariance, lower=True, check_finite=False), lower=True)[0]
 
 
-def _distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Between each two rows, times the root of 3 that the Matérn kernel wants."""
-    squares = left @ (-6 * right.T)
-    squares += 3 * (left**2).sum(axis=1)[:, None]
-    squares += 3 * (right**2).sum(axis=1)
-    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)

@@ -1,6 +1,7 @@
 """The results that a model learns from. There is a limit to them, so a long search does not slow down."""
 
 import math
+import statistics
 
 from tunewright.core.score import Score
 from tunewright.core.space import Point
@@ -8,7 +9,9 @@ from tunewright.strategies.ranking import Result, best_first
 
 # When it is full, it keeps the best and an even sample of the others.
 _CAPACITY, _KEPT_BEST, _KEPT_OTHERS = 240, 90, 70
-_LESSON_GROWTH, _MAX_LESSON_GAP = 1.2, 100
+_LESSON_GROWTH, _MAX_LESSON_GAP = 1.1, 100
+# A smaller step, as a share of the best cost and of its lead on the median, is only a ripple on a plateau.
+_GAIN = 0.02
 
 
 class Memory:
@@ -26,7 +29,9 @@ class Memory:
         self.told += 1
         self.without_gain += 1
         if score and (self._best is None or score < self._best):
-            self._best, self.objectives, self.without_gain = score, len(score.costs), 0
+            if self._is_gain(score):
+                self.without_gain = 0
+            self._best, self.objectives = score, len(score.costs)
         if len(self.results) > _CAPACITY:
             ranked = best_first(self.results)
             stride = (_CAPACITY - _KEPT_BEST) / (_KEPT_OTHERS - 1)
@@ -35,6 +40,13 @@ class Memory:
         if self.told >= self._next_lesson_at:
             self._next_lesson_at = min(math.ceil(self.told * _LESSON_GROWTH), self.told + _MAX_LESSON_GAP)
             self.lesson = list(self.results)
+
+    def _is_gain(self, score: Score) -> bool:
+        if self._best is None or score.shortfall < self._best.shortfall:
+            return True
+        old, new = self._best.costs[0], score.costs[0]
+        median = statistics.median_low(each.score.costs[0] for each in self.results if each.score)
+        return old - new > _GAIN * min(abs(new), median - new)
 
     def has_differences(self) -> bool:
         return any(result.score != self.results[0].score for result in self.results)

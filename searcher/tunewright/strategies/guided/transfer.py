@@ -6,13 +6,13 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 
 from tunewright.core.parameters import Domain, is_number
 from tunewright.core.score import Prior
 from tunewright.core.space import ABSENT, Space
-from tunewright.strategies.guided.features import LONG_RANGE, Genes
-from tunewright.strategies.guided.gaussian_process import merits
+from tunewright.strategies.guided.features import Genes
+from tunewright.strategies.guided.landscape import LONG_RANGE
+from tunewright.strategies.guided.merits import merits_by_rank
 
 _TREES = 8
 _FAVOURITES, _CONTENDERS = 40, 1000
@@ -26,6 +26,9 @@ class Adviser:
     """A forest over the parameters that the prior shares with the space."""
 
     def __init__(self, space: Space, prior: Prior) -> None:
+        # scikit-learn takes a second to import, which a search without priors is spared.
+        from sklearn.ensemble import ExtraTreesRegressor
+
         costs = np.array([np.inf if cost is None else cost for cost in prior.costs])
         order, half = np.argsort(costs, kind="stable"), _MAX_ROWS // 2
         order = np.concatenate([order[:half], order[half :: max(1, (len(order) - half) // half)]])
@@ -37,7 +40,7 @@ class Adviser:
         )
         # Rows that differ only in parameters which this space lacks count with the best of them.
         kept = np.sort(np.unique(places, axis=0, return_index=True)[1])
-        places, merit = places[kept], merits(costs)[order[kept]]
+        places, merit = places[kept], merits_by_rank(costs)[order[kept]]
         self._scales = np.array([float(domain.count) for domain in space.domains])
         self._log_steps = space.log_steps
         self.informative = bool(np.ptp(merit) > 0)
@@ -56,6 +59,8 @@ class Adviser:
         return scaled
 
     def opinion(self, genes: Genes) -> np.ndarray:
+        if not len(genes):
+            return np.zeros(0)
         # Asking the trees directly spares the forest's set-up, which takes longer than they do.
         rows = np.ascontiguousarray(self._scaled(genes), np.float32)
         return np.mean([tree.predict(rows, check_input=False) for tree in self._forest.estimators_], axis=0)
