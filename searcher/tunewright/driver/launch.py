@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import importlib
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -33,6 +34,9 @@ from tunewright.ledger.metadata import CALLABLE, FINISHED, RunMetadata
 from tunewright.progress import Progress
 from tunewright.study.session import Session
 from tunewright.trackers import Tracker
+
+# A search this short has little or no use for the surrogate of `guided`.
+_FEW_TRIALS = 10
 
 
 class Launch:
@@ -118,6 +122,7 @@ class Launch:
             address=self._address,
         )
         with pool as workers, definition.error_context():
+            self._import_the_surrogate()
             if self._mending:
                 self._mending.record_plans(observers)
             ledger.record(
@@ -139,6 +144,13 @@ class Launch:
                     run_search(session, definition, self._plan, self._priors)
                 finally:
                     self._write_result_files(ledger)
+
+    def _import_the_surrogate(self) -> None:
+        """While a kernel's workers start. Later its device would stand idle for that second."""
+        options = self._search.options
+        trials = options.planned_trials(self._plan.size if self._plan else None)
+        if self._search.timed and options.strategy == "guided" and (trials is None or trials > _FEW_TRIALS):
+            importlib.import_module("tunewright.strategies.guided.acquisition")
 
     def _write_result_files(self, ledger: Ledger) -> None:
         for name, text in self._search.trainable.result_files(_UnreadTrials(ledger)).items():
