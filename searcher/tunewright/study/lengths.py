@@ -27,7 +27,8 @@ class Lengths:
         if planned := self._planned(params):
             return planned
         config = {**self._settings, **params}
-        named = [int(value) for name in self._names if is_number(value := config.get(name)) and value >= 1]
+        values = (config.get(name, 0) for name in self._names)
+        named = [int(value) for value in values if is_number(value) and value >= 1]
         # While all were equally long, a parameter may have matched by chance. Too long is the safer guess.
         if named and len(self._seen) == 1:
             named.append(self.longest)
