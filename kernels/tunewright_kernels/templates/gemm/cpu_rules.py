@@ -205,13 +205,6 @@ class CpuRules:
             spare = cols % self.width
             computed_cols = _round_up(cols - spare, tile_cols) + 2 * spare
         useful = rows / _round_up(rows, tile_rows) * cols / computed_cols
-        if (
-            method.packs
-            and method.axis != "k"
-            and not along_k(self._layout, method.axis)[0]
-            and tile_rows % 4
-        ):
-            useful *= 0.95  # its rows of the left operand are not packed as whole vectors
         sums, loads = tile_rows * vectors, tile_rows + vectors
         # Fewer than eight sums cannot hide a multiply-add's latency. Each row takes an address register.
         return (
