@@ -18,7 +18,6 @@ from tunewright.core.errors import InputError
 from tunewright.core.quick_timing import QuickTiming
 from tunewright.core.trainable import TIME
 from tunewright.core.trial import Job, Outcome, Params, Problem, Status, Trial
-from tunewright.core.values import canonical
 from tunewright.core.workers import Task
 from tunewright.profiles.entries import Selector
 from tunewright.profiles.nearby_shapes import nearby_shapes
@@ -27,17 +26,15 @@ from tunewright.profiles.samples import Purpose, Sample, SampleRecord
 from tunewright.profiles.size_rules import separating_rules
 from tunewright.profiles.spaces import Spaces, neighbours
 from tunewright.profiles.speed_model import SpeedModel
-from tunewright.profiles.tiles import recipe_of
 from tunewright.study.session import Session
 from tunewright_kernels.expressions import ExpressionError, satisfies
 from tunewright_kernels.vendors import is_vendor
 
 # Of the searches' time. The rest is left for checking the further profiles, and for training.
 _SHARE_OF_TUNING = 0.8
-_COMPILING_SHARE_OF_TIME, _AUDITIONS_SHARE_OF_TIME, _AUDITIONS_SHARE_OF_SHAPES = 0.4, 0.55, 0.15
+_AUDITIONS_SHARE_OF_TIME, _AUDITIONS_SHARE_OF_SHAPES = 0.5, 0.15
 _FIRST_PROFILES = 10
-# Who joins an audition: configurations that are compiled already, or not, and some from the searches.
-_COMPILED_RIVALS, _NEIGHBOURS, _RUNNERS_UP = 5, 2, 2
+_SUGGESTIONS, _NEIGHBOURS, _RUNNERS_UP = 2, 3, 3
 # In each batch, so many random shapes come before so many disputed ones.
 _RANDOM, _DISPUTED = 10, 20
 _DRAWS_TO_CHOOSE_FROM = 80
@@ -125,41 +122,22 @@ class Sampler:
 
     def _suggestions(self, problem: Problem) -> list[Params]:
         space, starts = self._spaces.space(problem)
-        return [start for start in starts if space.find(start) is not None]
+        return [start for start in starts if space.find(start) is not None][:_SUGGESTIONS]
 
     def _hear(self, problem: Problem, suggested: Sequence[Params]) -> None:
-        record, has_suggestions = self._record, bool(suggested)
+        record = self._record
         enlisted = [record.profiles[at] for at in record.roster]
-        leader = self._leader_near(problem)
-        around = (leader and neighbours(self._spaces.space(problem)[0], leader)) or []
-        around = [around[at] for at in self._rng().permutation(len(around))]
-        suggested, around = ([each for each in some if each not in enlisted] for some in (suggested, around))
-        compiled = self._searched_binaries | set(map(self._binary, record.profiles))
-        rivals = [each for each in (*suggested, *around) if self._binary(each) in compiled][:_COMPILED_RIVALS]
-        if self._may_compile():
-            wished = suggested[:1] if has_suggestions else around[:_NEIGHBOURS]
-            rivals += [each for each in wished if self._binary(each) not in compiled]
+        rivals = [params for params in suggested if params not in enlisted]
+        if not rivals and (leader := self._leader_near(problem)):
+            around = neighbours(self._spaces.space(problem)[0], leader) or []
+            around = [params for params in around if params not in enlisted]
+            rivals = [around[at] for at in self._rng().permutation(len(around))[:_NEIGHBOURS]]
+        # One that is new to this run may have to be compiled, as the searches' slower trials were.
+        compiling = np.quantile([trial.seconds for trial in self._trials if trial.ok], 0.9)
+        rivals = rivals[: int(_AUDITIONS_SHARE_OF_TIME * self._seconds_left() / max(compiling, 1e-3))]
         turn = _RUNNERS_UP * len(self._latest)
         rivals += itertools.islice(itertools.cycle(self._runners_up), turn, turn + _RUNNERS_UP)
         self._add(self._time(problem, "audition", [*record.roster, *map(self._place, rivals)]))
-
-    def _may_compile(self) -> bool:
-        """That takes about as long as the slower trials did, and must leave time for other auditions."""
-        compiling = np.quantile([trial.seconds for trial in self._trials if trial.ok], 0.9)
-        allowed = _COMPILING_SHARE_OF_TIME * self._seconds_left(self._record.outdated)
-        return bool(sum(sample.seconds for sample in self._latest) + compiling <= allowed)
-
-    @cached_property
-    def _searched_binaries(self) -> set[int]:
-        distinct = {canonical(trial.params): trial.params for trial in self._trials if trial.ok}
-        return set(map(self._binary, distinct.values()))
-
-    def _binary(self, params: Params) -> int:
-        """Equal for configurations that differ only in their launches, and so are compiled once."""
-        selector = self._selector
-        if recipe := recipe_of(selector.operation, selector.dtype, selector.extras.get("kernel"), params):
-            return hash(tuple((each.source, canonical(dict(each.defines))) for each in recipe.launches))
-        return hash(canonical(params))
 
     def _leader_near(self, problem: Problem) -> Params | None:
         """The fastest profile on the most similar shape that was timed."""

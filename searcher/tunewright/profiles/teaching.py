@@ -40,7 +40,7 @@ def is_worth_teaching(table: TimingTable) -> bool:
         for sign, scores in (1, SpeedModel(seen).scores(sizes)), (-1, forest_scores(seen.forest, sizes)):
             picks = np.where(np.isnan(fractions) & (not table.has_telling_gaps), -1, scores).argmax(axis=1)
             gain += sign * np.nansum(fractions[np.arange(len(picks)), picks])
-    return gain / len(table.shapes) > _TELLING_GAIN
+    return bool(gain > _TELLING_GAIN * len(table.shapes))
 
 
 def forest_of(table: TimingTable, is_taught: bool, step: Step = lambda _: None) -> Forest | None:

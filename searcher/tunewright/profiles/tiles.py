@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,16 +25,6 @@ class Cut(NamedTuple):
     tile: int
 
 
-def recipe_of(operation: str, dtype: str, kernel: Mapping[str, Any] | None, params: Params) -> Recipe | None:
-    """None where the launches are not known, as for a vendor's library or a user's template."""
-    try:
-        if kernel:
-            return KernelSource.model_validate(kernel).recipe(params)
-        return TEMPLATES[operation].recipe(params, dtype) if operation in TEMPLATES else None
-    except KernelError:
-        return None
-
-
 def launch_tiles(
     operation: str,
     dtype: str,
@@ -43,9 +34,14 @@ def launch_tiles(
 ) -> np.ndarray | None:
     """By profile and size, the finest and the coarsest tile in its launches, or 1. None if there is none."""
     tiles = np.ones((len(profiles), len(size_names), 2), np.int64)
+    source = KernelSource.model_validate(kernel) if kernel else None
     for own, params in zip(tiles, profiles, strict=True):
-        recipe = recipe_of(operation, dtype, kernel, params)
-        cuts = cuts_of(recipe, size_names) if recipe else set()
+        cuts: set[Cut] = set()
+        with suppress(KernelError):  # a vendor's library has no launches
+            if source:
+                cuts = cuts_of(source.recipe(params), size_names)
+            elif operation in TEMPLATES:
+                cuts = cuts_of(TEMPLATES[operation].recipe(params, dtype), size_names)
         for position, pair in enumerate(own):
             if found := [cut.tile for cut in cuts if cut.position == position]:
                 pair[:] = min(found), max(found)
