@@ -69,23 +69,6 @@ def search_table(peer, table, seed, budget):
     return list(bill.paid.values())
 
 
-def search_model(function, space, seed, budget):
-    """The values that TPE gets from `function`, over `log`, `uniform` and `int` ranges."""
-
-    def objective(trial):
-        params = {}
-        for name, spec in space.items():
-            ((kind, ends),) = spec.items()
-            suggest = trial.suggest_int if kind == "int" else trial.suggest_float
-            params[name] = suggest(name, *ends, log=kind == "log")
-        value = function(params)
-        return math.inf if value is None else value
-
-    study = _study(seed)
-    study.optimize(objective, n_trials=budget)
-    return [trial.value if math.isfinite(trial.value) else None for trial in study.trials]
-
-
 def _study(seed):
     return optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
 

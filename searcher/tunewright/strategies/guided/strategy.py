@@ -30,7 +30,7 @@ _ADVISED_TRIALS, _CHANCE_EVERY = 8, 5
 _MAX_ADVISED = 30
 # For every so many running trials, one more is chosen from the same fit. A result that comes in meanwhile
 # is then overlooked for a while, which is little beside all those that are still out.
-_RUNNING_PER_CHOICE, _MAX_CHOICES = 8, 32
+_RUNNING_PER_CHOICE, _MAX_CHOICES = 5, 64
 
 
 class Guided(Strategy):

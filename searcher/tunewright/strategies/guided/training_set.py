@@ -9,7 +9,8 @@ from tunewright.strategies.ranking import Result, best_first
 
 # When it is full, it keeps the best and an even sample of the others.
 _CAPACITY, _KEPT_BEST, _KEPT_OTHERS = 240, 90, 70
-_LESSON_GROWTH, _MAX_LESSON_GAP = 1.1, 100
+# Lessons come often while they are cheap and each result still changes them.
+_EARLY_RESULTS, _EARLY_GROWTH, _LATER_GROWTH, _MAX_LESSON_GAP = 60, 1.1, 1.3, 100
 # A smaller step, as a share of the best cost and of its lead on the median, is only a ripple on a plateau.
 _GAIN = 0.02
 
@@ -38,7 +39,8 @@ class Memory:
             others = [ranked[_KEPT_BEST + round(step * stride)] for step in range(_KEPT_OTHERS)]
             self.results = ranked[:_KEPT_BEST] + others
         if self.told >= self._next_lesson_at:
-            self._next_lesson_at = min(math.ceil(self.told * _LESSON_GROWTH), self.told + _MAX_LESSON_GAP)
+            growth = _EARLY_GROWTH if self.told < _EARLY_RESULTS else _LATER_GROWTH
+            self._next_lesson_at = min(math.ceil(self.told * growth), self.told + _MAX_LESSON_GAP)
             self.lesson = list(self.results)
 
     def _is_gain(self, score: Score) -> bool:
