@@ -47,7 +47,7 @@ def test_profile_a_device_and_ship_it(terminal):
     trials = Run(folder / "runs/gemm").trials
     assert {trial.status for trial in trials} == {"ok"}
     choice = json.loads(terminal.run("tunewright select profiles.json gemm_nn m=700 n=20 k=900 --json"))
-    assert choice["params"] in [trial.params for trial in trials]
+    assert choice["params"] in json.loads((folder / "profiles.json").read_text())["entries"][0]["profiles"]
     index, source = re.search(r"profile (\d+) starts with (\S+)", output).groups()
     assert int(index) == choice["index"]
     assert "gemm" in (folder / "kernels" / source).read_text()

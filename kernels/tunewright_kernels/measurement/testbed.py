@@ -25,7 +25,7 @@ from ..vendors import is_vendor
 from .arguments import Declared, check_arguments
 from .operands import GUARD_BYTES, Operands
 from .stopwatch import KernelTimer, StagedPlan, Stopwatch
-from .timing import Method, time_alone, time_in_turns
+from .timing import Method, time_alone, time_briefly, time_in_turns
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,9 @@ class Testbed:
         samples = time_alone(timer, to_beat_ms, plan.checked_ms)
         return self._summarise(timer, samples, time.perf_counter() - started)
 
-    def compare(self, candidates: Sequence[Mapping[str, Any]]) -> list[dict[str, float] | KernelError]:
+    def compare(
+        self, candidates: Sequence[Mapping[str, Any]], *, brief: bool = False
+    ) -> list[dict[str, float] | KernelError]:
         """Check the candidates, and time them in turns."""
         checked: list[Plan | KernelError] = []
         for params in candidates:
@@ -167,14 +169,14 @@ class Testbed:
                 checked.append(self.check(params))
             except KernelError as error:
                 checked.append(error)
-        timed = iter(self.time_plans([plan for plan in checked if isinstance(plan, Plan)]))
+        timed = iter(self.time_plans([plan for plan in checked if isinstance(plan, Plan)], brief=brief))
         return [next(timed) if isinstance(plan, Plan) else plan for plan in checked]
 
-    def time_plans(self, plans: Sequence[Plan]) -> list[dict[str, float]]:
+    def time_plans(self, plans: Sequence[Plan], *, brief: bool = False) -> list[dict[str, float]]:
         """Times them in turns, as they are: `check` gives one that is known to be right."""
         started = time.perf_counter()
         timers = self._stopwatch.timers(list(map(self._staged, plans)))
-        samples = time_in_turns(timers)
+        samples = (time_briefly if brief else time_in_turns)(timers)
         seconds = time.perf_counter() - started
         return [self._summarise(*pair, seconds / len(plans)) for pair in zip(timers, samples, strict=True)]
 

@@ -47,6 +47,9 @@ _MIN_ROUNDS, _MAX_ROUNDS = 5, 300
 _MIN_COMPARISON_SECONDS, _MAX_COMPARISON_SECONDS = 0.5, 3.0
 _NEGLIGIBLE_DIFFERENCE = 0.01
 _STANDARD_ERRORS = 2.5
+# After each brief round, how many times slower than the fastest a kernel may be, and stay.
+_BRIEF_ROUNDS = (4.0, 2.0, 1.5, 1.5, 1.5)
+_BRIEF_HICCUP_MS = 3.0
 
 
 def time_alone(timer: Timer, to_beat_ms: float | None, first_ms: float | None = None) -> list[float]:
@@ -87,6 +90,24 @@ def time_in_turns(timers: Sequence[Timer]) -> list[list[float]]:
         if seconds >= _MAX_COMPARISON_SECONDS or winner_is_clear(samples):
             break
     return samples
+
+
+def time_briefly(timers: Sequence[Timer]) -> list[list[float]]:
+    """A few rounds, which a kernel leaves once it is far behind. They tell fast from slow, and no more."""
+    samples: list[list[float]] = [[] for _ in timers]
+    order, rng = list(range(len(timers))), Random(0)
+    for done, factor in enumerate(_BRIEF_ROUNDS if timers else ()):
+        rng.shuffle(order)
+        for index in order:
+            # By the clock, as the host's part of a short launch would else take most of the time.
+            settled_at, time_ms = time.perf_counter() + _SETTLING_MS / 1e3, timers[index]()
+            while time.perf_counter() < settled_at:
+                time_ms = timers[index]()
+            samples[index].append(time_ms)
+        limit = factor * min(map(min, samples)) + (0 if done else _BRIEF_HICCUP_MS)
+        order = [index for index in order if min(samples[index]) <= limit]
+    # Noise only ever adds time, and among so few runs it could reach the median.
+    return [sorted(own)[: (len(own) + 1) // 2] for own in samples]
 
 
 def _settled(timer: Timer) -> float:

@@ -98,7 +98,8 @@ def run_campaigns(session: Session, definition: Search, priors: Priors) -> None:
             _rehearse(session, definition, device, problems[0], spaces.space(problems[0])[0])
             _record_kernel(session, definition, device, problems[0])
             with _recording_generated_sources(session, definition):
-                Campaign(session, device["kind"], problems, spaces, definition.options, priors.about).run()
+                options, sampled = definition.options, definition.sampled_shapes
+                Campaign(session, device["kind"], problems, spaces, options, priors.about, sampled).run()
     if all(reasons):
         raise InputError(f"none fits the device ({reasons[0]}); add a smaller one", "shapes")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tunewright.core.checks import CheckOnly
 from tunewright.core.errors import InputError, TunewrightError
+from tunewright.core.quick_timing import QuickTiming
 from tunewright.core.rehearsal import MISTAKE_OF_ALL, MISTAKE_OF_ONE, SCALAR, SOUND, Rehearsal
 from tunewright.core.trainable import DeviceDescription, KernelEvaluator
 from tunewright.core.trial import Job, Metrics, Problem, Status, TrialFailure
@@ -153,7 +154,8 @@ class TemplateEvaluator(KernelEvaluator):
 
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
         try:
-            results = self._testbed(jobs[0]).compare([job.params for job in jobs])
+            brief = isinstance(jobs[0], QuickTiming)
+            results = self._testbed(jobs[0]).compare([job.params for job in jobs], brief=brief)
         except errors.KernelError as error:
             raise as_failure(error) from None
         return [as_failure(result) if isinstance(result, Exception) else result for result in results]

@@ -15,11 +15,12 @@ import psutil
 
 from tunewright.core.checks import CheckOnly
 from tunewright.core.errors import TunewrightError
+from tunewright.core.quick_timing import QuickTiming
 from tunewright.core.trainable import TIME, DeviceDescription, KernelEvaluator, Misdescribed
 from tunewright.core.trial import Job, Metrics, Params, Problem, Status, TrialFailure
 from tunewright_kernels.backends.device import DeviceInfo
 from tunewright_kernels.errors import WrongResult
-from tunewright_kernels.measurement.timing import Method, time_alone, time_in_turns
+from tunewright_kernels.measurement.timing import Method, time_alone, time_briefly, time_in_turns
 from tunewright_kernels.python_devices import INTERPRETED, PYTHON, Gpu, cpu_name, interpreter_name
 from tunewright_trainables.python_kernel import arrays
 from tunewright_trainables.python_kernel.case import Case, Functions, Mismatch
@@ -80,12 +81,19 @@ class PythonEvaluator(KernelEvaluator):
 
     def compare(self, jobs: Sequence[Job]) -> list[Metrics | TrialFailure]:
         timers, results = {}, dict[int, Metrics | TrialFailure]()
+        brief = isinstance(jobs[0], QuickTiming)
         for place, job in enumerate(jobs):
             try:
                 timers[place] = self._timer(job)
             except TrialFailure as failure:
                 results[place] = failure
-        for place, samples in zip(timers, time_in_turns(list(timers.values())), strict=True):
+            except Misdescribed as mistake:  # the inputs or the reference may not allow a sampled shape
+                if not brief:
+                    raise
+                results[place] = TrialFailure(Status.FAILED, str(mistake))
+        for place, samples in zip(
+            timers, (time_briefly if brief else time_in_turns)(list(timers.values())), strict=True
+        ):
             results[place] = self._summarise(jobs[place], samples)
         return [results[place] for place in range(len(jobs))]
 

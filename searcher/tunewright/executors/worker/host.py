@@ -8,6 +8,7 @@ from functools import partial
 from typing import Literal
 
 from tunewright.core.errors import TunewrightError
+from tunewright.core.quick_timing import QuickTiming
 from tunewright.core.trainable import DeviceDescription, Misdescribed, Placement, hardware_of
 from tunewright.core.trial import Epochs, Job, Outcome, Status, TrialFailure
 from tunewright.core.trial_files import Parcel, stop_request, trial_folder
@@ -162,7 +163,8 @@ class Host:
         With `pausing`, a trial waits for `go_on` after each epoch. `files` are those that it wrote earlier.
         """
         timeout = self._package.timeout
-        if interleaved:
+        # A sampled shape is new to its kernels, so one of them may well hang.
+        if interleaved and not isinstance(jobs[0], QuickTiming):
             timeout = timeout and timeout * 2 * len(jobs) + 10
         if self._package.trial.fresh_process and self._child.trials:
             self._child.close()
