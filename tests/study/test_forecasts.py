@@ -1,14 +1,17 @@
 import math
+import statistics
 from random import Random
 
 import pytest
 
 from tunewright import InputError
 from tunewright.core.objective import Objective
+from tunewright.core.score import Score
 from tunewright.core.space import Space
 from tunewright.core.trial import Epoch, Outcome, Status, Trial
 from tunewright.core.validation import validate
 from tunewright.strategies.options import SearchOptions
+from tunewright.strategies.proposer import Proposer
 from tunewright.study.early_stopping import Pruner, refining_trials
 
 
@@ -208,3 +211,12 @@ def test_recorded_trials_rebuild_the_verdicts_and_the_forecasts(rule):
     resumed.pruner.stops(10, {}, Epoch(1, {"v": 99}))  # an attempt that was cut short
     assert [resumed.run(curve) for curve in curves[10:]] == stops[10:]
     assert repr(resumed.scores) == repr(whole.scores)
+
+
+def test_guided_follows_forecasts_and_not_the_epoch_at_which_trials_were_stopped():
+    proposer, tried = Proposer(Space({"x": {"uniform": [0, 1]}}), SearchOptions(budget=20)), []
+    while proposal := proposer.ask():
+        tried.append(x := proposal.params["x"])
+        forecast = Score(0, (abs(x - 0.8),), doubts=(0.01,))
+        proposer.tell(proposal.point, Score(1.5, (x,), forecast))
+    assert statistics.median(tried[10:]) == pytest.approx(0.8, abs=0.1)
