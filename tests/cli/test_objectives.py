@@ -1,5 +1,7 @@
 """Several objectives, requirements, early stopping and the ways a search ends."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -97,6 +99,16 @@ def test_early_stopping_closes_poor_trials_and_resumes_as_if_unbroken(project, w
     assert whole == parts
     assert set(whole) == {("ok", 9, "closed\n"), ("pruned", 1, "closed\n"), ("pruned", 3, "closed\n")}
     assert "9 pruned, 0 failed" in result.stderr
+
+
+@pytest.mark.parametrize(("is_recorded", "lengths"), [(True, {2, 3, 9}), (False, {1, 3, 9})])
+def test_a_run_from_before_forecasts_keeps_asha(project, write, is_recorded, lengths):
+    project.run(write("learn", "settings: {epochs: 9}", "early_stopping: true"), "--set", "search.budget=1")
+    if not is_recorded:
+        with closing(sqlite3.connect("out/ledger.sqlite")) as database, database:
+            database.execute("DELETE FROM facts WHERE name = 'stopping_rule'")
+    resumed = tunewright.resume("out", overrides={"search.budget": 10})
+    assert {len(trial.epochs) for trial in resumed.trials} == lengths
 
 
 def test_a_search_that_learns_from_forecasts_resumes_as_if_unbroken(project):

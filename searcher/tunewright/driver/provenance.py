@@ -85,6 +85,7 @@ def first_metadata(
         settings=trainable.settings,
         objective=definition.objective.spec(),
         strategy=definition.options.strategy,
+        stopping_rule="forecast",
         seed=definition.options.seed,
         recorded_table=trainable.recorded_table,
         timing_method=dict(trainable.timing_method),

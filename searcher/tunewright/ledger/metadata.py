@@ -91,6 +91,8 @@ class RunMetadata(_Record):
     settings: dict[str, Any] | None = None
     objective: dict[str, Any] | None = None
     strategy: str | None = None
+    # What `early_stopping: true` meant when the run began.
+    stopping_rule: str = "asha"
     seed: int = 0
     # The table that a replay took its results from.
     recorded_table: str | None = None

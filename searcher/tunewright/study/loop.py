@@ -47,6 +47,8 @@ class TrialLoop:
         self._stopping = StoppingCriteria(session, scope, options, patience)
         self._pruner: Pruner | None = None
         if early := options.early_stopping:
+            if early.rule == "auto":
+                early = early.model_copy(update={"rule": session.ledger.metadata().stopping_rule})
             self._pruner = Pruner(session.objective, early, planned_epochs, refining_trials(options, space))
         self._fail_fast = FailFast(space, self._proposer.seen, options.seed)
         self._may_give_up = False
