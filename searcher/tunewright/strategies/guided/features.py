@@ -67,7 +67,7 @@ class Features:
         self.effect_groups = self.groups[[*self._straight, *self._bent]]
 
     def of(self, genes: Genes) -> np.ndarray:
-        return np.hstack([aspect.columns(genes) for aspect in self._aspects])
+        return np.hstack([genes[:, :0], *(aspect.columns(genes) for aspect in self._aspects)])
 
     def effects(self, columns: np.ndarray) -> np.ndarray:
         """The terms of each aspect's separate effect: a slope for every column, and a bend for a place."""
