@@ -220,3 +220,16 @@ def test_guided_follows_forecasts_and_not_the_epoch_at_which_trials_were_stopped
         forecast = Score(0, (abs(x - 0.8),), doubts=(0.01,))
         proposer.tell(proposal.point, Score(1.5, (x,), forecast))
     assert statistics.median(tried[10:]) == pytest.approx(0.8, abs=0.1)
+
+
+def test_a_stalled_search_watches_a_slow_starter_for_longer():
+    def stop_of_the_slow_starter(bests):
+        bench = Bench()
+        for best in bests:
+            bench.run([best] * 32)
+        for _ in range(17):
+            bench.run([1.5 + epoch % 3 / 10 for epoch in range(32)])
+        return bench.run([1.4 - epoch / 50 for epoch in range(32)])
+
+    level = [1 - step * 1e-6 for step in range(30)]
+    assert (stop_of_the_slow_starter(level), stop_of_the_slow_starter([*level, 0.9])) == (16, 2)

@@ -21,6 +21,9 @@ _LUCK, _LUCK_PER_DOUBLING = 0.1, 0.9
 # The gain that is worth a whole trial just after one has finished, as a share of the distance from the best
 # to the median of the latest results. It falls to 0 once stopped trials add up to this many whole ones.
 _WORTHWHILE_GAIN, _WAITING_TRIALS, _LATEST_RESULTS = 0.5, 1.5, 100
+# A search that no longer gains this share of that distance may be stopping the very trials that would win.
+# So after each whole trial's worth of stopped ones, the luck grows with each doubling of that stall.
+_NOTICEABLE_GAIN, _LUCK_OF_A_STALL = 0.1, 1.5
 
 
 class Progress:
@@ -55,7 +58,7 @@ class Forecaster:
         self._by_goal, self._of_gap = [CurveModel() for _ in objective.goals], CurveModel()
         # The costs of the finished trials that meet the requirements, and that no other beats.
         self.front: list[tuple[float, ...]] = []
-        self._epochs_since_finish = 0
+        self._epochs_since_finish = self._epochs_since_gain = 0
         # Measured or forecast.
         self._latest_costs: deque[tuple[float, ...]] = deque(maxlen=_LATEST_RESULTS)
 
@@ -67,12 +70,15 @@ class Forecaster:
             self._epochs_since_finish += len(trial.epochs)
         else:
             return
+        self._epochs_since_gain += len(trial.epochs)
         progress, may_win = self._progress(trial), False
         if trial.ok and (result := self._objective.epoch_standing(trial.metrics, trial.params)):
             gap, costs = result
             self._latest_costs.append(costs)
             progress.standings[-1:] = [result] if progress.standings else []
             if (may_win := not gap) and not self._is_beaten(costs):
+                if not self._is_beaten(self._handicapped(costs, _NOTICEABLE_GAIN)):
+                    self._epochs_since_gain = 0
                 self.front = [costs, *(other for other in self.front if not no_worse(costs, other))]
         elif outlooks := self._outlooks(progress):
             self._latest_costs.append(tuple(each.cost() for each in outlooks))
@@ -108,15 +114,19 @@ class Forecaster:
         gap, costs = progress.standings[-1]
         if not (0 < gap < math.inf or self._is_beaten(costs)):
             return False
-        if gains_can_wait and (share := _WORTHWHILE_GAIN * (1 - waited / _WAITING_TRIALS)) > 0:
-            margins = (
-                share * (statistics.median(each) - min(each))
-                for each in zip(*self._latest_costs, strict=True)
-            )
-            pairs = zip(outlooks, margins, strict=True)
-            if self._is_beaten(tuple(each.cost(_LUCK) + margin for each, margin in pairs)):
+        if waited > 1:
+            stall = self._epochs_since_gain / self.lengths.longest
+            luck = max(luck, _LUCK_OF_A_STALL * math.log2(1 + stall))
+        elif gains_can_wait and (share := _WORTHWHILE_GAIN * (1 - waited / _WAITING_TRIALS)) > 0:
+            expected = tuple(each.cost(_LUCK) for each in outlooks)
+            if self._is_beaten(self._handicapped(expected, share)):
                 return True
         return self._is_beaten(tuple(each.cost(luck) for each in outlooks))
+
+    def _handicapped(self, costs: tuple[float, ...], share: float) -> tuple[float, ...]:
+        """Worse by this share of the distance from the best to the median of the latest results."""
+        pairs = zip(costs, zip(*self._latest_costs, strict=True), strict=True)
+        return tuple(cost + share * (statistics.median(latest) - min(latest)) for cost, latest in pairs)
 
     def _is_beaten(self, costs: tuple[float, ...]) -> bool:
         return any(no_worse(other, costs) for other in self.front)
