@@ -72,7 +72,8 @@ def list_devices() -> list[DeviceInfo]:
 
 def _handles() -> dict[str, Any]:
     try:
-        platforms = cl.get_platforms()
+        with pinning_new_threads():  # with several drivers, the loader starts each to count its devices
+            platforms = cl.get_platforms()
     except cl.Error:  # the loader reports "no driver" as an error
         return {}
     handles = {}
