@@ -55,6 +55,13 @@ PARTS = [
     (WORKER, "original_visible_accelerator_ids", compat.gpu_variable),
     ("ray._private.ray_constants", "LOG_PREFIX_JOB_ID", compat.no_job_marker),
     ("ray._private.worker", "global_worker", log_a_task),
+    ("ray.dashboard.modules.job.common:JobInfoStorageClient", "JOB_DATA_KEY", compat.has_job_records),
+    ("ray._private.ray_constants", "KV_NAMESPACE_JOB", lambda: compat.update_job_record("job", {})),
+    (
+        "ray.dashboard.modules.job.job_log_storage_client:JobLogStorageClient",
+        "get_log_file_path",
+        lambda: compat.add_to_job_log("job", ""),
+    ),
     (WORKER, "_enable_record_actor_task_log", log_a_task),
     ("ray._private.worker:Worker", "record_task_log_start", log_a_task),
     ("ray._private.worker:Worker", "record_task_log_end", log_a_task),

@@ -121,11 +121,15 @@ def test_status_tells_of_the_running_search(search, project):
 
 def test_the_dashboard_names_the_search_its_device_and_its_trials(search, browser):
     def tasks_by_name():
-        listed = json.loads(search.get(f"{search.dashboard}/api/v0/tasks?limit=1000"))
+        listed = json.loads(search.get(f"{search.dashboard}/api/v0/tasks?limit=1000&detail=1"))
         tasks = {task["name"]: task for task in listed["data"]["result"]["result"]}
         return tasks.get(f"{NAME} [gpu0] trial 3: x=4", {}).get("state") == "RUNNING" and tasks
 
     task = eventually(tasks_by_name)[f"{NAME} [gpu0] trial 1: x=2"]
+    assert (
+        task["state"] == "FAILED"
+        and "trial 1 failed (x=2): the metric `loss` is NaN" in task["error_message"]
+    )
     page = browser.new_page()
     page.set_default_timeout(90_000)
     page.goto(f"{search.dashboard}/#/jobs")
@@ -133,12 +137,17 @@ def test_the_dashboard_names_the_search_its_device_and_its_trials(search, browse
     with page.expect_event("load"):
         page.get_by_role("button", name="Submit").click()
     page.get_by_role("cell", name=NAME, exact=True).wait_for()
+    page.get_by_text("3/4 done, best loss=0.5, 1 failed").first.wait_for()
+    page.goto(f"{search.dashboard}/#/overview")
+    page.get_by_text(f"{NAME}: 3/4 done, best loss=0.5").click()
+    page.get_by_text("trial 1 failed (x=2): the metric").first.wait_for()
+    assert f"tunewright view {search.folder / 'out'}" in page.inner_text("body")
 
     page.goto(f"{search.dashboard}/#/jobs/{task['job_id']}/tasks/{task['task_id']}")
-    page.get_by_text("is NaN").wait_for()
+    page.get_by_text("loading data").wait_for()
     shown = page.inner_text("body")
     assert re.search(
-        r"trial 1: x=2\s.*loading data\s.*failed in .* the metric `loss` is NaN", shown, re.DOTALL
+        r"trial 1: x=2\s.*loading data\s.*trial 1 failed \(x=2\): the metric `loss` is NaN", shown, re.DOTALL
     )
     assert "trial 0" not in shown
 
@@ -231,7 +240,50 @@ ray.get(ray.remote(lambda: "free").remote(), timeout=90)
     printed = "".join(output.get("text", "") for output in (*interrupted, *resumed, *afterwards))
     # Importing Tune recommends ipywidgets, and on a busy machine the search says that it waits.
     aside = re.compile("ipywidgets|^Waiting for a worker to start")
-    assert [line for line in printed.splitlines() if not aside.search(line)] == ["Recording to nb"]
+    lines = [line for line in printed.splitlines() if not aside.search(line)]
+    assert lines == ["Recording to nb", *[f"Watch it with: tunewright view {project.folder / 'nb'}"] * 2]
+    assert [job["status"] for job in jobs_named(search, "search")] == ["STOPPED", "SUCCEEDED"]
+
+
+def jobs_named(search, name):
+    jobs = sorted(json.loads(search.get(f"{search.dashboard}/api/jobs/")), key=lambda job: job["start_time"])
+    return [job for job in jobs if job["metadata"].get("job_name") == name]
+
+
+def join(search, project, name, source, count):
+    project.write("f.py", source)
+    settings = {"space": {"x": {"int": [1, count]}}, "search": {"strategy": "grid"}, "resources": {"gpus": 0}}
+    project.write("s.yaml", json.dumps({"name": name, "trainable": "f.py:f", **settings}))
+    variables = os.environ | search.token | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    return project.spawn("run", "s.yaml", "--address", search.raylet["--gcs-address"], env=variables)
+
+
+def test_a_search_without_a_winner_is_a_failed_job(search, project):
+    driver = join(search, project, "hopeless", "def f(config): return 1 / 0", 2)
+    assert "no trial succeeded" in driver.communicate()[1]
+    (job,) = jobs_named(search, "hopeless")
+    assert (job["status"], bool(job["job_id"])) == ("FAILED", True)
+    assert job["message"].startswith("No trial succeeded") and "2/2 done" in job["message"]
+
+
+def test_every_failure_of_a_flood_is_logged_and_a_killed_search_is_a_failed_job(search, project):
+    source = (
+        "import time\ndef f(config): return time.sleep(600) if config['x'] == 401 else 1 / (config['x'] % 10)"
+    )
+    with join(search, project, "flood", source, 401) as driver:
+        try:
+            eventually(lambda: any("400/401 done" in job["message"] for job in jobs_named(search, "flood")))
+        finally:
+            driver.kill()
+    (job,) = eventually(lambda: [job for job in jobs_named(search, "flood") if job["status"] == "FAILED"])
+    assert "was killed" in job["message"]
+    logs = Path(search.raylet["--session_dir"], "logs")
+    expected = [
+        f"trial {x - 1} failed (x={x}): ZeroDivisionError: division by zero" for x in range(10, 401, 10)
+    ]
+    for pattern in (f"job-driver-{job['submission_id']}.log", "worker-*.err"):
+        lines = [line for log in logs.glob(pattern) for line in log.read_text().splitlines()]
+        assert [line for line in lines if line in expected] == expected
 
 
 def test_status_says_how_to_go_on_once_it_is_interrupted(search, project):

@@ -75,12 +75,13 @@ def test_a_resumed_model_search_has_scalars_and_hyperparameters(project, model, 
     experiment = tensorboard("hparams/experiment", request="{}")
     assert [info["name"]["tag"] for info in experiment["metricInfos"]] == ["val loss"]
     assert {info["name"]: info["type"] for info in experiment["hparamInfos"]} == {
-        **dict.fromkeys(("optimizer", "clip", "layers", "trial.status"), "DATA_TYPE_STRING"),
+        **dict.fromkeys(("optimizer", "clip", "layers", "trial.status", "trial.run"), "DATA_TYPE_STRING"),
         "momentum": "DATA_TYPE_FLOAT64",
     }
     query = json.dumps({"allowedStatuses": ["STATUS_SUCCESS"], "sliceSize": 100})
     rows = tensorboard("hparams/session_groups", request=query)["sessionGroups"]
     assert [row["metricValues"][0]["value"] for row in rows] == [t.metrics["val loss"] for t in run.trials]
+    assert {row["hparams"].pop("trial.run") for row in rows} == {f"{project.folder.name}/out"}
     assert [rows[0]["hparams"], rows[7]["hparams"]] == [
         {"optimizer": "adam", "clip": "null", "layers": "[8]", "trial.status": "ok"},
         {"optimizer": "sgd", "momentum": 0.5, "clip": "2", "layers": "[16, 8]", "trial.status": "ok"},
@@ -111,3 +112,35 @@ def test_a_search_outlasts_the_limit_and_an_unwritable_folder(project, model, mo
     project.write("blocked/tensorboard", "a file")
     assert tunewright.search(search_of(model, 4), "blocked", executor="local").trial_count == 4
     assert capsys.readouterr().err.count("cannot be written") == 1
+
+
+def test_runs_in_one_folder_stay_apart_and_nan_and_a_miss_are_marked(project, request):
+    def train(config):
+        yield {"loss": 0.5}
+        yield {"loss": float("nan") if config["x"] == 1 else config["x"]}
+
+    search = {"trainable": train, "space": {"x": [1, 2, 3]}, "objective": {"minimize": "loss"}}
+    search |= {"require": ["loss < 3"], "search": {"strategy": "grid"}}
+    runs = [tunewright.search(search, f"{name}/run", executor="local") for name in "abc"]
+    for run in (*runs, *runs):
+        run.export("tensorboard", "out/tensorboard")
+    tensorboard = request.getfixturevalue("tensorboard")
+    query = json.dumps({"allowedStatuses": ["STATUS_SUCCESS", "STATUS_FAILURE"], "sliceSize": 100})
+    project.wait_for(lambda: len(tensorboard("scalars/tags")) == 9)
+    project.wait_for(lambda: len(tensorboard("scalars/scalars", run="trial-0002", tag="loss")) == 2)
+    groups = tensorboard("hparams/session_groups", request=query)["sessionGroups"]
+    rows = {group["name"]: group["hparams"] | group["metricValues"][0] for group in groups}
+    assert [rows[f"{place}trial-0001"]["trial.run"] for place in ("", "run/", "run-2/")] == [
+        "a/run",
+        "b/run",
+        "c/run",
+    ]
+    shown = [
+        [rows[f"trial-000{n}"].get(name) for name in ("value", "trial.status", "trial.note")]
+        for n in range(3)
+    ]
+    assert shown == [
+        ["NaN", "failed", "the metric `loss` is NaN, infinite or None"],
+        [2, "ok", None],
+        [3, "missed", "misses loss < 3"],
+    ]

@@ -52,24 +52,43 @@ def recorded(tmp_path):
 
 
 @pytest.fixture
-def campaign(recorded):
+def recorded_campaign(recorded):
+    """Takes (sizes, params, time or None), and the numbers of the trials that were timed side by side."""
+
+    def record(cells, finalists=()):
+        trials = [
+            make_trial(
+                number,
+                params,
+                metrics={"time_ms": time, "spread": 0.1, "runs": 9} if time else {},
+                error=None if time else "out of memory",
+                problem=Problem("gemm_nn", "float32", sizes),
+                device_kind="cpu",
+            )
+            for number, (sizes, params, time) in enumerate(cells)
+        ]
+        return recorded(
+            trials,
+            [trials[number] for number in finalists],
+            command="profile",
+            objective={"minimize": "time_ms"},
+            devices=[{"kind": "cpu", "name": "A CPU"}],
+            entries={"gemm_nn float32": {}},
+        )
+
+    return record
+
+
+@pytest.fixture
+def campaign(recorded_campaign):
     """Tile 8 wins the two small shapes and tile 64 the two large. The vendor always takes 4 ms."""
     times = {16: (1.0, 3.0), 64: (2.0, 4.0), 1024: (9.0, 2.0), 4096: (20.0, 8.0)}
     cells = [
-        (Problem("gemm_nn", "float32", {"m": m, "n": 8, "k": 4096 // m}), params, time)
+        ({"m": m, "n": 8, "k": 4096 // m}, params, time)
         for m, (small, large) in times.items()
         for params, time in (({"tile": 8}, small), ({"tile": 64}, large), ({"vendor": "openblas"}, 4.0))
     ]
-    return recorded(
-        [
-            make_trial(number, params, metrics={"time_ms": time}, problem=problem, device_kind="cpu")
-            for number, (problem, params, time) in enumerate(cells)
-        ],
-        command="profile",
-        objective={"minimize": "time_ms"},
-        devices=[{"kind": "cpu", "name": "A CPU"}],
-        entries={"gemm_nn float32": {}},
-    )
+    return recorded_campaign(cells, finalists=range(len(cells)))
 
 
 @pytest.fixture
@@ -83,7 +102,7 @@ def visit(browser):
         page = context.new_page()
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url == url or faults.append(request.url))
+        page.on("request", lambda request: request.url == url.partition("#")[0] or faults.append(request.url))
         page.goto(url)
         return page
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tunewright
 from tunewright.core.objective import Objective
 from tunewright.core.trial import Problem, Status
 from tunewright.report import page, render
@@ -18,9 +19,10 @@ from tunewright.report.columns import columns_of, levels_of
 from tunewright.report.sections.best import best, difference
 from tunewright.report.sections.campaign import campaign as campaign_section
 from tunewright.report.sections.comparison import comparison
+from tunewright.report.sections.effects import effects, medians
 from tunewright.report.sections.failures import failures
+from tunewright.report.sections.importance import importance
 from tunewright.report.sections.objective import curves, history, improvements, pareto
-from tunewright.report.sections.parameters import effects, importance, medians
 from tunewright.report.sections.table import table
 from tunewright.report.sections.timeline import timeline
 
@@ -184,7 +186,6 @@ def test_failures_that_differ_only_in_numbers_share_a_cause(source, trial):
     ]
     causes = failures(source(trials), Allowance()).causes
     assert [cause.count for cause in causes] == [4, 1, 1]
-    assert causes[0].shared == {"wide": True}
     assert "6,999 characters left out" in causes[0].examples[0].log
 
 
@@ -200,7 +201,8 @@ def test_a_conditional_log_range_has_even_parts_and_a_slot_for_absent():
     rates = np.geomspace(1e-5, 1e-1, 200).tolist()
     (column,) = columns_of([*({"rate": rate} for rate in rates), {}, {"rate": None}])
     levels = levels_of(column, {"log": [1e-5, 1e-1]})
-    assert [tick.label for tick in levels.axis.ticks][-2:] == ["null", "absent"]
+    assert [tick.label for tick in levels.axis.ticks][-2:] == ["A", "B"]
+    assert levels.axis.key == [("A", "null"), ("B", "absent")]
     counts = np.bincount(levels.slots)
     assert counts[-2:].tolist() == [1, 1] and counts[:-2].min() >= 10
     assert medians(levels, np.arange(202.0))[11] == 200
@@ -264,3 +266,81 @@ def test_replays_of_different_tables_are_not_ranked(source, trial, replay):
     ]
     found = comparison(runs)
     assert not found.contests and found.differences == ["recorded table"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("strategy", "rule"), [("random", "asha"), ("guided", "asha"), ("guided", True)])
+def test_importance_learns_from_pruned_trials(tmp_path, strategy, rule):
+    def train(config):
+        for epoch in range(1, 10):
+            yield {"value": 10 * config["a"] + 3 * config["b"] + config["c"] + 1 / epoch}
+
+    search = {
+        "trainable": train,
+        "space": {name: {"uniform": [0, 1]} for name in "cba"},
+        "search": {"strategy": strategy, "budget": 80, "early_stopping": rule},
+    }
+    run = tunewright.search(search, tmp_path / "out", executor="local", progress=False)
+    assert sum(trial.status == "pruned" for trial in run.trials) > 20
+    shares = run.importance()
+    assert list(shares) == ["a", "b", "c"] and shares["a"] > 0.6
+    assert f">{shares['a']:.0%}<" in render([run.report_source()])
+
+
+def test_a_campaign_has_no_importance(campaign):
+    with pytest.raises(tunewright.InputError, match="is a campaign"):
+        campaign.importance()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("others", [1, 3, 20])
+@pytest.mark.parametrize("growth", [1.3, 3, 1e6])
+def test_a_diverging_curve_leaves_the_others_most_of_the_chart(source, trial, growth, others, sign):
+    values = [[0.3 + n / 50 + 1 / epoch for epoch in range(1, 21)] for n in range(others)]
+    values.append([growth**epoch for epoch in range(1, 21)])
+    trials = [
+        trial(n, {"x": n}, sign * curve[-1], epochs=[{"loss": sign * each} for each in curve])
+        for n, curve in enumerate(values)
+    ]
+    run = source(trials, objective={"minimize" if sign > 0 else "maximize": "loss"})
+    axis = curves(run, Allowance()).chart.y
+    assert axis.cut and np.ptp(axis.place(sign * np.ravel(values[:-1]))) > 0.9
+
+
+def test_a_diverged_result_does_not_flatten_a_log_scale():
+    values = np.geomspace(1e-3, 1, 30)
+    axis = goal_axis(Objective("loss"), [*values, 1e30])
+    assert axis.cut and np.diff(axis.place(values)).min() > 0.03
+
+
+@pytest.mark.parametrize(("began", "pauses"), [(999.0, []), (1100.0, [1])])
+def test_a_long_gap_within_the_latest_session_of_an_earlier_release_is_no_pause(source, trial, began, pauses):
+    ends = [1000.0, 1101.0, 1102.0, 1103.0, 1104.0, 1105.0, 1305.0]
+    run = source(
+        [trial(n, {"x": n}, 1.0, finished_at=end) for n, end in enumerate(ends)], sitting_began_at=began
+    )
+    assert run.clock.pauses.tolist() == pauses and not run.clock.guesses_pauses
+
+
+@pytest.mark.parametrize(
+    ("second", "leaders"),
+    [
+        ({"loss": 0.3}, [0, 1]),
+        ({"loss": 0.31, "loss_std": 0.02}, [0, 1]),
+        ({"loss": 0.4, "loss_std": 0.02}, [0]),
+    ],
+)
+def test_runs_tie_within_rounding_and_within_their_spread(source, trial, second, leaders):
+    runs = [
+        source([trial(0, {"x": 1}, metrics=each)]) for each in ({"loss": 0.1 + 0.2, "loss_std": 0}, second)
+    ]
+    assert sorted(comparison(runs).contests[0].leaders) == leaders
+
+
+def test_constraints_differ_by_more_than_their_order_and_spaces(source, trial):
+    def differences(*texts):
+        runs = [source([trial(0, {"x": 1}, 1.0)], search=f"constraints: {text}") for text in texts]
+        return comparison(runs).contests[0].other_ground
+
+    assert differences("[x < 4, x > 0]", "[x>0, x<4]") == differences("x < 4", "[x < 4]") == []
+    assert differences("[x < 4]", "[x < 5]") == differences("[]", "[x < 5]") == ["constraints"]

@@ -1,11 +1,13 @@
 """The page in headless Chromium. The `visit` fixture also fails a test on any error or outside request."""
 
+import itertools
 import math
 
 import pytest
 import yaml
 
 import tunewright
+from tunewright.cli.common import print_selector_reports
 from tunewright.formats.yaml import parse_document
 from tunewright.report import page as page_module
 from tunewright.report.allowance import Allowance
@@ -174,4 +176,129 @@ def test_a_long_table_starts_with_the_best_and_says_if_it_is_thinned(
     page = show(recorded([trial(n, {}, abs(n - 777) + 0.5) for n in range(1_000)]))
     assert column(page, "trial")[:3] == ["777", "776", "778"]
     assert page.inner_text(".trials output").endswith("of 1,000") == whole
-    assert ("of 1,000 trials" in page.inner_text(".table-section .thinned")) != whole
+    assert ("of 1,000 trials" in page.inner_text(".table-section")) != whole
+
+
+def test_the_filter_says_what_is_wrong_with_a_term_and_applies_the_others(recorded, trial, show):
+    trials = [trial(n, {"kind": "odd" if n % 2 else "even"}, float(n)) for n in range(4)]
+    page = show(recorded([*trials, trial(4, {"kind": "even"}, error="got size=9")]))
+    for query, (words, count) in {
+        "lose<2": ("no column “lose”. The columns are rank, trial, status, loss, kind", 5),
+        "kind=odd width = 2": ("no column “width”", 2),
+        "loss<": ("needs a value", 5),
+        "loss<abc": ("“abc” is not a number", 5),
+        "loss=0,5": ("“0,5” is not a number", 5),
+        "loss=>2": ("“=>” is no comparison", 5),
+        "loss<<2": ("“<<” is no comparison", 5),
+        "kind>1": ("holds no numbers", 5),
+        "1<loss": ("must start with a column", 5),
+        "=3": ("must start with a column", 5),
+        "loss<1 or loss>2": ("There is no “or”", 1),
+        "loss~2": ("No trial has “loss~2”", 0),
+        "loss<3 and kind=even": ("", 2),
+        "size=9": ("", 1),
+    }.items():
+        page.get_by_label("Filter the trials").fill(query)
+        notice = page.text_content(".trials .notice")
+        assert words in notice and bool(words) == page.is_visible(".trials .notice"), query
+        assert len(column(page, "trial")) == count, query
+
+
+def test_a_failed_trial_of_a_long_run_has_its_rule_its_whole_error_and_its_log(recorded, trial, show):
+    points = itertools.product(range(1, 31), repeat=2)
+    error = f"too large: {'why ' * 80}the end"
+    trials = [
+        trial(
+            n, {"x": x, "y": y}, log=f"log of {n}", **({"error": error} if x * y > 400 else {"loss": n + 1.0})
+        )
+        for n, (x, y) in enumerate(points)
+    ]
+    page = show(recorded(trials))
+    count = sum(not each.ok for each in trials)
+    assert page.inner_text(".cause .rules").startswith(f"x * y > 400 explains {count} of {count} trials")
+    page.get_by_label("Filter the trials").fill("trial=888")
+    page.click(".trials tbody tr")
+    assert page.locator("dialog pre:visible").all_text_contents() == [error, "log of 888"]
+    assert "x\n30\ny\n19" in page.inner_text("dialog dl")
+
+
+def test_a_tie_and_other_constraints_are_named_and_the_tab_outlasts_a_reload(recorded, trial, show):
+    page = show(*(recorded([trial(0, {"x": 1}, 2.0)], search=f"constraints: [x < {x}]") for x in (4, 5)))
+    assert page.locator(".contest td:nth-child(3)").all_text_contents() == ["tie", "tie"]
+    assert "differ in constraints" in page.inner_text(".contest .notice")
+    for link in ("[data-tab=run1]", "#run1 nav a"):
+        page.click(link)
+        page.reload()
+        page.wait_for_selector("#run1 .trials tbody tr")
+        assert page.is_hidden("#run0")
+
+
+def test_a_campaign_marks_a_failed_shape_and_gives_a_ratio_its_spread(recorded_campaign, show, capsys):
+    times = {16: (1.0, 2.0), 32: (1.0, 1.02), 64: (1.0, 3.0), 128: (None, 3.0)}
+    cells = [
+        ({"m": m, "n": m, "k": 8}, params, time)
+        for m, pair in times.items()
+        for params, time in zip(({"tile": 8}, {"vendor": "openblas"}), pair, strict=True)
+    ]
+    page = show(run := recorded_campaign(cells, finalists=range(4)))
+    assert page.inner_text(".entry .bad.big") == "1 shape failed"
+    assert page.inner_text(".matrix tbody tr:last-child").split() == ["128", "128", "8", "failed", "failed"]
+    assert "m=128" in page.text_content(".entry circle.failed")
+    assert "128x128x8" in page.inner_text(".winners-section tr:has(.failed)")
+    ratios = [text.split() for text in page.locator("tr:has(.versus) .numeric").all_text_contents()]
+    times_sign = "\N{MULTIPLICATION SIGN}"
+    assert ratios == [
+        [f"2{times_sign}", "±", "0.14"],
+        [f"1.02{times_sign}", "±", "0.072"],
+        ["about", f"3{times_sign}"],
+    ]
+    assert "clearly faster on 1 of 3" in page.inner_text(".entry .figures")
+    print_selector_reports(run.selector_reports())
+    rows = capsys.readouterr().out.splitlines()[3:7]
+    assert rows[0].endswith("2 ± 0.14") and rows[2].endswith("about 3") and " failed " in rows[3]
+
+
+def boxes(page, selector):
+    return page.locator(selector).evaluate_all(
+        "all => all.map((each) => each.getBoundingClientRect().toJSON())"
+    )
+
+
+@pytest.mark.parametrize("sides", [(60, 64, 68), (60, 61, 62, 63, 64, 65, 66, 4096)])
+def test_no_mark_on_a_map_covers_another(recorded_campaign, show, sides):
+    shapes = [*itertools.product(sides, sides, (8, 9)), (8192, 8192, 8)]
+    cells = [
+        (dict(zip("mnk", shape, strict=True)), {"tile": tile}, 1.0 + (tile != shape[2]))
+        for shape in shapes
+        for tile in (8, 9)
+    ]
+    page = show(recorded_campaign(cells))
+    for width in (1280, 375):
+        page.set_viewport_size({"width": width, "height": 700})
+        marks = boxes(page, ".entry .chart:first-child circle")
+        assert len(marks) == len(shapes)
+        for one, other in itertools.combinations(marks, 2):
+            assert math.dist((one["x"], one["y"]), (other["x"], other["y"])) >= 0.95 * one["width"] - 1.5
+
+
+def test_long_labels_are_whole_and_the_first_columns_stay_on_a_phone(recorded, trial, show):
+    name = "model.encoder.attention.relative_position_embedding_initialisation_scheme"
+    words = [
+        f"truncated_normal_scaled_by_the_inverse_square_root_of_{each}"
+        for each in ("fan_in", "fan_out", "depth")
+    ]
+    trials = [trial(n, {name: words[n % 3], "x": n % 7}, 1 + n % 3 + n % 7 / 3) for n in range(42)]
+    page = show(recorded(trials))
+    for width in (1280, 375):
+        page.set_viewport_size({"width": width, "height": 700})
+        cut_off = page.locator("main *:not(.scroller)").evaluate_all(
+            """all => all.filter((each) => getComputedStyle(each).overflowX === "hidden")
+                .filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.outerHTML)"""
+        )
+        assert cut_off == []
+    assert all(word in page.inner_text(".effects-section .key") for word in words)
+    assert not overflows_when_narrow(page)
+    cells = ".trials tbody tr:first-child td:nth-child(-n + 3)"
+    before = [box["x"] for box in boxes(page, cells)]
+    page.locator(".trials .scroller").evaluate("(table) => table.scrollBy(200, 0)")
+    assert [box["x"] for box in boxes(page, cells)] == pytest.approx([*before[:2], before[2] - 200], abs=1)

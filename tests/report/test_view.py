@@ -29,7 +29,8 @@ def serve(monkeypatch):
     servers = []
 
     def start(run):
-        servers.append(PageServer(report_live.LiveReport(run.folder).latest, 0))
+        live = report_live.LiveReport(run.folder)
+        servers.append(PageServer(live.latest, 0, live.course))
         threading.Thread(target=servers[-1].serve_forever, args=(0.01,), daemon=True).start()
         return servers[-1]
 
@@ -115,3 +116,80 @@ def test_updates_keep_the_readers_place(recorded, trial, serve, visit):
     assert page.locator(".curves-section polyline.best").count() == page.locator(".cause[open]").count() == 1
     assert page.evaluate("document.activeElement.value") == "x>8 ok"
     assert page.locator(".trials input").bounding_box()["y"] == pytest.approx(place, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("facts", "count", "label"),
+    [
+        ({"ending": "finished"}, 1, "Finished"),
+        ({"ending": "interrupted"}, 1, "Interrupted"),
+        ({"ending": None}, 1, "Killed"),
+        ({"ending": None, "workers": ["local-0"]}, 0, "Killed"),
+        ({"ending": "the head is gone"}, 1, "Failed"),
+        ({"ending": "no such module"}, 0, "Never started"),
+        ({}, 0, "Never started"),
+        ({}, 1, "Stopped"),
+    ],
+)
+def test_the_page_says_how_the_search_ended_from_the_start_and_as_it_ends(
+    recorded, trial, serve, visit, facts, count, label
+):
+    run = recorded([trial(0, {"x": 1}, 1.0)][:count], **facts)
+    url = serve(run).url
+    assert f">{label}</span>" in get(url)[2]
+    with Ledger.open(run.folder, write=True):
+        page = visit(url)
+        assert page.inner_text("#connection") == "Live"
+    page.wait_for_selector(f"#connection:text-is('{label}')")
+    page.wait_for_selector(f"h1 .badge:text-is('{label.lower()}')")
+    if label in ("Failed", "Never started"):
+        assert facts.get("ending", "tunewright resume") in page.inner_text("header .notice")
+
+
+def test_a_stalled_server_is_told_from_a_slow_build(recorded, serve, browser):
+    run, released = recorded([], ending="finished"), threading.Event()
+    server, page = serve(run), browser.new_page()
+    page.goto(server.url)
+    latest, course = server.latest, server.course
+    try:
+        server.latest = lambda: released.wait() and latest()
+        with Ledger.open(run.folder, write=True):
+            page.wait_for_selector("#connection:text-is('Live')")
+        server.course = lambda: released.wait() and course()
+        page.wait_for_selector("#connection:text-is('The server is not answering')")
+    finally:
+        released.set()
+    page.wait_for_selector("#connection:text-is('Finished')")
+    page.close()
+
+
+def test_open_logs_the_focus_and_a_slow_click_outlast_updates(recorded, trial, serve, visit):
+    run = recorded([trial(n, {"x": n}, 100.0 + n) for n in range(18)])
+    with Ledger.open(run.folder, write=True) as ledger:
+        for number in range(20, 24):
+            ledger.add(trial(number, {"x": number}, error="boom", log=f"log of {number}"))
+        page = visit(serve(run).url)
+        page.click(".cause summary")
+        logs = page.locator(".cause[open] pre").all_text_contents()
+        page.focus(".trials tr[data-trial='17'] button")
+
+        # They push the row off the page, bring a column, and outnumber the open cause.
+        for number in range(30, 40):
+            ledger.add(trial(number, {"x": number, "y": 1}, 1.0))
+            ledger.add(trial(number + 10, {"x": number}, error="another"))
+        ledger.add(trial(19, {"x": 19}, error="boom", log="a late one", finished_at=2000.0))
+        page.wait_for_selector(".trials output:has-text('of 43')")
+        assert page.locator(".cause[open] pre").all_text_contents() == logs
+        assert page.evaluate("document.activeElement.closest('tr').dataset.trial") == "17"
+
+        page.hover(".trials tr[data-trial='16'] button")
+        page.mouse.down()
+        ledger.add(trial(50, {"x": 50}, 0.5))
+        with page.expect_response(lambda response: response.request.method == "GET" and response.ok):
+            pass
+        page.wait_for_timeout(300)
+        page.mouse.up()
+        page.wait_for_selector(".trials output:has-text('of 44')")
+        assert page.inner_text("dialog[open] h2") == "Trial 16"
+        page.keyboard.press("Escape")
+        assert page.evaluate("document.activeElement.closest('tr').dataset.trial") == "16"

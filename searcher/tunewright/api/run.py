@@ -134,6 +134,15 @@ class Run:
 
         return to_dataframe(Results(self.folder, self.facts, self._trials, []))
 
+    def importance(self) -> dict[str, float]:
+        """Each parameter's share, largest first, as the report has it. Empty where that shows no ranking."""
+        from tunewright.report.sections.importance import importance
+
+        if self.is_campaign:
+            raise InputError("is a campaign, whose shapes' times do not compare", file=str(self.folder))
+        found = importance(self.report_source())
+        return found.shares if found else {}
+
     def selector_reports(self) -> list[dict[str, Any]]:
         """For each device, operation and type: the forest's cross-validated accuracy, shape by shape too."""
         return [report(selector) for selector in selectors_of([(self.facts, self._trials)])]

@@ -11,8 +11,8 @@ from tunewright.api.run import Run
 from tunewright.core.errors import TunewrightError
 from tunewright.core.trial import Trial
 from tunewright.ledger import is_running
-from tunewright.ledger.metadata import FINISHED
 from tunewright.strategies.options import SearchOptions
+from tunewright.study.course import Course, course_of, planned_trials
 
 # The rate is that of the latest trials, since a strategy's pace changes as it learns.
 _TRIALS_IN_RATE = 1_000
@@ -27,13 +27,8 @@ def status(folder: str | Path) -> dict[str, Any]:
     trials = [trial for trial in run.trials_without_logs if trial.number not in metadata.replaced]
     running = is_running(folder) or (was_running and not metadata.ending)
     options = SearchOptions.model_validate(metadata.document.get("search") or {})
-    total, finished = metadata.total, metadata.ending == FINISHED
-    # A ledger of the first release says neither how many trials were planned nor how it ended.
-    if not (metadata.has("total") or run.is_campaign):
-        total = options.trial_limit
-    if not metadata.has("ending"):
-        finished = total is not None and len(trials) >= total
-    state = "running" if running else "finished" if finished else "stopped"
+    total, course = planned_trials(metadata), course_of(metadata, len(trials), running=running)
+    state = course.value if course in (Course.RUNNING, Course.FINISHED) else "stopped"
     run_here = [trial for trial in trials if trial.number not in metadata.taken_over]
     rate = _rate(run_here, metadata.sitting_began_at, time.time() if running else None)
     progress = list(map(metadata.progress, {trial.scope for trial in trials}))

@@ -1,7 +1,7 @@
 """Starts, resumes and checks searches."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -117,9 +117,11 @@ def check(source: SearchSource, *, overrides: Mapping[str, Any] | None = None) -
     }
 
 
-def cluster(address: str | None = None) -> AbstractContextManager[None]:
+@contextmanager
+def cluster(address: str | None = None) -> Iterator[None]:
     """Keeps one Ray cluster, and its dashboard, up for all the searches in a `with` block."""
-    return connected(address, Progress())
+    with connected(address, Progress()):
+        yield
 
 
 def _finished(folder: Path) -> Run:

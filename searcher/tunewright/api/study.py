@@ -24,7 +24,7 @@ from tunewright.driver.warm_start import priors_of
 from tunewright.formats.yaml import dump_document
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 from tunewright.ledger import Ledger
-from tunewright.ledger.metadata import FINISHED, RunMetadata
+from tunewright.ledger.metadata import CLOSED, FINISHED, RunMetadata
 from tunewright.study.loop import TrialLoop
 from tunewright.study.session import Session
 
@@ -161,7 +161,7 @@ class Study:
 
     def _ending(self) -> str:
         is_over = not self._open_tasks and (self._exhausted or self._loop.has_ended)
-        return FINISHED if is_over else "closed before its end"
+        return FINISHED if is_over else CLOSED
 
     def _require_open(self) -> None:
         if self._closed:

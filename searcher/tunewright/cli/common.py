@@ -111,10 +111,10 @@ def print_selector_reports(reports: Sequence[dict[str, Any]]) -> None:
             f"\n{report['operation']} {report['dtype']} on {report['device']}: {report['profiles']} of "
             f"{report['candidates']} profiles kept, losing {report['pruning_loss']:.1%}"
         )
-        columns = ("profile", "time", "unseen", "best_single", "vendor", "vendor_time")
+        columns = ("profile", "time", "unseen", "best_single", "vendor", "vendor_time", "speedup")
         shown = [name for name in columns if any(shape[name] is not None for shape in report["shapes"])]
         rows = [
-            [describe(shape["sizes"]), *(_cell(shape[name]) for name in shown)] for shape in report["shapes"]
+            [describe(shape["sizes"]), *(_cell(shape, name) for name in shown)] for shape in report["shapes"]
         ]
         if len(rows) <= _MAX_SHAPES_SHOWN:
             print_table(["shape", *(name.replace("_", " ") for name in shown)], rows)
@@ -143,5 +143,10 @@ def print_selector_reports(reports: Sequence[dict[str, Any]]) -> None:
             )
 
 
-def _cell(value: Any) -> str:
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+def _cell(shape: dict[str, Any], name: str) -> str:
+    if (value := shape[name]) is None:
+        return "failed" if name == "profile" and shape["failed"] else ""
+    if name == "speedup":
+        spread = shape["speedup_spread"]
+        return f"about {value:.2g}" if spread is None else f"{value:.3g} ± {spread:.2g}"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tunewright.cli import main
+from tunewright.executors.ray.job_page import JOB_CONFIG_VARIABLE
 from tunewright.formats.yaml import dump_document, parse_document
 from tunewright.jobs.bundle import FILES, ORDER, relocate
 from tunewright.jobs.client import PIECE
@@ -18,7 +19,6 @@ from tunewright.jobs.homes import RUN, jobs_folder, kept_states
 from tunewright.jobs.transfer import print_answer, print_run
 from tunewright.ledger import FILE_NAME as LEDGER_NAME
 
-_JOB_CONFIG_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _READING_SECONDS = 6 * 3600
 
 
@@ -37,8 +37,8 @@ def start(home: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     os.chdir(folder)
     # Workers get their files from the driver, and would otherwise download the whole upload too.
-    config = json.loads(os.environ[_JOB_CONFIG_VARIABLE])
-    os.environ[_JOB_CONFIG_VARIABLE] = json.dumps(config | {"runtime_env": {}})
+    config = json.loads(os.environ[JOB_CONFIG_VARIABLE])
+    os.environ[JOB_CONFIG_VARIABLE] = json.dumps(config | {"runtime_env": {}})
     if order["command"] == "resume":
         facts = {name: order[name] for name in ("folder", "search", "hashes")}
         relocate(home / RUN, lambda path: f"{home / FILES}{path}", executor="ray", **facts)

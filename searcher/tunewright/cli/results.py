@@ -211,7 +211,8 @@ def view(folder: Path, port: int) -> None:
     from tunewright.api.view import LiveReport
     from tunewright.report.server import PageServer
 
-    with PageServer(LiveReport(folder).latest, port) as server:
+    live = LiveReport(folder)
+    with PageServer(live.latest, port, live.course) as server:
         click.echo(server.url)
         click.echo(f"Showing {folder}; Ctrl-C stops the view, and not the search.", err=True)
         server.serve_forever()

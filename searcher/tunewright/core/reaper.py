@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import psutil
@@ -24,25 +24,40 @@ def new_mark() -> dict[str, str]:
     return {f"TUNEWRIGHT_OWNER_{uuid.uuid4().hex}": "1", "SPT_NOENV": "1"}
 
 
-class Reaper:
-    def __init__(self, mark: dict[str, str], group: int = 0) -> None:
-        """The process group, if one is given, ends too."""
-        self._mark, self._group = mark, group
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "sweeper", sys.executable, "-P", __file__, str(group), *mark],
+class Watchdog:
+    """Runs a command if this process ends before `close`."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self._shell = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "sweeper", *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
 
+    @property
+    def is_closed(self) -> bool:
+        assert self._shell.stdin
+        return self._shell.stdin.closed
+
     def close(self) -> None:
-        assert self._watchdog.stdin
-        if not self._watchdog.stdin.closed:
+        assert self._shell.stdin
+        self._shell.kill()
+        self._shell.wait()
+        self._shell.stdin.close()
+
+
+class Reaper:
+    def __init__(self, mark: dict[str, str], group: int = 0) -> None:
+        """The process group, if one is given, ends too."""
+        self._mark, self._group = mark, group
+        self._watchdog = Watchdog([sys.executable, "-P", __file__, str(group), *mark])
+
+    def close(self) -> None:
+        if not self._watchdog.is_closed:
             sweep(self._mark, self._group)
-            self._watchdog.kill()
-            self._watchdog.wait()
-            self._watchdog.stdin.close()
+            self._watchdog.close()
 
 
 def sweep(mark: Iterable[str], group: int) -> None:

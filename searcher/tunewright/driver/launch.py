@@ -30,7 +30,7 @@ from tunewright.executors.ray.cluster import joins_a_cluster
 from tunewright.executors.worker.claims import run_name
 from tunewright.formats.yaml import dump_document
 from tunewright.ledger import Ledger
-from tunewright.ledger.metadata import CALLABLE, FINISHED, RunMetadata
+from tunewright.ledger.metadata import CALLABLE, FINISHED, INTERRUPTED, RunMetadata, view_command
 from tunewright.progress import Progress
 from tunewright.study.session import Session
 from tunewright.trackers import Tracker
@@ -97,6 +97,7 @@ class Launch:
         return hashlib.sha256(self._package.trainable).hexdigest() if is_callable else None
 
     def _run(self, ledger: Ledger) -> None:
+        self._observer.notice(f"Watch it with: {view_command(ledger.folder)}")
         observers = Observers(self._observer, _WorkerNotes(ledger))
         observers.members += map(_Callback, self._callbacks)
         with recorded_session(ledger), marked(ledger.folder) as mark:
@@ -244,7 +245,7 @@ def recorded_session(ledger: Ledger, ending: Callable[[], str] = lambda: FINISHE
         # The ledger itself may be what failed.
         with suppress(TunewrightError):
             ledger.record(
-                RunMetadata(ending="interrupted" if interrupted else str(error) or type(error).__name__)
+                RunMetadata(ending=INTERRUPTED if interrupted else str(error) or type(error).__name__)
             )
             if interrupted:
                 error.add_note(

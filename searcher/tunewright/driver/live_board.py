@@ -9,9 +9,9 @@ from tunewright.core.objective import Objective
 from tunewright.core.space import Space
 from tunewright.core.trial import Trial
 from tunewright.core.workers import Observer
-from tunewright.export.tensorboard import Board
+from tunewright.export.tensorboard import LIVE_FOLDER_NAME, Board
 
-FOLDER_NAME = "tensorboard"
+FOLDER_NAME = LIVE_FOLDER_NAME
 # TensorBoard draws no more runs than this with ease.
 MAX_TRIALS = 1_000
 _SECONDS_OF_A_MODEL = 0.05

@@ -32,8 +32,10 @@ def open_pool(
             with LocalPool(package, observer, resources, timed=timed) as pool:
                 yield pool
             return
-        with connected(address, observer, search=name):
+        with connected(address, observer, search=name) as page:
             from tunewright.executors.ray.pool import RayPool
 
-            with RayPool(package, observer, resources, timed=timed, name=name, objective=objective) as pool:
+            with RayPool(
+                package, observer, resources, timed=timed, name=name, objective=objective, page=page
+            ) as pool:
                 yield pool

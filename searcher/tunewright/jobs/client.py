@@ -17,6 +17,7 @@ from typing import IO, TYPE_CHECKING, Any
 from tunewright.core.errors import InputError, TunewrightError
 from tunewright.executors.pool import WAIT_VARIABLE, chosen_wait
 from tunewright.executors.ray.cluster import importing_ray
+from tunewright.executors.ray.dashboard import job_slug
 from tunewright.jobs.bundle import Repairs, pack, relocate
 from tunewright.jobs.homes import RUN
 from tunewright.jobs.transfer import MAX_FETCH_BYTES, Answered, Receiver
@@ -61,8 +62,7 @@ class Jobs:
         with tempfile.TemporaryDirectory(prefix="tunewright-") as scratch:
             archive = Path(scratch, "job.zip")
             search = pack(source, overrides, profile, archive, repairs)
-            name = re.sub(r"[^A-Za-z0-9]+", "-", search)[:40].strip("-")
-            job = f"{name or 'search'}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+            job = f"{job_slug(search)}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
             with archive.open("rb") as whole:
                 # The last piece goes with the job itself.
                 while archive.stat().st_size - whole.tell() > PIECE_BYTES:

@@ -22,7 +22,7 @@ from tunewright_kernels.measurement.timing import UNRECORDED_METHOD
 
 # What a stored search has as its `trainable` for a function that was passed as an object, and in a `Study`.
 CALLABLE, ASK_AND_TELL = "<callable>", "<ask and tell>"
-FINISHED = "finished"
+FINISHED, INTERRUPTED, CLOSED = "finished", "interrupted", "closed before its end"
 
 
 class _Record(BaseModel):
@@ -238,6 +238,10 @@ class RunMetadata(_Record):
         if device.get("type") == "gpu":
             return self.method | {"cache": self.method["cache"] or "cold"}
         return {"cache": self.method["cache"] or "warm"}
+
+
+def view_command(folder: Path) -> str:
+    return f"tunewright view {shlex.quote(str(folder))}"
 
 
 def progress_facts(scope: Scope, progress: ScopeProgress) -> dict[str, Any]:

@@ -108,6 +108,8 @@ class Selector:
     conditions: Mapping[str, Any] | None = None
     # What its campaigns timed on shapes that they did not tune.
     samples: Sequence[SampleRecord] = ()
+    # The trials of each shape's last round of timings side by side. None are known of several runs.
+    finalists: Sequence[Trial] = ()
 
     def with_samples(self, *records: SampleRecord) -> Self:
         return replace(self, samples=records)
@@ -264,9 +266,9 @@ def selectors_of(
             ]
             conditions = run.conditions.get(conditions_key(device, problem), {})
             samples = [SampleRecord.of(each, kind, problem) for each in (run, *others)]
-            selectors.append(
-                Selector(device, operation, dtype, table, limit, extras, faults, checks, conditions, samples)
-            )
+            selector = Selector(device, operation, dtype, table, limit, extras, faults, checks, conditions)
+            finalists = [trial for trial in trials if trial.finalist and trial.ok and not others]
+            selectors.append(replace(selector, samples=samples, finalists=finalists))
     return selectors
 
 

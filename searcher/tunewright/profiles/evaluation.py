@@ -1,9 +1,11 @@
 """How good a selector is, with our own kernels alone and on shapes that it did not train on."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from tunewright.core.trial import Params
 from tunewright.profiles.entries import Selector, own_subset
 from tunewright.profiles.selector import Accuracy, CrossValidation, forest_scores, judge
 from tunewright.profiles.speed_model import Step
@@ -40,19 +42,26 @@ def report(selector: Selector, step: Step = lambda _: None) -> dict[str, Any]:
     may_give_way = counts & ours.is_sampled
     unseen = _judged(validation, kept, may_give_way)
     single = _judged(validation and validation.best_single, kept, may_give_way)
-    shapes = []
+    shapes, tuned = [], _without_vendors(candidates)
     for row, shape in enumerate(table.shapes):
         best, vendor = _fastest(table.times[row]), _fastest(candidates.times[row, vendors])
+        rivals = (
+            ()
+            if best is None or vendor is None
+            else (table.profiles[best], candidates.profiles[vendors[vendor]])
+        )
         shapes.append(
             {
                 "sizes": dict(zip(table.size_names, shape, strict=True)),
                 "weight": float(table.weights[row]),
                 "profile": best,
+                "failed": bool(np.isinf(tuned.times[row]).any() and _fastest(tuned.times[row]) is None),
                 "time": None if best is None else float(table.times[row, best]),
                 "unseen": None if np.isnan(unseen[row]) else float(unseen[row]),
                 "best_single": None if np.isnan(single[row]) else float(single[row]),
                 "vendor": None if vendor is None else candidates.profiles[vendors[vendor]]["vendor"],
                 "vendor_time": None if vendor is None else float(candidates.times[row, vendors[vendor]]),
+                **_against_the_vendor(selector, row, *rivals),
             }
         )
     return {
@@ -86,6 +95,22 @@ def report(selector: Selector, step: Step = lambda _: None) -> dict[str, Any]:
             if trial.params in table.profiles
         ],
     }
+
+
+def _against_the_vendor(selector: Selector, row: int, *rivals: Params) -> dict[str, float | None]:
+    """Our speed as a multiple of the library's. Only one that was timed side by side has a spread."""
+    if not rivals:
+        return {"speedup": None, "speedup_spread": None}
+    table, problem = selector.candidates, selector.problems[row]
+    ours, theirs = (float(table.times[row, table.profiles.index(params)]) for params in rivals)
+    spreads = [
+        trial.metrics["spread"]
+        for trial in selector.finalists
+        if trial.problem == problem and trial.params in rivals and "spread" in trial.metrics
+    ]
+    # A kernel's `spread` is its interquartile range over its median.
+    spread = theirs / ours * math.hypot(*spreads) / 2 if len(spreads) == len(rivals) else None
+    return {"speedup": theirs / ours, "speedup_spread": spread}
 
 
 def held_out(selector: Selector) -> list[np.ndarray]:

@@ -22,8 +22,6 @@ _LARGEST = 1e300
 class Tick(NamedTuple):
     at: float
     label: str
-    # The share of the axis that the label may take.
-    room: float = 0.3
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,11 @@ class Axis:
     scale: Callable[[np.ndarray], np.ndarray] = np.asarray
     # Whether some values lie beyond its ends, and are drawn there.
     cut: bool = False
+    # What the ticks' letters stand for, where the words themselves would not fit.
+    key: Sequence[tuple[str, str]] = ()
 
     def place(self, values: ArrayLike) -> np.ndarray:
-        return np.clip(self.scale(np.clip(np.asarray(values, dtype=float), -_LARGEST, _LARGEST)), 0, 1)
+        return np.clip(self.scale(_bounded(values)), 0, 1)
 
 
 def linear_axis(title: str, values: ArrayLike, *, whole: bool = False, margin: float = _MARGIN) -> Axis:
@@ -65,16 +65,40 @@ def log_axis(title: str, values: ArrayLike, *, base: int = 10) -> Axis:
 
 
 def goal_axis(goal: Objective, values: ArrayLike, *, cut: bool = True) -> Axis:
-    """It keeps the good values apart: by a log scale, or else it may `cut` off the few that diverged."""
-    values = np.clip(np.asarray(values, dtype=float), -_LARGEST, _LARGEST)
-    sign = goal.sign
-    positive = values[values > 0]
-    if sign > 0 and values.min() >= 0 and len(positive) and positive.max() / _RATIO_FOR_LOG > positive.min():
-        return log_axis(goal.metric, values)
-    costs = sign * values
-    most = np.quantile(costs, 0.9, method="lower")
-    near = values[costs <= most + 5 * (most - costs.min())] if cut and most > costs.min() else values
-    return replace(linear_axis(goal.metric, near), cut=len(near) < len(values))
+    """It keeps the good values apart: it may `cut` off the few that diverged, or take a log scale."""
+    values = _bounded(values)
+    usual = np.quantile(goal.sign * values, 0.9, method="lower")
+    return _axis_up_to(goal, values, _reach(goal, values, usual, 5) if cut else math.inf)
+
+
+def curves_axis(goal: Objective, curves: Sequence[ArrayLike]) -> Axis:
+    """Curves that diverge have no say in it, however many of the points are theirs."""
+    values = [_bounded(curve) for curve in curves]
+    worst = np.array([(goal.sign * each).max() for each in values])
+    reach = _reach(goal, np.concatenate(values), np.quantile(worst, 0.5, method="lower"), 2)
+    return _axis_up_to(goal, np.concatenate(values), worst[worst <= reach].max())
+
+
+def _reach(goal: Objective, values: np.ndarray, usual: float, spans: float) -> float:
+    """The highest cost to show: so many times as far beyond the usual one as that is from the best."""
+    if usual == (best := float((goal.sign * values).min())):
+        return math.inf
+    reach = float(usual) + spans * (float(usual) - best)
+    if _suits_a_log_scale(goal, near := values[goal.sign * values <= usual]):
+        return max(reach, float(usual) * math.sqrt(float(usual) / float(near[near > 0].min())))
+    return reach
+
+
+def _axis_up_to(goal: Objective, values: np.ndarray, cost: float) -> Axis:
+    near = values[goal.sign * values <= cost]
+    axis = log_axis(goal.metric, near) if _suits_a_log_scale(goal, near) else linear_axis(goal.metric, near)
+    return replace(axis, cut=len(near) < len(values))
+
+
+def _suits_a_log_scale(goal: Objective, values: np.ndarray) -> bool:
+    if goal.sign < 0 or values.min() < 0 or not len(positive := values[values > 0]):
+        return False
+    return bool(positive.max() / _RATIO_FOR_LOG > positive.min())
 
 
 def time_axis(seconds: float, margin: float = _MARGIN) -> Axis:
@@ -84,8 +108,12 @@ def time_axis(seconds: float, margin: float = _MARGIN) -> Axis:
 
 
 def _ends(values: ArrayLike) -> tuple[float, float]:
-    within = np.clip(np.asarray(values, dtype=float), -_LARGEST, _LARGEST)
+    within = _bounded(values)
     return float(within.min()), float(within.max())
+
+
+def _bounded(values: ArrayLike) -> np.ndarray:
+    return np.clip(np.asarray(values, dtype=float), -_LARGEST, _LARGEST)
 
 
 def _axis(

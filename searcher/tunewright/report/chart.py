@@ -13,6 +13,9 @@ from tunewright.report.results import outcome_of
 from tunewright.report.wording import number
 
 _SERIES_COLOURS = 8
+# In pixels: a map's frame on a narrow phone, and the room that a mark with and without text needs.
+_SMALLEST_MAP, _LABELLED_MARK, _PLAIN_MARK = np.array([240, 230]), 23, 12
+_MOST_LABELLED_MARKS = 40
 
 
 class Dot(NamedTuple):
@@ -22,6 +25,8 @@ class Dot(NamedTuple):
     hint: str
     trial: int | None = None
     text: str = ""
+    # Its true place, if it had to make way for another.
+    anchor: tuple[float, float] | None = None
 
 
 class Line(NamedTuple):
@@ -70,6 +75,21 @@ class Chart:
             dot = Dot(x, y, look or outcome_of(trial), f"Trial {trial.number}: {number(value)}", trial.number)
             (self.highlights if look else self.dots).append(dot)
         self.highlights.sort(key=lambda dot: dot.look == "best")
+
+    def add_apart(self, marks: Sequence[Dot]) -> None:
+        """Each goes to the nearest place where it covers no other. Many are drawn small, without text."""
+        is_crowded = len(marks) > _MOST_LABELLED_MARKS
+        room = 100 * (_PLAIN_MARK if is_crowded else _LABELLED_MARK) / _SMALLEST_MAP
+        taken = np.empty((0, 2))
+        free = np.mgrid[0:100.01:1, 0:100.01:1].reshape(2, -1).T
+        for mark in marks:
+            own = np.array([mark.x, mark.y])
+            if len(free) and (np.hypot(*((taken - own) / room).T) < 1).any():
+                x, y = free[np.hypot(*((free - own) / room).T).argmin()].tolist()
+                mark = mark._replace(x=x, y=y, anchor=(mark.x, mark.y))
+            taken = np.vstack([taken, [mark.x, mark.y]])
+            free = free[np.hypot(*((free - taken[-1]) / room).T) >= 1]
+            self.highlights.append(mark._replace(text="") if is_crowded else mark)
 
     def add_line(
         self, xs: ArrayLike, ys: ArrayLike, look: str, hint: str = "", trial: int | None = None

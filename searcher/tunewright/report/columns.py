@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
+from string import ascii_uppercase
 from typing import Any, Self
 
 import numpy as np
 
 from tunewright.core.parameters import is_number
 from tunewright.report.axes import Axis, Tick, linear_axis, log_axis
-from tunewright.report.wording import ABSENT, clipped, number, spelled
+from tunewright.report.wording import ABSENT, number, spelled
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ def _cell(record: Mapping[str, Any], name: str) -> Any:
 
 _MOST_SLOTS = 12
 _PARTS_OF_A_RANGE = 10
-# About this many fit under a small chart.
-_LABEL_CHARACTERS = 40
+# About this many fit under a small chart, and beside one.
+_LABEL_CHARACTERS, _LONGEST_LABEL = 36, 14
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Levels:
 
     axis: Axis
     count: int
+    is_range: bool
     # For each trial: its slot, and its place on the axis.
     slots: np.ndarray
     places: np.ndarray
@@ -89,14 +91,16 @@ def levels_of(column: Column, spec: Any) -> Levels:
         labels = list(map(number, column.numbers))
         stride = math.ceil(count * (1 + max(map(len, labels), default=0)) / _LABEL_CHARACTERS)
         ticks = [Tick((at + 0.5) / count, labels[at]) for at in range(0, ordered, stride)]
-    room = (2 if is_range and len(words) == 1 else 1) / count
-    ticks += [Tick((at + 0.5) / count, clipped(word, 40), room) for at, word in enumerate(words, ordered)]
+    room = min(_LABEL_CHARACTERS * (2 if is_range and len(words) == 1 else 1) / count, _LONGEST_LABEL)
+    key = list(zip(ascii_uppercase, words, strict=False)) if any(len(each) > room for each in words) else []
+    labels = [letter for letter, _ in key] or words
+    ticks += [Tick((at + 0.5) / count, label) for at, label in enumerate(labels, ordered)]
     places = np.concatenate([along, ordered + word_slots + 0.5])[column.codes]
     slots = places.astype(int)
     # Trials with one value are scattered across its slot, or they would hide each other.
     scatter = np.random.default_rng(0).uniform(-0.25, 0.25, len(places))
     places += np.where(is_range & (slots < ordered), 0, scatter)
-    return Levels(Axis(column.name, ticks), count, slots, places / count)
+    return Levels(Axis(column.name, ticks, key=key), count, is_range, slots, places / count)
 
 
 def _word_slots(column: Column) -> tuple[list[str], np.ndarray]:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 import time
 from collections.abc import Sequence
 from functools import cache
@@ -22,15 +23,16 @@ from tunewright.report.results import ReportedResults
 from tunewright.report.sections.best import best, measured
 from tunewright.report.sections.campaign import campaign
 from tunewright.report.sections.comparison import comparison
+from tunewright.report.sections.effects import effects
 from tunewright.report.sections.failures import failures
+from tunewright.report.sections.importance import FEWEST_TRIALS, importance
 from tunewright.report.sections.objective import MOST_POINTS, curves, history, pareto
-from tunewright.report.sections.parameters import FEWEST_TRIALS, effects, importance
 from tunewright.report.sections.table import FULL_DIGITS, table
 from tunewright.report.sections.timeline import timeline
 
 MAX_BYTES = 9_900_000
 _PAGE_SUFFIXES = (".html", ".htm")
-_SCRIPTS = ("trials.js", "table.js", "dialog.js", "page.js")
+_SCRIPTS = ("dom.js", "trials.js", "filter.js", "table.js", "dialog.js", "page.js")
 
 
 def render(runs: Sequence[ReportedResults], *, edition: str | None = None) -> str:
@@ -63,7 +65,8 @@ def _sections(results: ReportedResults, allowance: Allowance) -> dict[str, Any]:
     }
     if results.is_campaign:
         winners = [measured(results, trial) for trial in results.winners]
-        return sections | {"campaign": campaign(results, allowance), "winners": winners}
+        by_shape = {"winners": winners, "failed": results.failed_scopes} if results.trials else None
+        return sections | {"campaign": campaign(results, allowance), "winners": by_shape}
     weights = importance(results)
     return sections | {
         "best": best(results),
@@ -107,6 +110,7 @@ def _templates() -> jinja2.Environment:
         duration=wording.duration,
         listed=wording.listed,
         number=wording.number,
+        quoted=lambda path: shlex.quote(str(path)),
         spelled=wording.spelled,
         series_look=series_look,
         yaml=dump_document,

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tunewright.core.groups import ungrouped
 from tunewright.core.objective import Objective, comparison_groups
-from tunewright.core.trial import Status, Trial
+from tunewright.core.trial import Scope, Status, Trial
 from tunewright.core.values import canonical
 from tunewright.export.results import Results, with_lists
-from tunewright.report.columns import Column, columns_of
+from tunewright.report.columns import Column, Levels, columns_of, levels_of
+from tunewright.study.course import Course, course_of
 
 _SHORTEST_PAUSE_SECONDS = 10.0
 # Where the strategy or a worker's restart regularly takes long, that is the search's own time.
@@ -23,13 +25,13 @@ class Clock:
     """A run's own time: seconds since its first trial began, without the pauses before each resume."""
 
     def __init__(self, trials: Sequence[Trial], sessions: Sequence[float] = ()) -> None:
-        """`sessions` has the time of each start and resume."""
+        """`sessions` has the time of each start and resume that is known."""
         starts, ends = _wall_times(trials)
         order = np.argsort(starts)
         starts, busy_until = starts[order], np.maximum.accumulate(ends[order])
         gaps = np.maximum(starts[1:] - busy_until[:-1], 0)
         session = np.searchsorted(sessions, busy_until)
-        # Earlier releases recorded no sessions, so among their trials a long gap is taken for a pause.
+        # Before the first known session, only its length tells a pause from a slow stretch.
         usual = np.quantile(gaps, 0.5, method="lower") if len(gaps) > 1 else 0
         is_long = gaps > max(_SHORTEST_PAUSE_SECONDS, _USUAL_GAPS_IN_A_PAUSE * usual)
         is_pause = np.where(session[1:] > 0, np.diff(session) > 0, is_long)
@@ -37,6 +39,7 @@ class Clock:
         # What to subtract from the wall clock in each session.
         self._offsets = np.cumsum([starts[0] if len(starts) else 0, *gaps[is_pause]])
         self.pauses: np.ndarray = self._resumed_at - self._offsets[1:]
+        self.guesses_pauses = bool((is_pause & (np.diff(session) == 0)).any())
         self.paused_seconds = float(gaps[is_pause].sum())
         self.seconds = float(busy_until[-1] - self._offsets[-1]) if len(starts) else 0.0
 
@@ -76,6 +79,10 @@ class ReportedResults(Results):
         return self.metadata.is_campaign
 
     @property
+    def course(self) -> Course:
+        return course_of(self.metadata, len(self.trials), running=self.running)
+
+    @property
     def goals_in_words(self) -> str:
         goals = ", ".join(f"{goal.direction} {goal.metric}" for goal in self.objective.goals)
         return f"{goals} at the best epoch" if self.objective.at_best else goals
@@ -84,6 +91,12 @@ class ReportedResults(Results):
     def ranked(self) -> list[Trial]:
         """Of a search that is no campaign, and so has one ranking."""
         return next(iter(self.rankings.values()), [])
+
+    @cached_property
+    def failed_scopes(self) -> dict[Scope, list[Trial]]:
+        """The shapes on which none of our kernels worked, with their trials."""
+        groups = comparison_groups(self.trials).items()
+        return {scope: trials for scope, trials in groups if not any(trial.ok for trial in trials)}
 
     @cached_property
     def front(self) -> list[Trial]:
@@ -108,9 +121,13 @@ class ReportedResults(Results):
         """The parameters that differ among the successful trials."""
         return [column for column in columns_of([trial.params for trial in self.succeeded]) if column.varies]
 
+    def levels(self, parameter: Column) -> Levels:
+        return levels_of(parameter, ungrouped(self.metadata.document.get("space") or {}).get(parameter.name))
+
     @cached_property
     def clock(self) -> Clock:
-        return Clock(self.trials, self.metadata.sessions or ())
+        # Earlier releases recorded only when the latest session began.
+        return Clock(self.trials, self.metadata.sessions or [*filter(None, [self.metadata.sitting_began_at])])
 
     @cached_property
     def outcomes(self) -> Counter[str]:

@@ -23,9 +23,11 @@ class Edition(NamedTuple):
 
 
 class PageServer(ThreadingHTTPServer):
-    def __init__(self, latest: Callable[[], Edition], port: int) -> None:
-        """Port 0 takes a free one."""
-        self.latest = latest
+    def __init__(
+        self, latest: Callable[[], Edition], port: int, course: Callable[[], str] = lambda: "running"
+    ) -> None:
+        """Port 0 takes a free one. `course` must answer at once, however long `latest` takes."""
+        self.latest, self.course = latest, course
         try:
             super().__init__((_LOOPBACK, port), _Handler)
         except OSError as error:
@@ -48,15 +50,27 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
+        self._answer(lambda: self._send(self.server.latest()))
+
+    def do_HEAD(self) -> None:
+        self._answer(lambda: self._send_course(self.server.course()))
+
+    def _answer(self, send: Callable[[], None]) -> None:
         if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
             self.send_error(HTTPStatus.FORBIDDEN, explain=f"Open the report as {self.server.url}")
         elif self.path.partition("?")[0] != "/":
             self.send_error(HTTPStatus.NOT_FOUND, explain="Only the report is served")
         else:
             try:
-                self._send(self.server.latest())
+                send()
             except TunewrightError as error:
                 self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, explain=str(error))
+
+    def _send_course(self, course: str) -> None:
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Run-Course", course)
+        self.send_header("Cache-Control", "no-store")
+        self.end_headers()
 
     def _send(self, edition: Edition) -> None:
         unchanged = self.headers.get("If-None-Match") == edition.tag

@@ -16,8 +16,11 @@ from tunewright.executors.gpus import VARIABLES, Machine, NoSuchDevice, listed_e
 from tunewright.executors.package import Package
 from tunewright.executors.ray import compat
 from tunewright.executors.ray.cluster import USERS_HOME_VARIABLE
-from tunewright.executors.ray.dashboard import TrialLog
-from tunewright.executors.worker.host import Host, Opened, Reply, Verdict
+from tunewright.executors.ray.dashboard import TrialFailed, TrialLog
+from tunewright.executors.worker.host import Host, News, Opened, Reply, Verdict
+
+# Ray copies an error several times, and refuses a very large one.
+_MAX_ERROR_BYTES = 50_000_000
 
 
 class HeldGpus:
@@ -127,8 +130,8 @@ class TrialActor(tune.Trainable):
         files: Parcel | None,
     ) -> Reply:
         if label is None:
-            self._log.skip()
-            return self._host.run(jobs, interleaved, upcoming, pausing, files)
+            self._log.skip(jobs)
+            return self._unless_failed(self._host.run(jobs, interleaved, upcoming, pausing, files))
         self._log.count_skipped()
         with compat.task_log():
             self._log.start(label, jobs)
@@ -136,12 +139,20 @@ class TrialActor(tune.Trainable):
 
     def go_on(self, label: str | None, verdict: Verdict) -> Reply:
         if label is None:
-            return self._host.go_on(verdict)
+            return self._unless_failed(self._host.go_on(verdict))
         with compat.task_log():
             return self._logged(self._host.go_on(verdict))
 
     def _logged(self, reply: Reply) -> Reply:
         self._log.reply(reply)
+        return self._unless_failed(reply)
+
+    def _unless_failed(self, reply: Reply) -> Reply:
+        files = reply.files.files.values() if isinstance(reply, News) and reply.files else ()
+        if (line := self._log.failure(reply)) and sum(len(each or b"") for each in files) < _MAX_ERROR_BYTES:
+            failure = TrialFailed(line)
+            failure.reply = reply
+            raise failure
         return reply
 
     def cleanup(self) -> None:

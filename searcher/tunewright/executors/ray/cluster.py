@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,7 +18,7 @@ from tunewright.core.reaper import Reaper, new_mark
 from tunewright.core.streams import surviving_hangups
 from tunewright.core.workers import Observer
 from tunewright.executors.ray import compat, startup
-from tunewright.executors.ray.dashboard import one_line
+from tunewright.executors.ray.job_page import JobPage
 from tunewright.executors.variables import environment
 from tunewright.formats.disks import full_disk_explained, full_disk_message
 from tunewright_kernels.files import cache_home
@@ -44,8 +44,15 @@ def _is_connected() -> bool:
 
 
 @contextmanager
-def connected(address: str | None, observer: Observer, search: str | None = None) -> Iterator[None]:
-    """Opens a Ray session, whose job is named after `search`. One that is open is used, and left open."""
+def connected(address: str | None, observer: Observer, search: str | None = None) -> Iterator[JobPage | None]:
+    """Opens a Ray session, in which `search` gets a job's page. One that is open is used, and left open."""
+    page, outlives_us = JobPage(search) if search else None, joins_a_cluster(address)
+    with _session(address, observer, page), page.shown(outlives_us=outlives_us) if page else nullcontext():
+        yield page
+
+
+@contextmanager
+def _session(address: str | None, observer: Observer, page: JobPage | None) -> Iterator[None]:
     if _is_connected():
         yield
         return
@@ -54,7 +61,7 @@ def connected(address: str | None, observer: Observer, search: str | None = None
         _require_a_listener(address)
     with importing_ray():
         import ray
-    job = ray.job_config.JobConfig(metadata={"job_name": one_line(search)} if search else None)
+    job = ray.job_config.JobConfig(metadata=page.metadata if page else None)
 
     def init() -> Any:
         try:

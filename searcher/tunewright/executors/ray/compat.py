@@ -4,10 +4,11 @@ A process uses each of its parts as it starts. One that is missing, or fails the
 in `losses` and left alone from there on. Importing this module does not import Ray.
 """
 
+import json
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partialmethod, wraps
 from pathlib import Path
 from pkgutil import resolve_name
@@ -130,6 +131,44 @@ def head_answers() -> bool:
     except resolve_name("ray.exceptions:RayError"):
         return False
     return True
+
+
+_keeps_the_job_record = optional(
+    "The dashboard's Jobs page shows neither the search's progress nor its failure"
+)
+
+
+def _job_record_place(job: str) -> tuple[bytes, bytes]:
+    """Its key and its namespace in the head's store."""
+    key = resolve_name("ray.dashboard.modules.job.common:JobInfoStorageClient").JOB_DATA_KEY
+    return key.format(job_id=job).encode(), resolve_name("ray._private.ray_constants:KV_NAMESPACE_JOB")
+
+
+@_keeps_the_job_record
+def has_job_records() -> bool:
+    return bool(_job_record_place(""))
+
+
+@_keeps_the_job_record
+def update_job_record(job: str, fields: Mapping[str, object], address: str | None = None) -> None:
+    """The fields are those of Ray's `JobInfo`. Without the head's `address`, it needs a connected session."""
+    key, namespace = _job_record_place(job)
+    if address:
+        head = resolve_name("ray._raylet:GcsClient")(address=address)
+    else:
+        head = resolve_name("ray.experimental.internal_kv:internal_kv_get_gcs_client")()
+    # A head that is busy gets the next update.
+    with suppress(resolve_name("ray.exceptions:RayError")):
+        known = json.loads(head.internal_kv_get(key, namespace, timeout=_ANSWER_SECONDS) or "{}")
+        record = json.dumps(known | dict(fields)).encode()
+        head.internal_kv_put(key, record, True, namespace, timeout=_ANSWER_SECONDS)
+
+
+@optional("The search's page in the dashboard has no log")
+def add_to_job_log(job: str, text: str) -> None:
+    logs = resolve_name("ray.dashboard.modules.job.job_log_storage_client:JobLogStorageClient")()
+    with Path(logs.get_log_file_path(job)).open("a", encoding="utf-8", errors="replace") as log:
+        log.write(text)
 
 
 @optional("A request to a dashboard that has stopped answering may wait for ever", warn=True)

@@ -1,11 +1,12 @@
 """What the Ray dashboard shows of a search: the names of its tasks, and each actor's log of its trials."""
 
+import re
 import sys
 from collections.abc import Sequence
 from time import monotonic
 
 from tunewright.core.objective import Objective
-from tunewright.core.trial import Job, Outcome, describe
+from tunewright.core.trial import Job, Outcome, Params, Problem, Status, describe
 from tunewright.executors.ray import compat
 from tunewright.executors.worker.host import News, Reply
 
@@ -19,6 +20,21 @@ def one_line(text: str) -> str:
     """Fit for a name in Ray, which takes only valid UTF-8 and reads its logs line by line."""
     shown = "".join(each if each.isprintable() else " " for each in text[: _MAX_LENGTH + 1])
     return shown if len(shown) <= _MAX_LENGTH else f"{shown[: _MAX_LENGTH - 1]}…"
+
+
+def job_slug(search: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", search)[:40].strip("-") or "search"
+
+
+def failure_line(number: int, params: Params, problem: Problem | None, status: Status, error: str) -> str:
+    where = f" on {problem}" if problem else ""
+    return " ".join(f"trial {number} {status}{where} ({describe(params)}): {error}".splitlines())
+
+
+class TrialFailed(Exception):
+    """Has Ray show a task as failed. The driver goes on with the reply."""
+
+    reply: Reply
 
 
 class TaskNames:
@@ -58,8 +74,9 @@ class TrialLog:
         if marker := compat.no_job_marker():
             _write(marker)
 
-    def skip(self) -> None:
+    def skip(self, jobs: Sequence[Job]) -> None:
         """Only counts a trial. Ray relays every line to its head, which would slow a flood of them."""
+        self._jobs = jobs
         self._unlisted += 1
 
     def count_skipped(self) -> None:
@@ -70,6 +87,16 @@ class TrialLog:
     def start(self, label: str, jobs: Sequence[Job]) -> None:
         self._jobs = jobs
         _write(label)
+
+    def failure(self, reply: Reply) -> str | None:
+        """Writes and returns the line of a trial that has failed, in a flood too."""
+        outcomes = reply.outcomes if isinstance(reply, News) else reply
+        if not isinstance(outcomes, list) or (job := self._jobs[0]).number is None:
+            return None
+        if not (error := (outcome := self._objective.judge(outcomes[0], job.params)).error):
+            return None
+        _write(line := failure_line(job.number, job.params, job.problem, outcome.status, error))
+        return line
 
     @_writes_the_log
     def reply(self, reply: Reply) -> None:
@@ -87,9 +114,10 @@ class TrialLog:
     def _outcome(self, job: Job, outcome: Outcome) -> None:
         which = f"{describe(job.params)}: " if len(self._jobs) > 1 else ""
         where = f" on {job.problem}" if job.problem else ""
-        result = outcome.error or describe(outcome.metrics)
-        printed = (f"  | {line}" for line in outcome.log.splitlines())
-        _write(*printed, f"  {which}{outcome.status}{where} in {outcome.seconds:.3g} s: {result}")
+        _write(*(f"  | {line}" for line in outcome.log.splitlines()))
+        if job.number is None or not outcome.error:  # or `failure` tells of it
+            result = outcome.error or describe(outcome.metrics)
+            _write(f"  {which}{outcome.status}{where} in {outcome.seconds:.3g} s: {result}")
 
 
 @_writes_the_log

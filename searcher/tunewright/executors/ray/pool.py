@@ -22,13 +22,14 @@ from tunewright.core.errors import TunewrightError
 from tunewright.core.objective import Objective
 from tunewright.core.options import Resources
 from tunewright.core.trial import Status
-from tunewright.core.workers import Observer
+from tunewright.core.workers import Observer, Observers
 from tunewright.executors.package import Package
 from tunewright.executors.pool import HostMethod, Pool, Worker, chosen_wait
 from tunewright.executors.ray import compat
 from tunewright.executors.ray.actor import TrialActor
 from tunewright.executors.ray.cluster import dashboard_url
-from tunewright.executors.ray.dashboard import TaskNames, one_line
+from tunewright.executors.ray.dashboard import TaskNames, TrialFailed, one_line
+from tunewright.executors.ray.job_page import JobPage
 from tunewright.executors.ray.metrics import SearchMetrics
 from tunewright.executors.resources import Share, placement_of, wanted_share, worker_share
 from tunewright.executors.variables import environment
@@ -61,8 +62,12 @@ class _RayWorker(Worker):
 
     def call(self, label: str, method: HostMethod, *arguments: Any) -> Future[Any]:
         if name := self._task_names.of(label):
-            return getattr(self.actor, method).options(name=name).remote(label, *arguments).future()
-        return self._unnamed[method].remote(None, *arguments).future()
+            task = getattr(self.actor, method).options(name=name).remote(label, *arguments)
+        else:
+            task = self._unnamed[method].remote(None, *arguments)
+        reply: Future[Any] = Future()
+        task.future().add_done_callback(partial(_pass_on, reply))
+        return reply
 
     def is_lost(self, error: BaseException) -> bool:
         return not isinstance(error, ray.exceptions.RayTaskError)
@@ -77,6 +82,15 @@ class _RayWorker(Worker):
     def _kill(self) -> None:
         with suppress(ray.exceptions.RayError, ValueError):
             ray.kill(self.actor)
+
+
+def _pass_on(reply: Future[Any], task: Future[Any]) -> None:
+    if (error := task.exception()) is None:
+        reply.set_result(task.result())
+    elif isinstance(error, ray.exceptions.RayTaskError) and isinstance(error.cause, TrialFailed):
+        reply.set_result(error.cause.reply)
+    else:
+        reply.set_exception(error)
 
 
 class _Heartbeats(tune.Callback):
@@ -137,10 +151,11 @@ class RayPool(Pool):
         timed: bool,
         name: str,
         objective: Objective | None = None,
+        page: JobPage | None = None,
     ) -> None:
         super().__init__(package, observer)
         self._resources, self._timed, self._name = resources, timed, one_line(name)
-        self._objective = objective or Objective("value")
+        self._objective, self._page = objective or Objective("value"), page
         self._closing = threading.Event()
         self._cleanup = ExitStack()
         self._head_lost = False
@@ -206,7 +221,10 @@ class RayPool(Pool):
         )
         thread.start()
         self._cleanup.callback(thread.join, _CLOSE_SECONDS)
-        return metrics
+        if not (self._page and self._package.run_mark):
+            return metrics
+        self._page.follow(self._package.run_mark.parent, recorded)
+        return Observers(metrics, self._page)
 
     def tell_of(self, losses: Mapping[str, str]) -> None:
         """Says once what the search has to do without, however many processes report it."""

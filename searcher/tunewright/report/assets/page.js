@@ -1,21 +1,26 @@
 // Brings the page to life: tables, tabs, copying and opening a trial.
 
 const tables = new WeakMap();
-let chosenTab = "run0";
 
+// The address names the tab, alone or as the start of a section's id, so that it outlasts a reload.
 function showChosenTab() {
-  for (const tab of document.querySelectorAll("[data-tab]")) {
-    tab.ariaPressed = tab.dataset.tab === chosenTab;
-    document.getElementById(tab.dataset.tab).hidden = tab.dataset.tab !== chosenTab;
+  const tabs = [...document.querySelectorAll("[data-tab]")];
+  const chosen = tabs.find((tab) => tab.dataset.tab === location.hash.slice(1).split("-")[0]) ?? tabs[0];
+  for (const tab of tabs) {
+    tab.ariaPressed = tab === chosen;
+    document.getElementById(tab.dataset.tab).hidden = tab !== chosen;
   }
 }
 
-async function fillTables() {
-  for (const packed of document.querySelectorAll(".packed")) {
-    const root = packed.nextElementSibling;
+async function readTrials(page) {
+  return Promise.all([...page.querySelectorAll(".packed")].map((packed) => Trials.read(packed.dataset)));
+}
+
+function fillTables(trials) {
+  document.querySelectorAll(".trials").forEach((root, at) => {
     if (!tables.has(root)) tables.set(root, new TrialTable(root));
-    tables.get(root).show(await Trials.read(packed.dataset));
-  }
+    tables.get(root).show(trials[at]);
+  });
 }
 
 async function copy(button) {
@@ -37,13 +42,14 @@ document.addEventListener("click", ({ target }) => {
   if ("copy" in source.dataset) {
     copy(source);
   } else if (source.dataset.tab) {
-    chosenTab = source.dataset.tab;
+    history.replaceState(null, "", `#${source.dataset.tab}`);
     showChosenTab();
   } else {
-    const trials = tables.get(source.closest(".run").querySelector(".trials"))?.trials;
-    if (trials) showTrial(trials, Number(source.dataset.trial));
+    const table = tables.get(source.closest(".run").querySelector(".trials"));
+    if (table?.trials) showTrial(table, source);
   }
 });
 
+addEventListener("hashchange", showChosenTab);
 showChosenTab();
-await fillTables();
+fillTables(await readTrials(document));

@@ -1,13 +1,6 @@
 // A run's trials, as sections/table.py packs them. A column has its distinct labels in order, the
 // numbers first, and a code for each row that indexes them. An empty label means no value.
 
-const COMPARISONS = {
-  "<": (a, b) => a < b,
-  "<=": (a, b) => a <= b,
-  ">": (a, b) => a > b,
-  ">=": (a, b) => a >= b,
-};
-
 async function unpack(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
@@ -16,17 +9,14 @@ async function unpack(base64) {
   return new Uint8Array(await new Response(unzipped).arrayBuffer());
 }
 
-function startsAlike(text, start) {
-  return text.slice(0, start.length).toLowerCase() === start.toLowerCase();
-}
-
 class Trials {
   static async read(packed) {
-    const [text, planes] = await Promise.all([packed.text, packed.codes].map(unpack));
-    return new Trials(JSON.parse(new TextDecoder().decode(text)), planes);
+    const [text, planes, details] = await Promise.all([packed.text, packed.codes, packed.details].map(unpack));
+    const parsed = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
+    return new Trials(parsed(text), planes, parsed(details));
   }
 
-  constructor({ columns, details }, planes) {
+  constructor(columns, planes, details) {
     this.count = planes.length / 4 / columns.length;
     this.details = new Map(details);
     this.columns = columns.map((column, index) => {
@@ -49,11 +39,10 @@ class Trials {
     return this.numberColumn.codes.indexOf(this.numberColumn.labels.indexOf(String(number)));
   }
 
-  // The rows that meet every term of the query.
-  matching(query) {
+  // The rows that meet every term. A term is met if one of its columns has a label that it `passes`.
+  matching(terms) {
     let rows = new Uint32Array(this.count).map((_, row) => row);
-    for (let rest = query.trim(); rest; ) {
-      const term = this.#condition(rest) ?? this.#word(rest);
+    for (const term of terms) {
       const tests = term.columns
         .map(({ codes, labels, numbers }) => ({
           codes,
@@ -61,38 +50,8 @@ class Trials {
         }))
         .filter(({ passes }) => passes.includes(true));
       rows = rows.filter((row) => tests.some(({ codes, passes }) => passes[codes[row]]));
-      rest = term.rest.trimStart();
     }
     return rows;
-  }
-
-  // The first term, if it compares a column. Names and values may hold spaces, so they are looked up.
-  #condition(query) {
-    const comparison = ({ name }) => query.slice(name.length).match(/^\s*(<=|>=|!=|==?|<|>)\s*(.*)$/);
-    const [column] = this.columns
-      .filter((each) => startsAlike(query, each.name) && comparison(each))
-      .sort((a, b) => b.name.length - a.name.length || query.startsWith(b.name) - query.startsWith(a.name));
-    if (!column) return null;
-    const [, operator, after] = comparison(column);
-    let { length } = after.match(/^(\[[^\]]*\]|\S)*/)[0];
-    for (const word of column.labels.slice(column.numbers)) {
-      if (word.length > length && startsAlike(after, word) && !after[word.length]?.trim()) length = word.length;
-    }
-    const wanted = after.slice(0, length).toLowerCase().replaceAll(" ", "");
-    const passes = (label, isNumber) => {
-      if (!wanted) return true; // still being typed
-      if (operator in COMPARISONS) return isNumber && COMPARISONS[operator](Number(label), Number(wanted));
-      const equal = isNumber ? Number(label) === Number(wanted) : label.replaceAll(" ", "") === wanted;
-      return equal !== (operator === "!=");
-    };
-    return { columns: [column], passes, rest: after.slice(length) };
-  }
-
-  // The first term, as text to find in any column.
-  #word(query) {
-    const [word] = query.match(/^\S+/);
-    const wanted = word.toLowerCase();
-    return { columns: this.columns, passes: (label) => label.includes(wanted), rest: query.slice(word.length) };
   }
 
   // Rows with no value come last in either direction.

@@ -63,7 +63,7 @@ class Best:
         return [
             rival
             for rival in self.leaders[1:]
-            if (noise := _joint_spread(self.winner, rival)) and abs(rival.value - self.winner.value) <= noise
+            if (noise := joint_spread(self.winner, rival)) and abs(rival.value - self.winner.value) <= noise
         ]
 
 
@@ -113,11 +113,11 @@ def _gain(results: ReportedResults, winner: Measurement) -> Gain | None:
     apart = winner.trial.finalist and not trial.finalist and results.objective.metric == "time_ms"
     at_first = difference(results.objective, first, baseline.value) if apart and first else None
     return Gain(
-        baseline, trial is results.default, amount, _joint_spread(winner, baseline), headline, at_first
+        baseline, trial is results.default, amount, joint_spread(winner, baseline), headline, at_first
     )
 
 
-def _joint_spread(one: Measurement, other: Measurement) -> float | None:
+def joint_spread(one: Measurement, other: Measurement) -> float | None:
     return None if one.spread is None or other.spread is None else math.hypot(one.spread, other.spread)
 
 

@@ -2,8 +2,9 @@
 
 import math
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -19,20 +20,30 @@ from tunewright.report.results import ReportedResults
 from tunewright.report.wording import assignments, number
 
 _MOST_MAPS = 3
-# In percent of a map's width: how far apart shapes stand that differ only in a size it does not show.
-_NUDGE = 3.0
 
 
 @dataclass(frozen=True)
 class Shape:
     sizes: dict[str, int]
-    winner: int
-    time_ms: float
+    # Both are None where no kept profile has a time.
+    winner: int | None
+    time_ms: float | None
+    has_failed: bool
     # Of the winner's speed, for each profile: 0 where it failed, None where it was not timed.
     fractions: list[float | None]
     vendor: str | None
-    # The vendor's time over the winner's.
+    vendor_ms: float | None
+    # The vendor's time over the winner's. It has a spread if the two were timed side by side.
     speedup: float | None
+    spread: float | None
+
+    @property
+    def standing(self) -> str:
+        """Against the vendor, as a look."""
+        assert self.speedup
+        if self.spread is None or abs(self.speedup - 1) <= self.spread:
+            return "level"
+        return "ahead" if self.speedup > 1 else "behind"
 
 
 @dataclass(frozen=True)
@@ -42,16 +53,35 @@ class SelectorSummary:
     # As `tunewright profile` prints it.
     summary: dict[str, Any]
     profiles: list[Params]
-    wins: Counter[int]
+    shapes: list[Shape]
     maps: list[Chart]
     listed: list[Shape]
-    # On all the shapes on which a vendor was timed.
-    speedups: list[float]
     sampled_wins: Counter[int]
+
+    @property
+    def wins(self) -> Counter[int | None]:
+        return Counter(shape.winner for shape in self.shapes)
+
+    @property
+    def compared(self) -> list[Shape]:
+        """With a vendor."""
+        return [shape for shape in self.shapes if shape.speedup]
+
+    @cached_property
+    def speedups(self) -> list[float]:
+        return [shape.speedup for shape in self.shapes if shape.speedup]
 
     @property
     def mean_speedup(self) -> float:
         return statistics.geometric_mean(self.speedups)
+
+    @property
+    def mean_spread(self) -> float | None:
+        """None unless every shape has one."""
+        shares = [
+            each.spread / each.speedup for each in self.shapes if each.speedup and each.spread is not None
+        ]
+        return self.mean_speedup * statistics.fmean(shares) if len(shares) == len(self.speedups) else None
 
     def reach(self, speedup: float) -> float:
         """The length of its bar, up to 1: twice as fast goes as far as half as fast."""
@@ -69,44 +99,46 @@ def _summarise(selector: Selector, allowance: Allowance) -> SelectorSummary:
             row["sizes"],
             row["profile"],
             row["time"],
-            [None if np.isnan(time) else row["time"] / time for time in times.tolist()],
+            row["failed"],
+            [None if np.isnan(time) else (row["time"] or 0) / time for time in times.tolist()],
             row["vendor"],
-            row["vendor_time"] and row["vendor_time"] / row["time"],
+            row["vendor_time"],
+            row["speedup"],
+            row["speedup_spread"],
         )
         for row, times in zip(summary["shapes"], selector.own.times, strict=True)
-        if row["profile"] is not None
     ]
     sampled = selector.timed.keeping(selector.subset[0]).only(selector.timed.is_sampled).usable()
-    listed = [shapes[at] for at in evenly(len(shapes), allowance.listed_rows)]
-    return SelectorSummary(
-        summary,
-        selector.own.profiles,
-        Counter(shape.winner for shape in shapes),
-        _maps(listed),
-        listed,
-        [shape.speedup for shape in shapes if shape.speedup],
-        Counter(np.nanargmin(sampled.times, axis=1).tolist()),
-    )
+    failed = [at for at, shape in enumerate(shapes) if shape.has_failed][: allowance.listed_rows // 2]
+    listed = [shapes[at] for at in sorted({*failed, *evenly(len(shapes), allowance.listed_rows).tolist()})]
+    mapped = [shape for shape in listed if shape.time_ms or shape.has_failed]
+    sampled_wins = Counter(np.nanargmin(sampled.times, axis=1).tolist())
+    return SelectorSummary(summary, selector.own.profiles, shapes, _maps(mapped), listed, sampled_wins)
 
 
 def _maps(shapes: list[Shape]) -> list[Chart]:
-    """One for each pair of sizes that vary; a single one goes against the time."""
-    sizes: dict[str, list[float]] = {
-        name: [shape.sizes[name] for shape in shapes] for name in shapes[0].sizes
-    }
+    """One for each pair of sizes that vary; a single one goes against the time, with failures on top."""
+    sizes: dict[str, list[float]] = defaultdict(list)
+    for name, size in (item for shape in shapes for item in shape.sizes.items()):
+        sizes[name].append(size)
     series = {name: (log_axis(name, own, base=2), own) for name, own in sizes.items() if len(set(own)) > 1}
-    if len(series) == 1:
-        times = [shape.time_ms for shape in shapes]
-        series["time_ms"] = log_axis("time_ms", times), times
+    if len(series) == 1 and (times := [shape.time_ms for shape in shapes if shape.time_ms]):
+        series["time_ms"] = log_axis("time_ms", times), [shape.time_ms or math.inf for shape in shapes]
     maps = []
     for (x, xs), (y, ys) in list(combinations(series.values(), 2))[:_MOST_MAPS]:
-        chart, taken = Chart(x, y), Counter[tuple[float, float]]()
-        for shape, (across, down) in zip(shapes, chart.place(xs, ys), strict=True):
-            nudge = min(_NUDGE * taken[across, down], 5 * _NUDGE) * (1 if across < 50 else -1)
-            taken[across, down] += 1
-            hint = f"{assignments(shape.sizes)}: profile {shape.winner}, {number(shape.time_ms)} ms"
-            chart.highlights.append(
-                Dot(across + nudge, down, series_look(shape.winner), hint, text=str(shape.winner))
-            )
+        chart, alike = Chart(x, y), defaultdict(list)
+        for shape, place in zip(shapes, chart.place(xs, ys), strict=True):
+            alike[place, shape.winner].append(shape)
+        chart.add_apart([_mark(place, group) for (place, _), group in alike.items()])
         maps.append(chart)
     return maps
+
+
+def _mark(place: tuple[float, float], shapes: list[Shape]) -> Dot:
+    """The shapes share a winner, and differ only in sizes that the map does not show."""
+    first = shapes[0]
+    which = assignments(first.sizes) + (f" and {len(shapes) - 1} more" if shapes[1:] else "")
+    if first.winner is None or first.time_ms is None:
+        return Dot(*place, "failed", f"{which}: every trial failed", text="\N{MULTIPLICATION SIGN}")
+    hint = f"{which}: profile {first.winner}" + ("" if shapes[1:] else f", {number(first.time_ms)} ms")
+    return Dot(*place, series_look(first.winner), hint, text=str(first.winner))

@@ -1,22 +1,24 @@
 """Several runs side by side. Only those that measure the same thing share a ranking."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tunewright.core.objective import Objective
 from tunewright.core.values import canonical
 from tunewright.report.axes import goal_axis
 from tunewright.report.chart import Chart, series_look
 from tunewright.report.results import ReportedResults
-from tunewright.report.sections.best import Measurement, difference, measured
+from tunewright.report.sections.best import Measurement, difference, joint_spread, measured
 from tunewright.report.sections.objective import add_best_so_far, empty_charts, improvements
 
 _MOST_CONTESTS = 200
-_CONDITIONS = ("trainable", "settings")
+_ROUNDING = 1e-12
 
 
 class Ground(NamedTuple):
@@ -34,6 +36,7 @@ class Standing:
     # The run's place among those given.
     run: int
     best: Measurement
+    # In words. Empty for the first, and for one that ties with it.
     behind: str
 
 
@@ -42,8 +45,13 @@ class Contest:
     ground: Ground
     standings: list[Standing]
     charts: Sequence[Chart]
-    # What else differs among its runs.
+    # What else differs among its runs: what they measured, and where they were allowed to look.
     caveats: list[str]
+    other_ground: list[str]
+
+    @property
+    def leaders(self) -> list[int]:
+        return [standing.run for standing in self.standings if not standing.behind]
 
 
 @dataclass(frozen=True)
@@ -90,16 +98,47 @@ def _contest(runs: Sequence[ReportedResults], ground: Ground, bests: dict[int, M
     rivals = {run: runs[run] for run in bests}
     objective = next(iter(rivals.values())).objective
     order = sorted(bests, key=lambda run: objective.costs(bests[run].trial.metrics))
-    leading = bests[order[0]].value
-    standings = [Standing(run, bests[run], difference(objective, bests[run].value, leading)) for run in order]
-    if any(results.is_campaign for results in rivals.values()):
-        return Contest(ground, standings, [], [])
-    conditions = {
-        name: [getattr(results.metadata, name) for results in rivals.values()] for name in _CONDITIONS
+    standings = [Standing(run, bests[run], _behind(objective, bests[run], bests[order[0]])) for run in order]
+    charts = [] if any(results.is_campaign for results in rivals.values()) else _charts(rivals)
+    return Contest(ground, standings, charts, _differing(rivals, _conditions), _differing(rivals, _limits))
+
+
+def _behind(objective: Objective, best: Measurement, leader: Measurement) -> str:
+    """By the first goal in which the measurements tell the two apart."""
+    noise = joint_spread(best, leader) or 0
+    for goal in objective.goals:
+        value, leading = (each.trial.metrics[goal.metric] for each in (best, leader))
+        if not math.isclose(value, leading, rel_tol=_ROUNDING, abs_tol=noise):
+            return difference(goal, value, leading) + f" in {goal.metric}" * (goal.metric != objective.metric)
+        noise = 0
+    return ""
+
+
+def _conditions(results: ReportedResults) -> dict[str, Any]:
+    metadata = results.metadata
+    return {
+        "trainable": metadata.trainable,
+        "settings": metadata.settings,
+        "require": sorted(map(_normalised, results.objective.require)),
     }
-    conditions["require"] = [results.objective.require for results in rivals.values()]
-    caveats = [name for name, values in conditions.items() if len(set(map(canonical, values))) > 1]
-    return Contest(ground, standings, _charts(rivals), caveats)
+
+
+def _limits(results: ReportedResults) -> dict[str, Any]:
+    document = results.metadata.document
+    constraints = document.get("constraints") or []
+    texts = [constraints] if isinstance(constraints, str) else constraints
+    return {"constraints": sorted(map(_normalised, texts)), "space": document.get("space") or {}}
+
+
+def _normalised(expression: Any) -> str:
+    return "".join(str(expression).split())
+
+
+def _differing(
+    rivals: dict[int, ReportedResults], facts_of: Callable[[ReportedResults], dict[str, Any]]
+) -> list[str]:
+    first, *others = map(facts_of, rivals.values())
+    return [name for name in first if any(canonical(each[name]) != canonical(first[name]) for each in others)]
 
 
 def _charts(rivals: dict[int, ReportedResults]) -> Sequence[Chart]:

@@ -8,7 +8,7 @@ import numpy as np
 from tunewright.core.parameters import is_number
 from tunewright.core.trial import Trial
 from tunewright.report.allowance import Allowance, evenly, thinned
-from tunewright.report.axes import Axis, goal_axis, linear_axis, time_axis
+from tunewright.report.axes import Axis, curves_axis, goal_axis, linear_axis, time_axis
 from tunewright.report.chart import Chart
 from tunewright.report.results import ReportedResults, outcome_of
 
@@ -88,8 +88,8 @@ def curves(results: ReportedResults, allowance: Allowance) -> Curves | None:
         key=lambda trial: (trial.number in results.landmarks, results.landmarks.get(trial.number) == "best")
     )
     points = [_points(trial, metric) for trial in drawn]
-    epochs, values = np.concatenate(points, axis=1)
-    chart = Chart(linear_axis("epoch", epochs, whole=True), goal_axis(results.objective, values))
+    epochs = linear_axis("epoch", np.concatenate([xs for xs, _ in points]), whole=True)
+    chart = Chart(epochs, curves_axis(results.objective, [ys for _, ys in points]))
     for trial, (xs, ys) in zip(drawn, points, strict=True):
         look = results.landmarks.get(trial.number) or outcome_of(trial)
         chart.add_line(xs, ys, look, f"Trial {trial.number}", trial.number)

@@ -23,58 +23,84 @@ _FEWER_DIGITS = 4
 # What a cell of six digits takes at worst, packed.
 _BYTES_PER_FULL_CELL = 8
 _MOST_METRICS = 30
+_SHARE_OF_LOGS, _LOGS_AT_ONCE = 1 / 3, 200
 _USERS_GROUPS = {"parameter": "params", "goal": "metrics", "metric": "metrics"}
 
 
 @dataclass(frozen=True)
 class Table:
-    # Both are gzipped and in base 64: JSON with the columns' labels, and the columns' codes.
+    # All are gzipped and in base 64: JSON with the columns' labels, the columns' codes, and JSON with logs.
     text: str
     codes: str
+    details: str
     row_count: int
     # Of the parameters, and of the metrics that are no goal.
     digits: int
-    # This many trials come with their logs and exact configurations.
+    # This many trials come with their logs.
     detailed: int
     omitted_metrics: int
 
     @property
     def size(self) -> int:
-        return len(self.text) + len(self.codes)
+        return len(self.text) + len(self.codes) + len(self.details)
 
 
 def table(results: ReportedResults, allowance: Allowance) -> Table | None:
     if not results.trials:
         return None
-    details = _details(results, allowance)
     width = max(len(trial.params) + len(flattened(trial.metrics)) for trial in results.trials)
-    roomy = len(results.trials) * width * _BYTES_PER_FULL_CELL <= allowance.table_bytes
+    room = allowance.table_bytes - len(results.trials) * width * _BYTES_PER_FULL_CELL
+    details = _leaders_details(results, allowance)
+    kept = {*details, *results.landmarks}
+    failed = [trial for trial in results.trials if trial.error and trial.number not in details]
+    others = [trial for trial in results.trials if not trial.error and trial.number not in details]
+    # Failures' logs are worth thinning the rows for. The others' only fill what the rows leave.
+    log_bytes = int(allowance.table_bytes * _SHARE_OF_LOGS)
+    details |= _logs(results, failed + others if room > 2 * log_bytes else failed, allowance, log_bytes)
+    packed_details = _pack(json.dumps(list(details.items()), separators=(",", ":")).encode())
     limit = len(results.trials)
     while True:
-        rows = [results.trials[at] for at in thinned(results.trials, limit, {*details, *results.landmarks})]
-        packed = _packed(results, rows, FULL_DIGITS if roomy else _FEWER_DIGITS, details)
+        rows = [results.trials[at] for at in thinned(results.trials, limit, kept)]
+        digits = FULL_DIGITS if room >= 0 else _FEWER_DIGITS
+        text, codes, omitted = _packed(results, rows, digits)
+        packed = Table(text, codes, packed_details, len(rows), digits, len(details), omitted)
         if packed.size <= allowance.table_bytes or not limit:
             return packed
         limit = int(0.9 * limit * allowance.table_bytes / packed.size)
 
 
-def _details(results: ReportedResults, allowance: Allowance) -> dict[int, dict[str, str]]:
-    """Of the leading trials first, taking each shape in turn."""
+def _leaders_details(results: ReportedResults, allowance: Allowance) -> dict[int, dict[str, str]]:
+    """Of the leading trials first, taking each shape in turn. These also have their exact configurations."""
     leading = [trial for rivals in zip_longest(*results.rankings.values()) for trial in rivals if trial]
     wanted = [*leading[:1], *filter(None, [results.default]), *results.front, *leading, *results.trials]
     chosen = list(islice({trial.number: trial for trial in wanted}.values(), allowance.detailed_trials))
     return {
-        trial.number: {
-            "config": dump_document(trial.params),
-            "log": excerpt(trial.log, allowance.log_characters),
-        }
+        trial.number: {"config": dump_document(trial.params), **_output(trial, allowance)}
         for trial in results.with_logs(chosen)
     }
 
 
-def _packed(
-    results: ReportedResults, rows: list[Trial], digits: int, details: dict[int, dict[str, str]]
-) -> Table:
+def _logs(
+    results: ReportedResults, trials: list[Trial], allowance: Allowance, most_bytes: int
+) -> dict[int, dict[str, str]]:
+    """Of the first trials, as many as fit once they are packed."""
+    logs: dict[int, dict[str, str]] = {}
+    for start in range(0, len(trials), _LOGS_AT_ONCE):
+        batch = results.with_logs(trials[start : start + _LOGS_AT_ONCE])
+        more = {trial.number: _output(trial, allowance) for trial in batch}
+        if (most_bytes := most_bytes - len(_pack(json.dumps(more).encode()))) < 0:
+            break
+        logs |= more
+    return logs
+
+
+def _output(trial: Trial, allowance: Allowance) -> dict[str, str]:
+    texts = {"error": trial.error, "log": trial.log}
+    return {name: excerpt(text, allowance.log_characters) for name, text in texts.items() if text}
+
+
+def _packed(results: ReportedResults, rows: list[Trial], digits: int) -> tuple[str, str, int]:
+    """The labels, the codes, and how many metrics they leave out."""
     ranks = {trial.number: at for ranking in results.rankings.values() for at, trial in enumerate(ranking, 1)}
     metrics = {column.name: column for column in columns_of([flattened(trial.metrics) for trial in rows])}
     goals = [metrics.pop(goal.metric) for goal in results.objective.goals if goal.metric in metrics]
@@ -96,11 +122,10 @@ def _packed(
         "context": [column for column in context if column.numbers or column.words != [ABSENT]],
     }
     heads, codes = zip(*(_encoded(column, role, digits) for role, column in _named(groups)), strict=True)
-    text = json.dumps({"columns": heads, "details": list(details.items())}, separators=(",", ":"))
+    text = json.dumps(heads, separators=(",", ":"))
     # Byte by byte, since the high bytes are mostly zero and then pack to nothing.
     planes = np.array(codes, dtype="<u4").view(np.uint8).reshape(len(codes), len(rows), 4).swapaxes(1, 2)
-    omitted = max(len(metrics) - _MOST_METRICS, 0)
-    return Table(_pack(text.encode()), _pack(planes.tobytes()), len(rows), digits, len(details), omitted)
+    return _pack(text.encode()), _pack(planes.tobytes()), max(len(metrics) - _MOST_METRICS, 0)
 
 
 def _named(groups: dict[str, list[Column]]) -> list[tuple[str, Column]]:

@@ -1,73 +1,16 @@
-"""Which parameters matter, and the objective against each of them."""
+"""The objective against each parameter, and against the two that matter most."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from tunewright.core.groups import ungrouped
 from tunewright.report.allowance import Allowance, thinned
 from tunewright.report.axes import Axis, goal_axis
 from tunewright.report.chart import Chart, Dot
-from tunewright.report.columns import Column, Levels, levels_of
+from tunewright.report.columns import Levels
 from tunewright.report.results import ReportedResults
+from tunewright.report.sections.importance import Importance
 from tunewright.report.wording import counted, number
-
-FEWEST_TRIALS = 20
-_MOST_TRIALS = 2_000
-_FOLDS = 4
-_TREES = 40
-_WEAKEST_SCORE = 0.1
-# The forest must beat guessing the mean by this many standard errors, or few trials would find noise.
-_STANDARD_ERRORS = 2.0
-
-
-@dataclass(frozen=True)
-class Importance:
-    trial_count: int
-    # R² on held-out trials; None if no forest was trained.
-    score: float | None = None
-    # By parameter, largest first, summing to 1. Empty unless the forest has found a signal.
-    shares: dict[str, float] = field(default_factory=dict)
-
-
-def importance(results: ReportedResults) -> Importance | None:
-    """By how much worse a forest predicts held-out trials with each parameter shuffled."""
-    if not results.varied:
-        return None
-    rows = np.random.default_rng(0).permutation(len(results.succeeded))[:_MOST_TRIALS]
-    # Ranks, so that a few disastrous trials do not decide everything.
-    targets = Column.of("rank", results.values(results.succeeded)[rows].tolist()).codes
-    if len(rows) < FEWEST_TRIALS or not targets.var():
-        return Importance(len(rows))
-    features = np.column_stack([column.codes[rows] for column in results.varied])
-    errors, losses = _cross_validate(features, targets)
-    score = float(1 - errors.mean() / targets.var())
-    gains = (targets - targets.mean()) ** 2 - errors
-    by_chance = gains.mean() < _STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains))
-    if score < _WEAKEST_SCORE or by_chance or not losses.any():
-        return Importance(len(rows), score)
-    shares = {results.varied[at].name: float(losses[at] / losses.sum()) for at in np.argsort(-losses)}
-    return Importance(len(rows), score, shares)
-
-
-def _cross_validate(features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each trial's squared error when held out, and what shuffling each feature adds to those."""
-    # These take a second to import, which a small run need not pay.
-    from sklearn.ensemble import RandomForestRegressor
-    from sklearn.inspection import permutation_importance
-    from sklearn.model_selection import KFold
-
-    errors, losses = np.empty(len(targets)), np.zeros(features.shape[1])
-    for seen, unseen in KFold(_FOLDS).split(features):
-        forest = RandomForestRegressor(_TREES, min_samples_leaf=2, max_features=0.7, random_state=0)
-        forest.fit(features[seen], targets[seen])
-        held_out = features[unseen], targets[unseen]
-        errors[unseen] = (forest.predict(features[unseen]) - targets[unseen]) ** 2
-        losses += permutation_importance(
-            forest, *held_out, scoring="neg_mean_squared_error", n_repeats=3, random_state=0
-        ).importances_mean
-    return errors, np.maximum(losses, 0)
-
 
 _MOST_PARAMETERS = 24
 
@@ -89,13 +32,12 @@ class Effects:
 
 
 def effects(results: ReportedResults, importance: Importance | None, allowance: Allowance) -> Effects | None:
-    if importance is None:
+    if not results.varied:
         return None
     values = results.values(results.succeeded)
-    space = ungrouped(results.metadata.document.get("space") or {})
-    layouts = [levels_of(column, space.get(column.name)) for column in results.varied]
-    if importance.shares:
-        layouts.sort(key=lambda levels: -importance.shares[levels.axis.title])
+    layouts = list(map(results.levels, results.varied))
+    if importance and importance.shares:
+        layouts.sort(key=lambda levels: -importance.shares.get(levels.axis.title, 0))
     else:
         layouts.sort(key=lambda levels: -_median_shift(levels, values))
     drawn = thinned(results.succeeded, allowance.dots_per_effect, results.landmarks)
