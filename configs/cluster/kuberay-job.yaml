@@ -1,4 +1,4 @@
-# One search as a KubeRay job, on GPU pods that an autoscaler adds. It has not been run; see docs/guides/cluster.md.
+# One search as a KubeRay job, on GPU pods that an autoscaler adds. It has not run on Kubernetes; see docs/guides/cluster.md.
 # It needs KubeRay 1.6 or later, an image with Tunewright and the search in /project, and a volume claim.
 #   kubectl apply -f configs/cluster/kuberay-job.yaml
 apiVersion: ray.io/v1

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# One search on a Ray cluster that lasts as long as a Slurm job. It has not been run; see docs/guides/cluster.md.
+# One search on a Ray cluster that lasts as long as a Slurm job. It has been run on one node only; see docs/guides/cluster.md.
 # With Tunewright's environment active:  sbatch configs/cluster/slurm.sh search.yaml runs/search
 # The same command goes on with that run after the time limit.
 #SBATCH --job-name=tunewright
@@ -19,9 +19,10 @@ export RAY_AUTH_TOKEN RAY_USAGE_STATS_ENABLED=0
 # Nodes are still joining when the search starts.
 export TUNEWRIGHT_WAIT_SECONDS=300
 
-head=$(hostname --ip-address | awk '{print $1}')
+# The node's name may stand for a loopback or an IPv6 address first, so take its first other one.
+head=$(printf '%s\n' $(hostname --ip-address) $(hostname --all-ip-addresses) | grep -m 1 -vE '^127\.|:')
 port=$((20000 + SLURM_JOB_ID % 10000))
-share=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="$SLURM_GPUS_ON_NODE")
+share=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}")
 
 # The dashboard stays on the head's loopback. Slurm ends Ray's processes with the job.
 ray start --head --node-ip-address="$head" --port="$port" "${share[@]}"

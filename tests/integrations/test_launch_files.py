@@ -127,12 +127,11 @@ def test_the_entrypoint_for_kuberay_starts_a_run_and_then_goes_on_with_it(home):
         .replace(" /runs", f" {home}/runs")
         .replace(" /project", f" {home}/project")
     )
-    (home / "entrypoint").write_text(command)
-    script = """
+    script = f"""
         set -e
         ip link set lo up
         ray start --head --num-gpus=1 >ray.log 2>&1
-        for attempt in 1 2; do ray job submit -- sh entrypoint >$attempt.log 2>&1; done
+        for attempt in 1 2; do ray job submit -- {command} >$attempt.log 2>&1; done
     """
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     on_a_machine(home, script, RAY_AUTH_TOKEN="a" * 32, RAY_AUTH_MODE="token", **quiet)
@@ -145,7 +144,7 @@ def test_the_pods_for_kuberay_fit_the_schema_of_kubernetes():
     cluster = RAY_JOB["spec"]["rayClusterSpec"]
     for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "ray"}, **group["template"]}
-        assert validate(pod, None, strict=True)
+        assert validate(pod, "1.31", strict=True)
 
 
 def closed(schema):

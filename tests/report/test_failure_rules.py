@@ -82,3 +82,10 @@ def test_a_condition_on_an_absent_parameter_does_not_hold():
     assert failure_rules([{"kind": "b", "tile": tile} for tile in range(9, 15)], passed) == [
         Rule("tile > 8", 6, 0)
     ]
+
+
+def test_of_two_products_that_fit_the_shorter_is_named():
+    configs = [
+        {"m": 2**at, "n": 2 ** (9 - at), "x": x, "y": y} for at in (1, 5) for x in SIZES for y in SIZES
+    ]
+    assert [rule.text for rule in rules_of(parse("x * y > 256"), configs)[0]] == ["x * y > 256"]

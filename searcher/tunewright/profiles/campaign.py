@@ -167,11 +167,12 @@ class Campaign:
                 trial for trial in self._session.trials(scope) if trial.ok and canonical(trial.params) in keys
             ]
             own_best = min((_time_ms(trial) for trial in working if not is_vendor(trial.params)), default=0)
-            # However slow, the fastest library enters, or the ratio to it would rest on one early timing.
-            vendor = min((trial for trial in working if is_vendor(trial.params)), key=_time_ms, default=None)
-            reach = _CONTENDING_SLOWDOWN * own_best
+            # The libraries enter however slow they seemed, or the ratio to them would rest on one timing.
+            close = [
+                t for t in working if is_vendor(t.params) or _time_ms(t) <= _CONTENDING_SLOWDOWN * own_best
+            ]
             if own_best:
-                remeasure(self._session, scope, [t for t in working if t is vendor or _time_ms(t) <= reach])
+                remeasure(self._session, scope, close)
             self._session.ledger.record_progress(scope, ScopeProgress(compared=self._state(scope)))
         self._note_the_time()
 

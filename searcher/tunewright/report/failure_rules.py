@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, permutations
+from itertools import accumulate, combinations, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,9 +79,9 @@ def _best_rule(columns: Sequence[Column], rows: np.ndarray, has_failed: np.ndarr
     fits = []
     for context in contexts:
         within = context.values[rows] == 1 if context else np.ones(len(rows), bool)
-        for rank, terms in enumerate(families, 1):
+        for terms, tried in zip(families, accumulate(map(len, families)), strict=True):
             # A second condition had to be chosen too, and is worth it only if it fits clearly better.
-            rivals = math.log(rank * 2 * len(terms) * (10 * len(necessary) if context else 1))
+            rivals = math.log(2 * tried * (10 * len(necessary) if context else 1))
             for term in terms:
                 for luck, text, holds in _conditions(term, rows, has_failed, within):
                     if context:

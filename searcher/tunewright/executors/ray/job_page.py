@@ -56,6 +56,7 @@ class JobPage(Observer):
         self._view = (
             f"For charts and every trial, on {os.uname().nodename}: {view_command(folder.absolute())}"
         )
+        self.notice("The bar above counts Ray's tasks, and not trials. Each failed trial is listed here.")
         self.notice(self._view)
 
     def notice(self, text: str) -> None:
