@@ -250,12 +250,14 @@ def jobs_named(search, name):
     return [job for job in jobs if job["metadata"].get("job_name") == name]
 
 
-def join(search, project, name, source, count):
+def join(search, project, name, source, count, *options):
     project.write("f.py", source)
     settings = {"space": {"x": {"int": [1, count]}}, "search": {"strategy": "grid"}, "resources": {"gpus": 0}}
     project.write("s.yaml", json.dumps({"name": name, "trainable": "f.py:f", **settings}))
     variables = os.environ | search.token | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    return project.spawn("run", "s.yaml", "--address", search.raylet["--gcs-address"], env=variables)
+    return project.spawn(
+        "run", "s.yaml", "--address", search.raylet["--gcs-address"], *options, env=variables
+    )
 
 
 def test_a_search_without_a_winner_is_a_failed_job(search, project):
@@ -264,6 +266,25 @@ def test_a_search_without_a_winner_is_a_failed_job(search, project):
     (job,) = jobs_named(search, "hopeless")
     assert (job["status"], bool(job["job_id"])) == ("FAILED", True)
     assert job["message"].startswith("No trial succeeded") and "2/2 done" in job["message"]
+
+
+def test_the_job_names_the_winner_of_the_repeats(search, project):
+    source = """
+        import pathlib
+
+        def f(config):
+            is_new = not (mark := pathlib.Path(str(config["x"]))).exists()
+            mark.touch()
+            return config["x"] if is_new else -config["x"]
+    """
+    driver = join(search, project, "lucky", source, 2, "--set", "search.repeats=2")
+    assert "Best: trial 1" in driver.communicate()[0]
+    (job,) = jobs_named(search, "lucky")
+    assert (
+        job["status"] == "SUCCEEDED"
+        and "best value=-2" in job["message"]
+        and "trial 1: x=2" in job["message"]
+    )
 
 
 def test_every_failure_of_a_flood_is_logged_and_a_killed_search_is_a_failed_job(search, project):

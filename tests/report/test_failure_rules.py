@@ -1,8 +1,9 @@
 import random
 
+import numpy as np
 import pytest
 
-from tunewright.report.failure_rules import Rule, failure_rules
+from tunewright.report.failure_rules import Rule, RuleFinder
 from tunewright_kernels.expressions import parse
 
 SIZES = [1, 2, 4, 8, 16, 32, 64]
@@ -22,11 +23,8 @@ def configurations(count, seed):
 
 
 def rules_of(fails, configs):
-    verdicts = list(map(fails, configs))
-    failed, passed = (
-        [c for c, v in zip(configs, verdicts, strict=True) if v == side] for side in (True, False)
-    )
-    return failure_rules(failed, passed), len(failed)
+    verdicts = np.array(list(map(fails, configs)), bool)
+    return RuleFinder(configs).rules(np.flatnonzero(verdicts), np.flatnonzero(~verdicts)), verdicts.sum()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -78,10 +76,14 @@ def test_failures_at_random_seldom_get_a_rule():
 
 
 def test_a_condition_on_an_absent_parameter_does_not_hold():
-    passed = [{"kind": "a"}] * 10 + [{"kind": "b", "tile": tile} for tile in range(1, 9)]
-    assert failure_rules([{"kind": "b", "tile": tile} for tile in range(9, 15)], passed) == [
-        Rule("tile > 8", 6, 0)
-    ]
+    configs = [{"kind": "a"}] * 10 + [{"kind": "b", "tile": tile} for tile in range(1, 15)]
+    assert rules_of(lambda config: config.get("tile", 0) > 8, configs)[0] == [Rule("tile > 8", 6, 0)]
+
+
+def test_a_factor_may_be_zero():
+    configs = [{"a": a, "b": b} for a in range(17) for b in range(1, 17)]
+    rules, count = rules_of(parse("a * b > 64"), configs)
+    assert rules == [Rule("a * b > 64", count, 0)]
 
 
 def test_of_two_products_that_fit_the_shorter_is_named():

@@ -14,7 +14,7 @@ from tunewright.core.objective import Objective
 from tunewright.core.trial import Problem, Status
 from tunewright.report import page, render
 from tunewright.report.allowance import Allowance
-from tunewright.report.axes import goal_axis
+from tunewright.report.axes import curves_axis, goal_axis
 from tunewright.report.columns import columns_of, levels_of
 from tunewright.report.sections.best import best, difference
 from tunewright.report.sections.campaign import campaign as campaign_section
@@ -344,3 +344,21 @@ def test_constraints_differ_by_more_than_their_order_and_spaces(source, trial):
 
     assert differences("[x < 4, x > 0]", "[x>0, x<4]") == differences("x < 4", "[x < 4]") == []
     assert differences("[x < 4]", "[x < 5]") == differences("[]", "[x < 5]") == ["constraints"]
+
+
+@pytest.mark.parametrize(
+    ("curves", "winner", "cut"),
+    [
+        ([[0.1, 0.08 - n / 2000] for n in range(60)] + [[0.5, 0.4 - n / 200] for n in range(40)], (), False),
+        ([[0.52, 0.51, 0.5]] * 3 + [[2.3, 1, 0.4]], [2.3, 1, 0.4], False),
+        ([[1, 1, 1]] * 2 + [[1, 1e3, 1e9]], (), True),
+        ([[2, 1, 0.5]] * 4 + [[1e8, 1e7, 1e7]], (), True),
+    ],
+)
+def test_only_curves_that_diverge_are_cut_off(curves, winner, cut):
+    assert curves_axis(Objective("loss"), curves, winner).cut == cut
+
+
+def test_a_result_that_was_taken_over_takes_no_time(source, trial):
+    trials = [trial(0, {"x": 0}, 1.0, seconds=3600.0), trial(1, {"x": 1}, 2.0)]
+    assert source(trials, taken_over={0: {"run": "a", "number": 0, "seed": 0}}).clock.seconds == 1

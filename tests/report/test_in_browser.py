@@ -197,6 +197,9 @@ def test_the_filter_says_what_is_wrong_with_a_term_and_applies_the_others(record
         "loss~2": ("No trial has “loss~2”", 0),
         "loss<3 and kind=even": ("", 2),
         "size=9": ("", 1),
+        "kind == 'odd', loss<2": ("", 1),
+        'loss<2,  kind="odd"&&status=ok': ("", 1),
+        "status=faild": ("No trial has “faild” as its status; they have failed, ok.", 0),
     }.items():
         page.get_by_label("Filter the trials").fill(query)
         notice = page.text_content(".trials .notice")

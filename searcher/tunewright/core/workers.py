@@ -67,6 +67,9 @@ class Observer:
     def end(self) -> None:
         pass
 
+    def revised(self, best: Trial | None) -> None:
+        """After `end`, once the finalists have been measured again."""
+
 
 class Observers(Observer):
     """Passes all it hears on to its members."""
@@ -97,3 +100,7 @@ class Observers(Observer):
     def end(self) -> None:
         for member in self.members:
             member.end()
+
+    def revised(self, best: Trial | None) -> None:
+        for member in self.members:
+            member.revised(best)

@@ -77,6 +77,9 @@ def _search(
             files.conclude(session.trials(scope))
     elif trainable.timed_metric:
         time_front_again(session, scope, trainable.timed_metric)
+    else:
+        return
+    session.observer.revised(next(iter(session.objective.rank(session.trials(scope))), None))
 
 
 def run_campaigns(session: Session, definition: Search, priors: Priors) -> None:

@@ -46,7 +46,7 @@ def _claim(folder: Path, results: Results) -> Path:
             owner.write_text(identity, encoding="utf-8")
             break
     if place != folder:
-        logging.getLogger(__name__).warning("%s holds another run, so this one is in %s.", folder, place)
+        logging.getLogger(__name__).warning("%s holds other trials, so this run is in %s.", folder, place)
     return place
 
 

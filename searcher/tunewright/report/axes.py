@@ -71,19 +71,20 @@ def goal_axis(goal: Objective, values: ArrayLike, *, cut: bool = True) -> Axis:
     return _axis_up_to(goal, values, _reach(goal, values, usual, 5) if cut else math.inf)
 
 
-def curves_axis(goal: Objective, curves: Sequence[ArrayLike]) -> Axis:
-    """Curves that diverge have no say in it, however many of the points are theirs."""
-    values = [_bounded(curve) for curve in curves]
-    worst = np.array([(goal.sign * each).max() for each in values])
-    reach = _reach(goal, np.concatenate(values), np.quantile(worst, 0.5, method="lower"), 2)
-    return _axis_up_to(goal, np.concatenate(values), worst[worst <= reach].max())
+def curves_axis(goal: Objective, curves: Sequence[ArrayLike], winner: ArrayLike = ()) -> Axis:
+    """Curves that diverge have no say in it: those that get far worse than curves usually begin."""
+    each_curve = [_bounded(curve) for curve in curves]
+    values = np.concatenate(each_curve)
+    firsts, worst = np.transpose([(goal.sign * each[0], (goal.sign * each).max()) for each in each_curve])
+    usual = firsts[firsts <= _reach(goal, values, np.quantile(firsts, 0.8, method="lower"), 10)].max()
+    usual = (goal.sign * _bounded(winner)).max(initial=usual)
+    return _axis_up_to(goal, values, worst[worst <= _reach(goal, values, usual, 1)].max(initial=usual))
 
 
 def _reach(goal: Objective, values: np.ndarray, usual: float, spans: float) -> float:
     """The highest cost to show: so many times as far beyond the usual one as that is from the best."""
-    if usual == (best := float((goal.sign * values).min())):
-        return math.inf
-    reach = float(usual) + spans * (float(usual) - best)
+    best = float((goal.sign * values).min())
+    reach = float(usual) + spans * (float(usual) - best or abs(best) or 1)
     if _suits_a_log_scale(goal, near := values[goal.sign * values <= usual]):
         return max(reach, float(usual) * math.sqrt(float(usual) / float(near[near > 0].min())))
     return reach

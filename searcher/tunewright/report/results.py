@@ -1,7 +1,7 @@
 """A run's results as the report reads them, with what several sections derive from them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,9 +24,12 @@ _USUAL_GAPS_IN_A_PAUSE = 10
 class Clock:
     """A run's own time: seconds since its first trial began, without the pauses before each resume."""
 
-    def __init__(self, trials: Sequence[Trial], sessions: Sequence[float] = ()) -> None:
-        """`sessions` has the time of each start and resume that is known."""
-        starts, ends = _wall_times(trials)
+    def __init__(
+        self, trials: Sequence[Trial], sessions: Sequence[float] = (), taken_over: Container[int] = ()
+    ) -> None:
+        """`sessions` has each known start and resume. Trials that were `taken_over` took no time here."""
+        self._taken_over = taken_over
+        starts, ends = self._wall_times(trials)
         order = np.argsort(starts)
         starts, busy_until = starts[order], np.maximum.accumulate(ends[order])
         gaps = np.maximum(starts[1:] - busy_until[:-1], 0)
@@ -45,14 +48,13 @@ class Clock:
 
     def spans(self, trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
         """When each began and ended."""
-        starts, ends = _wall_times(trials)
+        starts, ends = self._wall_times(trials)
         offsets = self._offsets[np.searchsorted(self._resumed_at, starts, side="right")]
         return starts - offsets, ends - offsets
 
-
-def _wall_times(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
-    ends = np.array([trial.finished_at for trial in trials], dtype=float)
-    return ends - [trial.seconds for trial in trials], ends
+    def _wall_times(self, trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray]:
+        ends = np.array([trial.finished_at for trial in trials], dtype=float)
+        return ends - [0 if trial.number in self._taken_over else trial.seconds for trial in trials], ends
 
 
 class ReportedResults(Results):
@@ -127,7 +129,8 @@ class ReportedResults(Results):
     @cached_property
     def clock(self) -> Clock:
         # Earlier releases recorded only when the latest session began.
-        return Clock(self.trials, self.metadata.sessions or [*filter(None, [self.metadata.sitting_began_at])])
+        sessions = self.metadata.sessions or [*filter(None, [self.metadata.sitting_began_at])]
+        return Clock(self.trials, sessions, self.metadata.taken_over)
 
     @cached_property
     def outcomes(self) -> Counter[str]:

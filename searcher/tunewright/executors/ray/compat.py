@@ -150,18 +150,19 @@ def has_job_records() -> bool:
 
 
 @_keeps_the_job_record
-def update_job_record(job: str, fields: Mapping[str, object], address: str | None = None) -> None:
-    """The fields are those of Ray's `JobInfo`. Without the head's `address`, it needs a connected session."""
+def update_job_record(job: str, fields: Mapping[str, object], address: str | None = None) -> bool:
+    """Whether the head answered. The fields are `JobInfo`'s. A connected session needs no `address`."""
     key, namespace = _job_record_place(job)
     if address:
         head = resolve_name("ray._raylet:GcsClient")(address=address)
     else:
         head = resolve_name("ray.experimental.internal_kv:internal_kv_get_gcs_client")()
-    # A head that is busy gets the next update.
     with suppress(resolve_name("ray.exceptions:RayError")):
         known = json.loads(head.internal_kv_get(key, namespace, timeout=_ANSWER_SECONDS) or "{}")
         record = json.dumps(known | dict(fields)).encode()
         head.internal_kv_put(key, record, True, namespace, timeout=_ANSWER_SECONDS)
+        return True
+    return False
 
 
 @optional("The search's page in the dashboard has no log")

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from tunewright.core.objective import Objective
+from tunewright.core.objective import Objective, competes
 from tunewright.core.reaper import Watchdog
 from tunewright.core.tally import Tally
 from tunewright.core.trial import Status, Trial, describe, text_of
@@ -26,7 +26,7 @@ from tunewright.ledger.metadata import view_command
 
 JOB_CONFIG_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 SUBMISSION_KEY = "job_submission_id"
-_SECONDS_BETWEEN_UPDATES, _CLOSE_SECONDS = 1.0, 5.0
+_SECONDS_BETWEEN_UPDATES, _CLOSE_SECONDS, _LAST_TRIES = 1.0, 8.0, 3
 _KILLED = "The search was killed. Its finished trials are recorded, and `tunewright resume` goes on."
 
 
@@ -68,7 +68,7 @@ class JobPage(Observer):
 
     def trial(self, trial: Trial) -> None:
         self._count += 1
-        self._any_succeeded |= trial.ok
+        self._any_succeeded |= trial.ok and competes(trial)
         if trial.error:
             self.notice(failure_line(trial.number, trial.params, trial.problem, trial.status, trial.error))
         if self._tally and self._is_searching:
@@ -79,6 +79,10 @@ class JobPage(Observer):
     def end(self) -> None:
         self._is_searching = False
         self.notice(self._headline())
+
+    def revised(self, best: Trial | None) -> None:
+        if self._tally:
+            self._tally.best = best
 
     @contextmanager
     def shown(self, *, outlives_us: bool) -> Iterator[None]:
@@ -119,9 +123,12 @@ class JobPage(Observer):
         while not ended.wait(_SECONDS_BETWEEN_UPDATES):
             self._publish("RUNNING", "")
         self.notice(self._ending[1])
-        self._publish(*self._ending)
+        # No later update would make up for this one.
+        for _ in range(_LAST_TRIES):
+            if self._publish(*self._ending) is not False:
+                break
 
-    def _publish(self, status: str, cause: str) -> None:
+    def _publish(self, status: str, cause: str) -> bool | None:
         lines = [self._unlogged.popleft() for _ in range(len(self._unlogged))]
         # The Jobs page has room for the message's first few words.
         parts = [cause, self._progress()]
@@ -134,12 +141,14 @@ class JobPage(Observer):
                 "status": status,
                 # This is what the Overview page shows of a job.
                 "entrypoint": self._headline(),
+                # As its first job is submitted, Ray takes the record for one whose supervisor has died.
+                "error_type": None,
                 "metadata": {"job_name": self._search},
                 "driver_node_id": self._node,
                 "start_time": self._began_ms,
                 "end_time": None if status == "RUNNING" else int(time.time() * 1000),
             }
-        compat.update_job_record(self._job, fields)
+        return compat.update_job_record(self._job, fields)
 
     def _headline(self) -> str:
         return one_line(f"{self._search}: {self._progress()}")

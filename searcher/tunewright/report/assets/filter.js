@@ -7,6 +7,11 @@ const COMPARISONS = {
   ">=": (a, b) => a >= b,
 };
 const OPERATORS = "=, !=, <, <=, > or >=";
+const LISTED_VALUES = 8;
+
+function plain(text) {
+  return text.toLowerCase().replaceAll(" ", "");
+}
 
 function startsAlike(text, start) {
   return text.slice(0, start.length).toLowerCase() === start.toLowerCase();
@@ -17,7 +22,7 @@ function termsOf(query, columns) {
   for (let rest = query.trim(); rest; ) {
     const term = comparisonAt(rest, columns) ?? wordAt(rest, columns, terms.length > 0);
     terms.push(term);
-    rest = term.rest.trimStart().replace(/^(and|&&?|,)\s+/i, "");
+    rest = term.rest.trimStart().replace(/^(and\s|&&?|,)\s*/i, "");
   }
   return terms;
 }
@@ -31,20 +36,24 @@ function comparisonAt(query, columns) {
   if (!column) return null;
   const [, operator, after] = comparison(column);
   const words = column.labels.slice(column.numbers).filter(Boolean);
-  let { length } = after.match(/^(\[[^\]]*\]|\S)*/)[0];
+  let { length } = after.match(/^("[^"]*"|'[^']*'|(\[[^\]]*\]|(?!&&|,(\s|$))\S)*)/)[0];
   for (const word of words) {
     if (word.length > length && startsAlike(after, word) && !after[word.length]?.trim()) length = word.length;
   }
-  const [value, rest] = [after.slice(0, length), after.slice(length)];
+  const [typed, rest] = [after.slice(0, length), after.slice(length)];
+  const value = words.includes(typed) ? typed : typed.replace(/^(["'])(.+)\1$/, "$2");
   const fault = comparisonFault(column, words, operator, value);
   if (fault) return { fault, rest };
-  const wanted = value.toLowerCase().replaceAll(" ", "");
+  const wanted = plain(value);
   const passes = (label, isNumber) => {
     if (operator in COMPARISONS) return isNumber && COMPARISONS[operator](Number(label), Number(wanted));
-    const equal = isNumber ? Number(label) === Number(wanted) : label.replaceAll(" ", "") === wanted;
+    const equal = isNumber ? Number(label) === Number(wanted) : plain(label) === wanted;
     return equal !== (operator === "!=");
   };
-  return { columns: [column], passes, rest };
+  const isUnknown = Number.isNaN(Number(wanted)) && !words.some((word) => plain(word) === wanted);
+  const known = words.slice(0, LISTED_VALUES).join(", ") + (words.length > LISTED_VALUES ? ", …" : "");
+  const hint = isUnknown ? `No trial has “${value}” as its ${column.name}; they have ${known}.` : null;
+  return { columns: [column], passes, hint, rest };
 }
 
 function comparisonFault({ name, numbers }, words, operator, value) {

@@ -5,10 +5,12 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from tunewright.core.objective import competes
 from tunewright.core.trial import Params, Status, Trial
 from tunewright.report.allowance import Allowance
-from tunewright.report.failure_rules import Rule, failure_rules
+from tunewright.report.failure_rules import Rule, RuleFinder
 from tunewright.report.results import ReportedResults, outcome_of
 from tunewright.report.wording import excerpt
 
@@ -38,35 +40,30 @@ class Failures:
 
 
 def failures(results: ReportedResults, allowance: Allowance) -> Failures | None:
-    groups = defaultdict(list)
-    for trial in sorted(results.trials, key=lambda trial: trial.finished_at):
+    trials = sorted(results.trials, key=lambda trial: trial.finished_at)
+    groups, ran = defaultdict(list), defaultdict(list)
+    for at, trial in enumerate(trials):
         if outcome_of(trial) == "failed":
             message = _NUMBERS.sub("#", (trial.error or "").partition("\n")[0])
-            groups[f"{trial.status} {message}"].append(trial)
+            groups[f"{trial.status} {message}"].append(at)
+        elif competes(trial):
+            ran[_kernel(trial)].append(at)
     misses = Counter(text for trial in results.succeeded for text in trial.missed)
-    if not (groups or misses):
-        return None
-    largest = sorted(groups, key=lambda message: -len(groups[message]))[: allowance.causes]
-    return Failures([_cause(results, each, groups[each], allowance) for each in largest], len(groups), misses)
-
-
-def _cause(results: ReportedResults, message: str, trials: list[Trial], allowance: Allowance) -> Cause:
-    key = hashlib.sha256(message.encode(errors="replace")).hexdigest()[:12]
-    examples = [
-        replace(trial, log=excerpt(trial.log, allowance.log_characters))
-        for trial in results.with_logs(trials[:_EXAMPLES])
-    ]
-    return Cause(key, trials[0].status, len(trials), examples, _rules(results, trials))
-
-
-def _rules(results: ReportedResults, failed: list[Trial]) -> list[Rule]:
-    if failed[0].status in _ACCIDENTS:
-        return []
-    kernels = set(map(_kernel, failed))
-    ran = (trial for trial in results.trials if outcome_of(trial) != "failed" and competes(trial))
-    return failure_rules(
-        list(map(_values, failed)), [_values(each) for each in ran if _kernel(each) in kernels]
-    )
+    if not groups:
+        return Failures([], 0, misses) if misses else None
+    finder, causes = RuleFinder(list(map(_values, trials))), []
+    for message in sorted(groups, key=lambda message: -len(groups[message]))[: allowance.causes]:
+        failed = [trials[at] for at in groups[message]]
+        kernels = () if failed[0].status in _ACCIDENTS else dict.fromkeys(map(_kernel, failed))
+        others = np.array([at for kernel in kernels for at in ran[kernel]], int)
+        examples = [
+            replace(trial, log=excerpt(trial.log, allowance.log_characters))
+            for trial in results.with_logs(failed[:_EXAMPLES])
+        ]
+        key = hashlib.sha256(message.encode(errors="replace")).hexdigest()[:12]
+        rules = finder.rules(np.array(groups[message]), others)
+        causes.append(Cause(key, failed[0].status, len(failed), examples, rules))
+    return Failures(causes, len(groups), misses)
 
 
 def _kernel(trial: Trial) -> tuple[str | None, ...]:

@@ -89,7 +89,8 @@ def curves(results: ReportedResults, allowance: Allowance) -> Curves | None:
     )
     points = [_points(trial, metric) for trial in drawn]
     epochs = linear_axis("epoch", np.concatenate([xs for xs, _ in points]), whole=True)
-    chart = Chart(epochs, curves_axis(results.objective, [ys for _, ys in points]))
+    winner = points[-1][1] if results.landmarks.get(drawn[-1].number) == "best" else ()
+    chart = Chart(epochs, curves_axis(results.objective, [ys for _, ys in points], winner))
     for trial, (xs, ys) in zip(drawn, points, strict=True):
         look = results.landmarks.get(trial.number) or outcome_of(trial)
         chart.add_line(xs, ys, look, f"Trial {trial.number}", trial.number)

@@ -51,7 +51,8 @@ def timeline(results: ReportedResults, allowance: Allowance) -> Timeline | None:
             _add_trials(chart, results, trials)
         for pause in results.clock.pauses[: allowance.listed_rows // len(busiest) + 1]:
             chart.add_rule(pause, "pause", "A pause")
-        busy = min(sum(trial.seconds for trial in trials) / results.clock.seconds, 1)
+        starts, ends = results.clock.spans(trials)
+        busy = min(float((ends - starts).sum()) / results.clock.seconds, 1)
         lanes.append(Lane(*worker, len(trials), busy, chart))
     return Timeline(lanes, len(by_worker), sliced)
 
