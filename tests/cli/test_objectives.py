@@ -101,7 +101,7 @@ def test_early_stopping_closes_poor_trials_and_resumes_as_if_unbroken(project, w
     assert "9 pruned, 0 failed" in result.stderr
 
 
-@pytest.mark.parametrize(("is_recorded", "lengths"), [(True, {2, 3, 9}), (False, {1, 3, 9})])
+@pytest.mark.parametrize(("is_recorded", "lengths"), [(True, {2, 4, 6, 9}), (False, {1, 3, 9})])
 def test_a_run_from_before_forecasts_keeps_asha(project, write, is_recorded, lengths):
     project.run(write("learn", "settings: {epochs: 9}", "early_stopping: true"), "--set", "search.budget=1")
     if not is_recorded:

@@ -78,7 +78,7 @@ def curves_axis(goal: Objective, curves: Sequence[ArrayLike], winner: ArrayLike 
     firsts, worst = np.transpose([(goal.sign * each[0], (goal.sign * each).max()) for each in each_curve])
     usual = firsts[firsts <= _reach(goal, values, np.quantile(firsts, 0.8, method="lower"), 10)].max()
     usual = (goal.sign * _bounded(winner)).max(initial=usual)
-    return _axis_up_to(goal, values, worst[worst <= _reach(goal, values, usual, 1)].max(initial=usual))
+    return _axis_up_to(goal, values, max(worst[worst <= _reach(goal, values, usual, 1)], default=usual))
 
 
 def _reach(goal: Objective, values: np.ndarray, usual: float, spans: float) -> float:

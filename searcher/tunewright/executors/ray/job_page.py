@@ -26,7 +26,7 @@ from tunewright.ledger.metadata import view_command
 
 JOB_CONFIG_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 SUBMISSION_KEY = "job_submission_id"
-_SECONDS_BETWEEN_UPDATES, _CLOSE_SECONDS, _LAST_TRIES = 1.0, 8.0, 3
+_SECONDS_BETWEEN_UPDATES, _SILENT_SECONDS, _CLOSE_SECONDS, _LAST_TRIES = 1.0, 6.0, 8.0, 3
 _KILLED = "The search was killed. Its finished trials are recorded, and `tunewright resume` goes on."
 
 
@@ -90,6 +90,7 @@ class JobPage(Observer):
         import ray
 
         context, ended = ray.get_runtime_context(), threading.Event()
+        self._heard_at = time.monotonic()
         self._address, self._node = context.gcs_address, context.get_node_id()
         self._ending: tuple[str, str] = "SUCCEEDED", ""
         thread = threading.Thread(target=self._publish_until, args=[ended], name="job page", daemon=True)
@@ -110,8 +111,8 @@ class JobPage(Observer):
                 raise
             finally:
                 ended.set()
-                # The head may be what was lost.
-                thread.join(_CLOSE_SECONDS)
+                # With its head lost, Ray soon ends the process, and the search must say why before that.
+                thread.join(_CLOSE_SECONDS if time.monotonic() - self._heard_at < _SILENT_SECONDS else 0)
 
     def _has_a_winner(self) -> bool:
         if self._tally and self._tally.objective.require:
@@ -119,9 +120,10 @@ class JobPage(Observer):
         return self._any_succeeded
 
     def _publish_until(self, ended: threading.Event) -> None:
-        self._publish("RUNNING", "")
-        while not ended.wait(_SECONDS_BETWEEN_UPDATES):
-            self._publish("RUNNING", "")
+        while not ended.is_set():
+            if self._publish("RUNNING", "") is not False:
+                self._heard_at = time.monotonic()
+            ended.wait(_SECONDS_BETWEEN_UPDATES)
         self.notice(self._ending[1])
         # No later update would make up for this one.
         for _ in range(_LAST_TRIES):
