@@ -225,7 +225,7 @@ def test_thinning_keeps_the_best_and_the_default(source, random_trials):
         assert len(chart.dots) <= 3
     assert curves(run, tight).chart.lines[-1].trial == run.ranked[0].number
     rows = table(run, tight)
-    assert rows.size <= tight.table_bytes and 0 < rows.row_count < 400
+    assert rows.size <= tight.table_bytes + tight.log_bytes and 0 < rows.row_count < 400
 
 
 def test_a_page_that_is_too_large_is_thinned_further(source, trial, monkeypatch):

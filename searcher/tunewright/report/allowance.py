@@ -21,6 +21,8 @@ class Allowance:
     detailed_trials: int = 300
     log_characters: int = 3_000
     table_bytes: int = 7_500_000
+    # For further logs, the failed trials' first. They get up to four times this if the table leaves room.
+    log_bytes: int = 700_000
 
     def divided(self, parts: int) -> Self:
         return type(self)(*(max(getattr(self, each.name) // parts, 3) for each in fields(self)))

@@ -23,7 +23,7 @@ _FEWER_DIGITS = 4
 # What a cell of six digits takes at worst, packed.
 _BYTES_PER_FULL_CELL = 8
 _MOST_METRICS = 30
-_SHARE_OF_LOGS, _LOGS_AT_ONCE = 1 / 3, 200
+_LOGS_AT_ONCE = 100
 _USERS_GROUPS = {"parameter": "params", "goal": "metrics", "metric": "metrics"}
 
 
@@ -49,24 +49,22 @@ def table(results: ReportedResults, allowance: Allowance) -> Table | None:
     if not results.trials:
         return None
     width = max(len(trial.params) + len(flattened(trial.metrics)) for trial in results.trials)
-    room = allowance.table_bytes - len(results.trials) * width * _BYTES_PER_FULL_CELL
-    details = _leaders_details(results, allowance)
-    kept = {*details, *results.landmarks}
-    failed = [trial for trial in results.trials if trial.error and trial.number not in details]
-    others = [trial for trial in results.trials if not trial.error and trial.number not in details]
-    # Failures' logs are worth thinning the rows for. The others' only fill what the rows leave.
-    log_bytes = int(allowance.table_bytes * _SHARE_OF_LOGS)
-    details |= _logs(results, failed + others if room > 2 * log_bytes else failed, allowance, log_bytes)
-    packed_details = _pack(json.dumps(list(details.items()), separators=(",", ":")).encode())
-    limit = len(results.trials)
+    roomy = len(results.trials) * width * _BYTES_PER_FULL_CELL <= allowance.table_bytes
+    details, digits = _leaders_details(results, allowance), FULL_DIGITS if roomy else _FEWER_DIGITS
+    room, limit = allowance.table_bytes - len(_pack_details(details)), len(results.trials)
     while True:
-        rows = [results.trials[at] for at in thinned(results.trials, limit, kept)]
-        digits = FULL_DIGITS if room >= 0 else _FEWER_DIGITS
+        rows = [results.trials[at] for at in thinned(results.trials, limit, {*details, *results.landmarks})]
         text, codes, omitted = _packed(results, rows, digits)
-        packed = Table(text, codes, packed_details, len(rows), digits, len(details), omitted)
-        if packed.size <= allowance.table_bytes or not limit:
-            return packed
-        limit = int(0.9 * limit * allowance.table_bytes / packed.size)
+        if (size := len(text) + len(codes)) <= room or not limit:
+            break
+        limit = max(int(0.9 * limit * room / size), 0)
+    lacking = sorted(
+        (trial for trial in rows if trial.number not in details), key=lambda trial: not trial.error
+    )
+    details |= _logs(
+        results, lacking, allowance, min(room - size + allowance.log_bytes, 4 * allowance.log_bytes)
+    )
+    return Table(text, codes, _pack_details(details), len(rows), digits, len(details), omitted)
 
 
 def _leaders_details(results: ReportedResults, allowance: Allowance) -> dict[int, dict[str, str]]:
@@ -88,7 +86,7 @@ def _logs(
     for start in range(0, len(trials), _LOGS_AT_ONCE):
         batch = results.with_logs(trials[start : start + _LOGS_AT_ONCE])
         more = {trial.number: _output(trial, allowance) for trial in batch}
-        if (most_bytes := most_bytes - len(_pack(json.dumps(more).encode()))) < 0:
+        if (most_bytes := most_bytes - len(_pack_details(more))) < 0:
             break
         logs |= more
     return logs
@@ -153,6 +151,10 @@ def _note(trial: Trial, replaced_by: int | None) -> str:
     if replaced_by is not None:
         return f"replaced by trial {replaced_by}: {trial.remark}"
     return trial.remark or ("finalist" if trial.finalist else ABSENT)
+
+
+def _pack_details(details: dict[int, dict[str, str]]) -> str:
+    return _pack(json.dumps(list(details.items()), separators=(",", ":")).encode())
 
 
 def _pack(content: bytes) -> str:
