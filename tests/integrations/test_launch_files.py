@@ -117,11 +117,10 @@ def test_slurm_runs_a_search_on_its_gpus_and_the_same_command_goes_on_with_it(ho
     assert run.metadata.address.startswith(f"{ADDRESS}:")
 
 
-def test_the_entrypoint_for_kuberay_starts_a_run_and_then_goes_on_with_it(home):
+def test_the_entrypoint_for_kuberay_starts_a_run_shows_its_progress_and_goes_on_with_it(home):
     (home / "project").mkdir()
     (home / "project/f.py").write_text(FUNCTION.format(home=str(home)))
     (home / "project/search.yaml").write_text(SEARCH)
-    (home / "released").touch()
     command = (
         RAY_JOB["spec"]["entrypoint"]
         .replace(" /runs", f" {home}/runs")
@@ -131,7 +130,11 @@ def test_the_entrypoint_for_kuberay_starts_a_run_and_then_goes_on_with_it(home):
         set -e
         ip link set lo up
         ray start --head --num-gpus=1 >ray.log 2>&1
-        for attempt in 1 2; do ray job submit -- {command} >$attempt.log 2>&1; done
+        ray job submit --submission-id first -- {command} >first.log 2>&1 &
+        timeout 120 sh -c 'until ray job status first 2>&1 | grep -q "3/4 done, best value=-3"; do :; done'
+        touch released
+        wait $!
+        ray job submit -- {command} >second.log 2>&1
     """
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     on_a_machine(home, script, RAY_AUTH_TOKEN="a" * 32, RAY_AUTH_MODE="token", **quiet)
