@@ -108,8 +108,8 @@ class Selector:
     conditions: Mapping[str, Any] | None = None
     # What its campaigns timed on shapes that they did not tune.
     samples: Sequence[SampleRecord] = ()
-    # The trials of each shape's last round of timings side by side. None are known of several runs.
-    finalists: Sequence[Trial] = ()
+    # The `spread` of each timing in a shape's last round side by side, by shape and `canonical` parameters.
+    spreads: Mapping[tuple[Problem | None, str], float] = field(default_factory=dict)
 
     def with_samples(self, *records: SampleRecord) -> Self:
         return replace(self, samples=records)
@@ -266,9 +266,28 @@ def selectors_of(
             ]
             conditions = run.conditions.get(conditions_key(device, problem), {})
             samples = [SampleRecord.of(each, kind, problem) for each in (run, *others)]
-            selector = Selector(device, operation, dtype, table, limit, extras, faults, checks, conditions)
-            finalists = [trial for trial in trials if trial.finalist and trial.ok and not others]
-            selectors.append(replace(selector, samples=samples, finalists=finalists))
+            # Rounds of different runs were not side by side.
+            finalists = (trial for trial in trials if trial.finalist and trial.ok and not others)
+            spreads = {
+                (trial.problem, canonical(trial.params)): trial.metrics["spread"]
+                for trial in finalists
+                if "spread" in trial.metrics
+            }
+            selectors.append(
+                Selector(
+                    device,
+                    operation,
+                    dtype,
+                    table,
+                    limit,
+                    extras,
+                    faults,
+                    checks,
+                    conditions,
+                    samples,
+                    spreads,
+                )
+            )
     return selectors
 
 

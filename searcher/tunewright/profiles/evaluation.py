@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.core.trial import Params
+from tunewright.core.values import canonical
 from tunewright.profiles.entries import Selector, own_subset
 from tunewright.profiles.selector import Accuracy, CrossValidation, forest_scores, judge
 from tunewright.profiles.speed_model import Step
@@ -45,11 +46,12 @@ def report(selector: Selector, step: Step = lambda _: None) -> dict[str, Any]:
     shapes, tuned = [], _without_vendors(candidates)
     for row, shape in enumerate(table.shapes):
         best, vendor = _fastest(table.times[row]), _fastest(candidates.times[row, vendors])
-        rivals = (
-            ()
-            if best is None or vendor is None
-            else (table.profiles[best], candidates.profiles[vendors[vendor]])
-        )
+        speedup = spread = None
+        if best is not None and vendor is not None:
+            speedup = float(candidates.times[row, vendors[vendor]] / table.times[row, best])
+            spread = _spread_of(
+                speedup, selector, row, table.profiles[best], candidates.profiles[vendors[vendor]]
+            )
         shapes.append(
             {
                 "sizes": dict(zip(table.size_names, shape, strict=True)),
@@ -61,7 +63,8 @@ def report(selector: Selector, step: Step = lambda _: None) -> dict[str, Any]:
                 "best_single": None if np.isnan(single[row]) else float(single[row]),
                 "vendor": None if vendor is None else candidates.profiles[vendors[vendor]]["vendor"],
                 "vendor_time": None if vendor is None else float(candidates.times[row, vendors[vendor]]),
-                **_against_the_vendor(selector, row, *rivals),
+                "speedup": speedup,
+                "speedup_spread": spread,
             }
         )
     return {
@@ -97,20 +100,11 @@ def report(selector: Selector, step: Step = lambda _: None) -> dict[str, Any]:
     }
 
 
-def _against_the_vendor(selector: Selector, row: int, *rivals: Params) -> dict[str, float | None]:
-    """Our speed as a multiple of the library's. Only one that was timed side by side has a spread."""
-    if not rivals:
-        return {"speedup": None, "speedup_spread": None}
-    table, problem = selector.candidates, selector.problems[row]
-    ours, theirs = (float(table.times[row, table.profiles.index(params)]) for params in rivals)
-    spreads = [
-        trial.metrics["spread"]
-        for trial in selector.finalists
-        if trial.problem == problem and trial.params in rivals and "spread" in trial.metrics
-    ]
+def _spread_of(speedup: float, selector: Selector, row: int, ours: Params, theirs: Params) -> float | None:
+    """None unless the two were timed side by side."""
+    one, other = (selector.spreads.get((selector.problems[row], canonical(each))) for each in (ours, theirs))
     # A kernel's `spread` is its interquartile range over its median.
-    spread = theirs / ours * math.hypot(*spreads) / 2 if len(spreads) == len(rivals) else None
-    return {"speedup": theirs / ours, "speedup_spread": spread}
+    return None if one is None or other is None else speedup * math.hypot(one, other) / 2
 
 
 def held_out(selector: Selector) -> list[np.ndarray]:

@@ -7,7 +7,6 @@ from itertools import accumulate, combinations, permutations, product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from tunewright.report.columns import Column, columns_of
 from tunewright.report.wording import number
@@ -171,6 +170,8 @@ def _fits(
 
 
 def _log_choices(count: Any, chosen: np.ndarray) -> np.ndarray:
+    from scipy.special import gammaln  # slow to import, and a run without failures needs none
+
     return gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1)
 
 

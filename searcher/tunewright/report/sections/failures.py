@@ -40,6 +40,9 @@ class Failures:
 
 
 def failures(results: ReportedResults, allowance: Allowance) -> Failures | None:
+    misses = Counter(text for trial in results.succeeded for text in trial.missed)
+    if not results.outcomes["failed"]:
+        return Failures([], 0, misses) if misses else None
     trials = sorted(results.trials, key=lambda trial: trial.finished_at)
     groups, ran = defaultdict(list), defaultdict(list)
     for at, trial in enumerate(trials):
@@ -48,9 +51,6 @@ def failures(results: ReportedResults, allowance: Allowance) -> Failures | None:
             groups[f"{trial.status} {message}"].append(at)
         elif competes(trial):
             ran[_kernel(trial)].append(at)
-    misses = Counter(text for trial in results.succeeded for text in trial.missed)
-    if not groups:
-        return Failures([], 0, misses) if misses else None
     finder, causes = RuleFinder(list(map(_values, trials))), []
     for message in sorted(groups, key=lambda message: -len(groups[message]))[: allowance.causes]:
         failed = [trials[at] for at in groups[message]]
